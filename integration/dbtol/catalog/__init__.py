@@ -1,0 +1,1 @@
+"""What was built, how healthy, how slow and how costly."""

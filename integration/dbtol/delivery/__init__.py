@@ -1,0 +1,1 @@
+"""Publishing events: the outbox and the senders."""

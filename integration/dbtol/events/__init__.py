@@ -1,0 +1,1 @@
+"""Records in, OpenLineage events out. No I/O."""

@@ -1,0 +1,1 @@
+"""Checks and audits that need only artifacts."""

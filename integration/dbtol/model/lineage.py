@@ -1,0 +1,61 @@
+"""Where one node's columns come from."""
+
+from collections.abc import Mapping
+from enum import Enum
+
+from attrs import frozen
+
+from dbtol.model.project import Relation
+
+
+class EdgeKind(str, Enum):
+    PASSTHROUGH = "passthrough"
+    RENAME = "rename"
+    TRANSFORMED = "transformed"
+    MATCHED_BY_NAME = "matched_by_name"
+
+
+class Use(str, Enum):
+    JOIN = "JOIN"
+    FILTER = "FILTER"
+    GROUP_BY = "GROUP_BY"
+    SORT = "SORT"
+
+
+@frozen(cache_hash=True)
+class Table:
+    """A real table that a node reads."""
+
+    relation: Relation
+    # None for a table that the project does not know.
+    unique_id: str | None = None
+
+
+@frozen
+class Edge:
+    table: Table
+    column: str
+    kind: EdgeKind
+    # SQL text, so it may hold a secret.
+    formula: str | None = None
+    aggregated: bool = False
+
+
+@frozen
+class Influence:
+    """A column that decides which rows come out, or their order."""
+
+    table: Table
+    column: str
+    use: Use
+
+
+@frozen
+class Lineage:
+    # In the table's order. A constant has no edges.
+    columns: Mapping[str, tuple[Edge, ...]]
+    influences: tuple[Influence, ...] = ()
+    # The node's parents, then the tables that its SQL names by hand.
+    tables: tuple[Table, ...] = ()
+    # Why columns or edges may be missing, in words. Empty when the lineage is whole.
+    gaps: tuple[str, ...] = ()

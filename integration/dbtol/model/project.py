@@ -1,0 +1,229 @@
+"""A dbt project as its manifest and catalog describe it."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from enum import Enum
+from types import MappingProxyType
+from typing import Any
+
+from attrs import field, frozen
+
+EMPTY: Mapping[str, Any] = MappingProxyType({})
+
+
+class Kind(str, Enum):
+    """dbt's resource types. The value starts the node's unique id."""
+
+    MODEL = "model"
+    SEED = "seed"
+    SNAPSHOT = "snapshot"
+    SOURCE = "source"
+    TEST = "test"
+    UNIT_TEST = "unit_test"
+    EXPOSURE = "exposure"
+    MACRO = "macro"
+    ANALYSIS = "analysis"
+    OPERATION = "operation"
+    FUNCTION = "function"
+    METRIC = "metric"
+    SEMANTIC_MODEL = "semantic_model"
+    SAVED_QUERY = "saved_query"
+    OTHER = "other"
+
+    @staticmethod
+    def of(unique_id: str) -> "Kind":
+        return _KINDS.get(unique_id.partition(".")[0], Kind.OTHER)
+
+
+_KINDS = {kind.value: kind for kind in Kind}
+BUILT_KINDS = frozenset({Kind.MODEL, Kind.SEED, Kind.SNAPSHOT})
+TABLE_KINDS = BUILT_KINDS | {Kind.SOURCE}
+TEST_KINDS = frozenset({Kind.TEST, Kind.UNIT_TEST})
+
+
+@frozen
+class Relation:
+    """A table or view, spelt as the project spells it. An absent part is empty."""
+
+    database: str
+    schema: str
+    identifier: str
+    # As dbt writes it into SQL, quotes and all. It shows which parts keep their case.
+    rendered: str = field(default="", eq=False)
+
+    @property
+    def dotted(self) -> str:
+        return ".".join(part for part in (self.database, self.schema, self.identifier) if part)
+
+
+@frozen
+class Column:
+    name: str
+    data_type: str | None = None
+    description: str = ""
+    tags: tuple[str, ...] = ()
+    meta: Mapping[str, Any] = EMPTY
+    constraints: tuple[str, ...] = ()
+    quoted: bool = False
+
+
+@frozen
+class Owner:
+    name: str | None = None
+    email: str | None = None
+
+
+@frozen
+class Group:
+    name: str
+    owner: Owner
+
+
+@frozen
+class Test:
+    """What is particular to a data test or a unit test."""
+
+    # The generic test's macro, such as `not_null`. None for singular and unit tests.
+    generic_name: str | None = None
+    # The unique id of the node under test. None for a singular test of several nodes.
+    subject: str | None = None
+    column: str | None = None
+    severity: str = "error"
+    # None leaves the choice to `--store-failures`.
+    stores_failures: bool | None = None
+    arguments: Mapping[str, Any] = EMPTY
+
+
+@frozen
+class Snapshot:
+    strategy: str | None
+    # Column names or SQL expressions, as configured.
+    unique_key: tuple[str, ...]
+    updated_at: str | None
+    check_columns: tuple[str, ...]
+    # From dbt's name (`dbt_valid_from`) to the name in the table, for each meta column that the table has.
+    meta_columns: Mapping[str, str]
+
+
+@frozen
+class FreshnessRule:
+    count: int
+    period: str
+
+
+@frozen
+class Source:
+    name: str
+    description: str = ""
+    loader: str = ""
+    meta: Mapping[str, Any] = EMPTY
+    loaded_at: str | None = None
+    warn_after: FreshnessRule | None = None
+    error_after: FreshnessRule | None = None
+
+
+@frozen
+class Exposure:
+    type: str | None
+    owner: Owner
+    label: str | None = None
+    maturity: str | None = None
+    url: str | None = None
+
+
+@frozen
+class Node:
+    unique_id: str
+    kind: Kind
+    name: str
+    package: str
+    # None for what has no table: ephemeral models, exposures, macros. A test's is where it would store failures.
+    relation: Relation | None = None
+    materialized: str | None = None
+    language: str = "sql"
+    # From the root of the node's package.
+    path: str = ""
+    # Where dbt Core v1 writes the compiled SQL, from the target directory.
+    compiled_path: str = ""
+    compiled_sql: str | None = None
+    description: str = ""
+    tags: tuple[str, ...] = ()
+    # The node's own meta over its config's.
+    meta: Mapping[str, Any] = EMPTY
+    # From YAML, which may list only some. A contract lists all.
+    columns: tuple[Column, ...] = ()
+    has_contract: bool = False
+    # A seed's columns, in order, if its file could be read.
+    seed_header: tuple[str, ...] | None = None
+    depends_on: tuple[str, ...] = ()
+    access: str | None = None
+    group: str | None = None
+    version: str | None = None
+    latest_version: str | None = None
+    # The settings of an incremental model, under dbt's names.
+    incremental: Mapping[str, Any] | None = None
+    # The DBT_ENV_SECRET_* variables that its code names, itself or through macros and ephemeral models.
+    secret_variables: tuple[str, ...] = ()
+    test: Test | None = None
+    snapshot: Snapshot | None = None
+    source: Source | None = None
+    exposure: Exposure | None = None
+
+    # The rest is read only with `detail=True`: events do not need it, and it doubles the memory.
+    raw_sql: str = ""
+    fqn: tuple[str, ...] = ()
+    yaml_path: str | None = None
+    config: Mapping[str, Any] = EMPTY
+    macros: tuple[str, ...] = ()
+    # The names in its ref() calls, whether or not they resolved.
+    refs: tuple[str, ...] = ()
+
+    @property
+    def is_ephemeral(self) -> bool:
+        return self.materialized == "ephemeral"
+
+
+@frozen
+class TableFacts:
+    """What `docs generate` saw in the warehouse."""
+
+    relation: Relation
+    columns: tuple[Column, ...]
+    seen_at: datetime
+    rows: int | None = None
+    size_bytes: int | None = None
+
+
+@frozen
+class Project:
+    name: str
+    adapter: str
+    # Every enabled resource by unique id. Macros only with `detail=True`.
+    nodes: Mapping[str, Node]
+    groups: Mapping[str, Group] = EMPTY
+    # From catalog.json, by unique id.
+    tables: Mapping[str, TableFacts] = EMPTY
+    # Where the manifest given to `--state` or `--defer-state` has each node, by unique id.
+    deferred: Mapping[str, Relation] = EMPTY
+    # Only with `detail=True`.
+    disabled: Mapping[str, Node] = EMPTY
+    # Of the invocation that wrote the manifest.
+    invocation_id: str | None = None
+    generated_at: datetime | None = None
+    dbt_version: str | None = None
+
+    def owners(self, node: Node) -> tuple[str, ...]:
+        """`meta.owner`, else an exposure's owner, else the owner of the node's group."""
+        if named := _names(node.meta.get("owner")):
+            return named
+        group = self.groups.get(node.group or "")
+        owner = node.exposure.owner if node.exposure else group.owner if group else Owner()
+        return _names(owner.name or owner.email)
+
+
+def _names(owner: object) -> tuple[str, ...]:
+    if isinstance(owner, list):
+        return tuple(dict.fromkeys(name for each in owner for name in _names(each)))
+    if isinstance(owner, Mapping):
+        return _names(owner.get("name") or owner.get("email"))
+    return (str(owner).strip(),) if owner and str(owner).strip() else ()

@@ -1,0 +1,171 @@
+"""One invocation of dbt, and what happened to its nodes."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from enum import Enum
+from typing import Any, Literal
+
+from attrs import field, frozen
+
+from dbtol.model.project import Node, Project
+
+JobNames = Literal["relation", "unique_id"]
+PreParse = Literal["succeeded", "failed", "timed_out", "skipped"]
+
+
+class Status(str, Enum):
+    SUCCESS = "success"  # Built, or a test that passed.
+    REUSED = "reused"  # Up to date, so not built again.
+    WARN = "warn"  # A test found rows, and does not fail the run.
+    FAIL = "fail"  # A test found rows.
+    ERROR = "error"  # Did not compile, or the warehouse refused it.
+    SKIPPED = "skipped"
+    INTERRUPTED = "interrupted"
+
+
+class Outcome(str, Enum):
+    SUCCESS = "success"
+    NODES_FAILED = "nodes_failed"  # dbt ran to its end, and a node or a test failed.
+    ERROR = "error"  # dbt itself gave an error.
+    ABORTED = "aborted"
+
+
+@frozen
+class Usage:
+    """What the adapter says of a node's main statement."""
+
+    rows: int | None = None
+    bytes_read: int | None = None
+    bytes_billed: int | None = None
+    slot_ms: int | None = None
+    query_id: str | None = None
+
+
+@frozen
+class NodeStart:
+    # As much as the log tells, for when there is no manifest.
+    node: Node
+    at: datetime
+    sql: str | None = None
+
+
+@frozen
+class NodeResult:
+    unique_id: str
+    status: Status
+    started_at: datetime
+    ended_at: datetime
+    # Free of row values, but not of secrets.
+    message: str | None = None
+    failures: int | None = None
+    usage: Usage = Usage()
+    sql: str | None = None
+
+
+@frozen
+class Statement:
+    """One query that a node sent."""
+
+    unique_id: str
+    sql: str
+    started_at: datetime
+    ended_at: datetime
+    failed: bool = False
+    query_id: str | None = None
+
+
+@frozen
+class FreshnessResult:
+    unique_id: str
+    status: Literal["pass", "warn", "error"]
+    checked_at: datetime
+    max_loaded_at: datetime | None = None
+    age_seconds: float | None = None
+    message: str | None = None
+
+
+@frozen
+class Location:
+    """Where a target's tables are, in OpenLineage's terms. Holds no secret."""
+
+    adapter: str
+    namespace: str
+    # The namespaces of databases that live elsewhere, by lower-case database name.
+    attached: Mapping[str, str] = field(factory=dict)
+    # A second catalog that knows the same tables.
+    glue_namespace: str | None = None
+    upstream_names: bool = False
+
+
+@frozen
+class RunRef:
+    """A run of the scheduler that started us."""
+
+    namespace: str
+    name: str
+    run_id: str
+    run_facets: Mapping[str, Any] | None = None
+    job_facets: Mapping[str, Any] | None = None
+
+
+@frozen
+class Job:
+    """How the invocation and its nodes are named in events."""
+
+    namespace: str
+    name: str
+    node_names: JobNames
+    upstream_names: bool = False
+    parent: RunRef | None = None
+    root: RunRef | None = None
+
+
+@frozen
+class SecretUse:
+    """Where a run's artifacts hold secrets, so that a replay without their values can keep them out."""
+
+    variables: tuple[str, ...] = ()
+    variables_in_names: tuple[str, ...] = ()
+    nodes: tuple[str, ...] = ()
+
+
+@frozen
+class Invocation:
+    """Also the content of dbt-ol.json, so a change here is a change of that format."""
+
+    run_id: str
+    # dbt's word: `build`, `run`, `generate`, `freshness`. A retry has the word of the run that it repeats.
+    command: str
+    started_at: datetime
+    project_name: str
+    invocation_id: str | None = None
+    dbt_version: str | None = None
+    project_version: str | None = None
+    profile_name: str | None = None
+    target_name: str | None = None
+    location: Location | None = None
+    # None unless dbt-ol ran dbt.
+    job: Job | None = None
+    commit: str | None = None
+    selection: tuple[str, ...] = ()
+    full_refresh: bool = False
+    store_failures: bool = False
+    state_path: str | None = None
+    write_json: bool = True
+    pre_parse: PreParse | None = None
+    secret_use: SecretUse = SecretUse()
+    ended_at: datetime | None = None
+    outcome: Outcome | None = None
+    error: str | None = None
+
+
+@frozen
+class Run:
+    """All that one run folder holds."""
+
+    invocation: Invocation
+    # None if dbt failed before it wrote a manifest.
+    project: Project | None
+    # In the order in which they ended. None unless this invocation wrote results.
+    results: tuple[NodeResult, ...] | None = None
+    freshness: tuple[FreshnessResult, ...] = ()

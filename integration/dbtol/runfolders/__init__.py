@@ -1,0 +1,1 @@
+"""Folders of dbt artifacts, and the places that hold them."""

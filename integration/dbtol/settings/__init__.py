@@ -1,0 +1,1 @@
+"""Every variable that dbt-ol reads, one module an area."""

@@ -1,0 +1,1 @@
+"""The catalog's web page and JSON API."""

@@ -1,0 +1,1 @@
+"""One wrapped run of dbt."""
