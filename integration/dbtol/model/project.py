@@ -153,6 +153,7 @@ class Node:
     # From YAML, which may list only some. A contract lists all.
     columns: tuple[Column, ...] = ()
     has_contract: bool = False
+    seed_delimiter: str = ","
     # A seed's columns, in order, if its file could be read.
     seed_header: tuple[str, ...] | None = None
     depends_on: tuple[str, ...] = ()

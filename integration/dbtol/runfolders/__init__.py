@@ -1,1 +1,5 @@
 """Folders of dbt artifacts, and the places that hold them."""
+
+from dbtol.runfolders.reading import read_run
+
+__all__ = ["read_run"]

@@ -1,0 +1,3 @@
+from dbtol.cli import run
+
+run()

@@ -1,0 +1,95 @@
+"""A whole Project: the manifest, and what lies beside it."""
+
+import csv
+import glob
+from contextlib import suppress
+from pathlib import Path
+
+from attrs import evolve, field, frozen
+
+from dbtol.dbt.catalog_json import read_tables
+from dbtol.dbt.files import CATALOG, MANIFEST, find_artifact, read
+from dbtol.dbt.manifest import read_manifest, read_relations
+from dbtol.dbt.project_file import project_above
+from dbtol.errors import ArtifactError
+from dbtol.messages import log
+from dbtol.model import Kind, Node, Project, Relation
+from dbtol.warehouses import warehouse_for
+
+SUPPLEMENT = "supplement.json"
+
+
+@frozen
+class Supplement:
+    """What a run read from outside its artifacts. An archived run keeps it, being far from those files."""
+
+    seed_headers: dict[str, tuple[str, ...]] = field(factory=dict)
+    batch_sql: dict[str, str] = field(factory=dict)
+    deferred: dict[str, Relation] = field(factory=dict)
+
+
+def read_project(
+    folder: Path, *, detail: bool = False, project_dir: Path | None = None, state_dir: Path | None = None
+) -> Project:
+    """Read a target directory or a run folder. `folder` may also be the manifest's own path."""
+    manifest = folder if folder.is_file() else find_artifact(folder, MANIFEST)
+    if manifest is None:
+        raise ArtifactError(f"there is no {MANIFEST} in {folder}", hint="Run dbt first, without --no-write-json.")
+    project = read_manifest(manifest, detail=detail)
+    return with_surroundings(project, manifest.parent, project_dir or project_above(manifest.parent), state_dir)
+
+
+def with_surroundings(project: Project, target_dir: Path, project_dir: Path | None, state_dir: Path | None) -> Project:
+    """Add the catalog, seed headers, microbatch SQL and the state that the run could defer to."""
+    kept = find_artifact(target_dir, SUPPLEMENT)
+    extra = read(kept, Supplement) if kept else gather_supplement(project, target_dir, project_dir, state_dir)
+    nodes = dict(project.nodes)
+    for unique_id in extra.seed_headers.keys() & nodes.keys():
+        nodes[unique_id] = evolve(nodes[unique_id], seed_header=extra.seed_headers[unique_id])
+    for unique_id in extra.batch_sql.keys() & nodes.keys():
+        nodes[unique_id] = evolve(nodes[unique_id], compiled_sql=extra.batch_sql[unique_id])
+    project = evolve(project, nodes=nodes, deferred=extra.deferred)
+    if catalog := find_artifact(target_dir, CATALOG):
+        try:
+            return evolve(project, tables=read_tables(catalog, warehouse_for(project.adapter)))
+        except ArtifactError as error:
+            log.warning("going on without column types and statistics: %s", error)
+    return project
+
+
+def gather_supplement(
+    project: Project, target_dir: Path, project_dir: Path | None, state_dir: Path | None
+) -> Supplement:
+    nodes = project.nodes.values()
+    seeds = [node for node in nodes if node.kind is Kind.SEED]
+    batched = [node for node in nodes if is_microbatch(node) and not node.compiled_sql]
+    deferred = {}
+    if state_dir and (state := find_artifact(state_dir, MANIFEST)):
+        with suppress(ArtifactError):  # dbt reports a broken state itself.
+            deferred = read_relations(state)
+    return Supplement(
+        {n.unique_id: header for n in seeds if project_dir and (header := _seed_header(n, project, project_dir))},
+        {n.unique_id: sql for n in batched if (sql := read_batch_sql(n, target_dir, project))},
+        deferred,
+    )
+
+
+def is_microbatch(node: Node) -> bool:
+    return node.incremental is not None and node.incremental.get("strategy") == "microbatch"
+
+
+def read_batch_sql(node: Node, target_dir: Path, project: Project) -> str | None:
+    """dbt Core v1 compiles a microbatch model into one file a batch, and into no artifact. This is the run's first."""
+    folder = (target_dir / node.compiled_path).with_suffix("")
+    since = project.generated_at.timestamp() - 1 if project.generated_at else 0
+    with suppress(OSError, UnicodeDecodeError):
+        files = [path for path in folder.glob(f"{glob.escape(folder.name)}_*") if path.stat().st_mtime >= since]
+        return min(files).read_text("utf-8").strip() if files else None
+    return None
+
+
+def _seed_header(seed: Node, project: Project, project_dir: Path) -> tuple[str, ...] | None:
+    root = project_dir if seed.package == project.name else project_dir / "dbt_packages" / seed.package
+    with suppress(OSError, UnicodeDecodeError, csv.Error), open(root / seed.path, encoding="utf-8-sig") as file:
+        return tuple(next(csv.reader(file, delimiter=seed.seed_delimiter), ()))
+    return None

@@ -1,0 +1,78 @@
+"""Reading an artifact's bytes, plain or compressed, within a limit."""
+
+import gzip
+import zlib
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from dbtol.errors import ArtifactError
+
+T = TypeVar("T")
+
+MANIFEST = "manifest.json"
+RUN_RESULTS = "run_results.json"
+CATALOG = "catalog.json"
+SOURCES = "sources.json"
+
+# A manifest takes about 11 KB a model, so 50,000 models take under 0.6 GiB.
+MAX_BYTES = 2 * 2**30
+# Real artifacts shrink to a thirtieth at best. This refuses a bomb long before it reaches MAX_BYTES.
+_MAX_EXPANSION = 200
+_ANY_EXPANSION_BYTES = 64 * 2**20
+
+
+def find_artifact(folder: Path, name: str) -> Path | None:
+    return next((path for path in (folder / name, folder / f"{name}.gz") if path.is_file()), None)
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        size = path.stat().st_size
+        if size > MAX_BYTES:
+            raise ArtifactError(f"{path} is larger than the limit of {MAX_BYTES // 2**30} GiB")
+        if path.suffix != ".gz":
+            return path.read_bytes()
+        limit = min(MAX_BYTES, _ANY_EXPANSION_BYTES + size * _MAX_EXPANSION)
+        with gzip.open(path) as file:
+            content = file.read(limit + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise ArtifactError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from error
+    if len(content) > limit:
+        raise ArtifactError(f"{path} expands past the limit of {limit // 2**20} MiB for a file of its size")
+    return content
+
+
+def decode(content: bytes | msgspec.Raw, shape: type[T], path: Path) -> T:
+    try:
+        return msgspec.json.decode(content, type=shape)
+    except msgspec.ValidationError as error:
+        raise ArtifactError(f"{path} is not a dbt {path.name.partition('.')[0]} file: {error}") from error
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise ArtifactError(f"{path} is truncated or is not JSON: {error}") from error
+
+
+def read(path: Path, shape: type[T]) -> T:
+    return decode(read_bytes(path), shape, path)
+
+
+class Metadata(msgspec.Struct):
+    """What every artifact starts with."""
+
+    generated_at: datetime
+    dbt_version: str | None = None
+    invocation_id: str | None = None
+    invocation_started_at: datetime | None = None
+    project_name: str | None = None
+    adapter_type: str | None = None
+
+    def __post_init__(self) -> None:
+        self.generated_at = utc(self.generated_at)
+        self.invocation_started_at = self.invocation_started_at and utc(self.invocation_started_at)
+
+
+def utc(time: datetime) -> datetime:
+    """dbt's times are UTC, whether or not they say so."""
+    return time if time.tzinfo else time.replace(tzinfo=timezone.utc)

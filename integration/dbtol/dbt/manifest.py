@@ -1,0 +1,91 @@
+"""manifest.json, as a Project."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from attrs import evolve
+from msgspec import Raw
+
+from dbtol.dbt.files import decode, read, read_bytes
+from dbtol.dbt.manifest_shapes import Manifest, RawDetail, RawNode
+from dbtol.dbt.nodes import relation_of, to_node, to_owner, with_detail
+from dbtol.model import Group, Kind, Node, Project, Relation
+from dbtol.model.project import BUILT_KINDS
+from dbtol.secrets import VARIABLE_PREFIX
+
+_SECRET_VARIABLE = re.compile(rf"""env_var\(\s*['"]({VARIABLE_PREFIX}\w*)""")
+
+
+def read_manifest(path: Path, *, detail: bool = False) -> Project:
+    """`detail` adds raw SQL, configs, macros and disabled nodes."""
+    content = read_bytes(path)
+    manifest = decode(content, Manifest, path)
+
+    def node(unique_id: str, raw: Raw) -> Node:
+        plain = to_node(unique_id, decode(raw, RawNode, path))
+        return with_detail(plain, decode(raw, RawDetail, path)) if detail else plain
+
+    entries = manifest.resources() | ((manifest.macros or {}) if detail else {})
+    nodes = {unique_id: node(unique_id, raw) for unique_id, raw in entries.items()}
+    if VARIABLE_PREFIX.encode() in content:
+        for unique_id, variables in _secret_variables(manifest, nodes, path).items():
+            nodes[unique_id] = evolve(nodes[unique_id], secret_variables=tuple(sorted(variables)))
+    groups = [decode(raw, RawNode, path) for raw in (manifest.groups or {}).values()]
+    disabled = manifest.disabled if detail and isinstance(manifest.disabled, dict) else {}
+    return Project(
+        name=manifest.metadata.project_name or _likely_name(nodes),
+        adapter=manifest.metadata.adapter_type or "",
+        nodes=nodes,
+        groups={group.name: Group(group.name, to_owner(group.owner)) for group in groups},
+        disabled={unique_id: node(unique_id, raws[0]) for unique_id, raws in disabled.items() if raws},
+        invocation_id=manifest.metadata.invocation_id,
+        generated_at=manifest.metadata.generated_at,
+        dbt_version=manifest.metadata.dbt_version,
+    )
+
+
+def read_relations(path: Path) -> dict[str, Relation]:
+    """Where a manifest has each of its models, seeds and snapshots."""
+    return {
+        unique_id: relation
+        for unique_id, raw in read(path, Manifest).nodes.items()
+        if (kind := Kind.of(unique_id)) in BUILT_KINDS and (relation := relation_of(kind, decode(raw, RawNode, path)))
+    }
+
+
+def read_compiled_sql(path: Path, unique_ids: Collection[str], invocation_id: str | None) -> dict[str, str]:
+    """The SQL of a few nodes, if the given invocation wrote this manifest."""
+    manifest = read(path, Manifest)
+    if manifest.metadata.invocation_id != invocation_id:
+        return {}
+    nodes = {each: decode(manifest.nodes[each], RawNode, path) for each in unique_ids if each in manifest.nodes}
+    return {each: node.compiled_code.strip() for each, node in nodes.items() if node.compiled_code}
+
+
+def _likely_name(nodes: Mapping[str, Node]) -> str:
+    """Manifests name their project from dbt 1.6 on."""
+    packages = Counter(node.package for node in nodes.values() if node.kind is not Kind.MACRO)
+    return max(packages, key=packages.__getitem__, default="unknown")
+
+
+def _secret_variables(manifest: Manifest, nodes: Mapping[str, Node], path: Path) -> dict[str, set[str]]:
+    """The secret variables that end up in each node's SQL: its own, its macros' and its ephemeral parents'."""
+    users = defaultdict(list)
+    waiting: list[tuple[str, str]] = []
+    for unique_id, raw in (manifest.nodes | (manifest.macros or {})).items():
+        entry = decode(raw, RawDetail, path)
+        arguments = test.arguments if unique_id in nodes and (test := nodes[unique_id].test) else ""
+        waiting += ((unique_id, name) for name in _SECRET_VARIABLE.findall(f"{entry.code} {arguments}"))
+        if needs := entry.depends_on:
+            inlined = [parent for parent in needs.nodes or () if parent in nodes and nodes[parent].is_ephemeral]
+            for used in inlined + (needs.macros or []):
+                users[used].append(unique_id)
+    found: dict[str, set[str]] = defaultdict(set)
+    while waiting:
+        unique_id, name = waiting.pop()
+        if name not in found[unique_id]:
+            found[unique_id].add(name)
+            waiting += ((user, name) for user in users[unique_id])
+    return {unique_id: names for unique_id, names in found.items() if unique_id in nodes}

@@ -1,0 +1,85 @@
+"""dbt_project.yml, found and read as dbt does it."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import yaml
+from attrs import frozen
+
+from dbtol.dbt.arguments import Options
+from dbtol.dbt.templates import Renderer
+from dbtol.errors import ProjectError
+
+PROJECT_FILE = "dbt_project.yml"
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+@frozen
+class ProjectFile:
+    directory: Path
+    name: str
+    version: str | None
+    profile_name: str | None
+    target_dir: Path
+    log_dir: Path
+    flags: Mapping[str, Any]
+    # From --vars.
+    variables: Mapping[str, Any]
+
+
+def project_above(folder: Path) -> Path | None:
+    folder = folder.absolute()
+    return next((each for each in (folder, *folder.parents) if (each / PROJECT_FILE).is_file()), None)
+
+
+def read_project_file(options: Options, variables: Mapping[str, Any] | None = None) -> ProjectFile:
+    """`variables` are those of an earlier run, which a new --vars replaces whole."""
+    given = options.text("--project-dir")
+    directory = Path(given).expanduser().absolute() if given else project_above(Path.cwd()) or Path.cwd()
+    raw = read_yaml(directory / PROJECT_FILE)
+    if text := options.line.value("--vars"):
+        variables = parse_variables(text)
+    rendered = Renderer(variables or {}).render(raw)
+    try:
+        if not rendered.get("name"):
+            raise ProjectError("it has no `name`")
+        version = None
+        with suppress(ProjectError):
+            version = rendered.get("version")
+        return ProjectFile(
+            directory=directory,
+            name=str(rendered["name"]),
+            version=None if version is None else str(version),
+            profile_name=options.text("--profile") or rendered.get("profile"),
+            target_dir=directory / (options.text("--target-path") or rendered.get("target-path") or "target"),
+            log_dir=directory / (raw.get("log-path") or "logs"),  # dbt does not render this one.
+            flags=raw["flags"] if isinstance(raw.get("flags"), dict) else {},
+            variables=variables or {},
+        )
+    except ProjectError as error:
+        raise ProjectError(f"{directory / PROJECT_FILE}: {error}") from error
+
+
+def parse_variables(text: str) -> dict[str, Any]:
+    """Bad --vars are for dbt to report: its message becomes the run's."""
+    with suppress(yaml.YAMLError):
+        if isinstance(variables := yaml.load(text, _LOADER), dict):
+            return variables
+    return {}
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        content = yaml.load(path.read_bytes(), _LOADER)
+    except OSError as error:
+        raise ProjectError(f"{path}: {error.strerror}") from error
+    except yaml.YAMLError as error:
+        # The error's own text quotes the line, which may hold a password.
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", None) or getattr(error, "reason", "it is not YAML")
+        raise ProjectError(f"{path}{f', line {mark.line + 1}' if mark else ''}: {problem}") from error
+    if not isinstance(content, dict):
+        raise ProjectError(f"{path} is empty, or is not a YAML mapping")
+    return content

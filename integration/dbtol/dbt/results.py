@@ -1,0 +1,181 @@
+"""run_results.json and sources.json."""
+
+import re
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from pathlib import Path
+from sys import intern
+from typing import Any, Literal
+
+import msgspec
+from attrs import frozen
+from msgspec import Raw, Struct
+
+from dbtol.dbt.files import Metadata, decode, read, utc
+from dbtol.model import FreshnessResult, NodeResult, Status
+from dbtol.secrets import MASK
+from dbtol.warehouses import Warehouse
+
+_STATUSES = {
+    "success": Status.SUCCESS,
+    "pass": Status.SUCCESS,
+    "warn": Status.WARN,
+    "fail": Status.FAIL,
+    "skipped": Status.SKIPPED,
+    "no-op": Status.REUSED,
+    "reused": Status.REUSED,
+}
+_ROW_VALUES = (
+    re.compile(r"(?s)(Row Values: ).*"),  # Snowflake, on a merge that meets a duplicate
+    re.compile(r"(?m)(Failing row contains ).*"),  # PostgreSQL, on a broken constraint
+    re.compile(r"(?m)(\bKey \(.*?\)=)\(.*\)"),
+    re.compile(r'(?m)((?:Duplicate|duplicate) key )"(?!value).*"'),  # DuckDB
+    re.compile(r"(?m)(The duplicate key value is ).*"),  # SQL Server
+    re.compile(r"(?s)(actual\W* differs from \W*expected).*"),  # a unit test's diff
+)
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+UNIT_TEST_FAILED = "The actual rows differ from the expected rows."
+
+
+def status_of(word: str) -> Status:
+    """Any other word (`error`, `runtime error`, a microbatch's `partial success`) is a failure."""
+    return _STATUSES.get(word, Status.ERROR)
+
+
+def without_row_values(message: str) -> str:
+    message = _COLOUR.sub("", message)
+    for pattern in _ROW_VALUES:
+        message = pattern.sub(rf"\1{MASK}", message)
+    return message.strip()
+
+
+def result_message(unique_id: str, status: Status, message: str | None) -> str | None:
+    if status is Status.FAIL and unique_id.startswith("unit_test."):
+        return UNIT_TEST_FAILED
+    if status is Status.SUCCESS or not message:
+        return message or None
+    return without_row_values(message)
+
+
+class _Timing(Struct, gc=False):
+    started_at: datetime | None = None
+    completed_at: datetime | None = None
+
+
+class _Result(Struct, gc=False):
+    unique_id: str
+    status: str
+    timing: list[_Timing] = []
+    execution_time: float | None = None
+    message: str | int | None = None
+    failures: int | None = None
+    adapter_response: dict[str, Any] | None = None
+    compiled_code: str | None = None
+    relation_name: str | None = None
+
+    @property
+    def outcome(self) -> Status:
+        cancelled = self.status == "error" and "TaskCancelled" in str(self.message)
+        return Status.INTERRUPTED if cancelled else status_of(self.status)
+
+    @property
+    def safe_message(self) -> str | None:
+        return result_message(self.unique_id, self.outcome, None if self.message is None else str(self.message))
+
+
+class _RunResults(Struct):
+    metadata: Metadata
+    results: list[Raw]
+    elapsed_time: float = 0
+    args: dict[str, Any] = {}
+
+
+@frozen
+class Results:
+    metadata: Metadata
+    started_at: datetime
+    # dbt's arguments by their Python names. dbt Core v2 gives little but `which`.
+    arguments: Mapping[str, Any]
+    nodes: tuple[NodeResult, ...]
+    relation_names: Mapping[str, str]
+
+    @property
+    def command(self) -> str:
+        return str(self.arguments.get("which") or self.arguments.get("rpc_method") or "run")
+
+
+def read_results(path: Path, warehouse: Warehouse) -> Results:
+    file = read(path, _RunResults)
+    latest = file.metadata.generated_at - timedelta(seconds=file.elapsed_time)
+    nodes, relation_names = [], {}
+    for raw in file.results:
+        result = decode(raw, _Result, path)
+        times = [utc(time) for step in result.timing for time in (step.started_at, step.completed_at) if time]
+        # A skipped node has no times, and is listed after the node that it waited for.
+        latest = max([latest, *times])
+        nodes.append(
+            NodeResult(
+                unique_id=intern(result.unique_id),
+                status=result.outcome,
+                started_at=min(times, default=latest),
+                ended_at=max(times, default=latest),
+                message=result.safe_message,
+                failures=result.failures,
+                usage=warehouse.usage(result.adapter_response or {}),
+                sql=result.compiled_code.strip() if result.compiled_code else None,
+            )
+        )
+        if result.relation_name:
+            relation_names[nodes[-1].unique_id] = result.relation_name
+    nodes.sort(key=lambda node: node.ended_at)
+    began = file.metadata.invocation_started_at or file.metadata.generated_at - timedelta(seconds=file.elapsed_time)
+    started_at = min([began, *(node.started_at for node in nodes)])
+    return Results(file.metadata, started_at, file.args, tuple(nodes), relation_names)
+
+
+def read_arguments(path: Path) -> Mapping[str, Any]:
+    return read(path, _RunResults).args
+
+
+def fit_to_keep(content: bytes, path: Path) -> bytes:
+    """run_results.json without `--vars` values, the command line that holds them, and row values."""
+    file = decode(content, dict[str, Raw], path)
+    shaped = decode(content, _RunResults, path)
+
+    def kept(raw: Raw) -> object:
+        result = decode(raw, _Result, path)
+        if result.outcome is Status.SUCCESS:
+            return raw
+        return decode(raw, dict[str, Raw], path) | {"message": result.safe_message}
+
+    arguments = {key: value for key, value in shaped.args.items() if key not in ("vars", "invocation_command")}
+    return msgspec.json.encode(file | {"args": arguments, "results": [kept(raw) for raw in shaped.results]})
+
+
+class _Freshness(Struct):
+    unique_id: str
+    status: str = "runtime error"
+    max_loaded_at: datetime | None = None
+    max_loaded_at_time_ago_in_s: float | None = None
+    error: str | int | None = None
+
+
+class _Sources(Struct):
+    metadata: Metadata
+    results: list[_Freshness]
+
+
+def read_freshness(path: Path) -> tuple[Metadata, tuple[FreshnessResult, ...]]:
+    file = read(path, _Sources)
+    statuses: dict[str, Literal["pass", "warn"]] = {"pass": "pass", "warn": "warn"}
+    return file.metadata, tuple(
+        FreshnessResult(
+            unique_id=result.unique_id,
+            status=statuses.get(result.status.lower()) or "error",
+            checked_at=file.metadata.generated_at,
+            max_loaded_at=result.max_loaded_at and utc(result.max_loaded_at),
+            age_seconds=result.max_loaded_at_time_ago_in_s,
+            message=without_row_values(str(result.error)) if result.error else None,
+        )
+        for result in file.results
+    )

@@ -1,0 +1,99 @@
+"""The archive: one compressed run folder a run, named so that they sort by time."""
+
+import gzip
+import os
+import re
+import shutil
+import time
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import datetime, timedelta, timezone
+from pathlib import Path
+
+from dbtol.messages import log
+from dbtol.model import Invocation
+from dbtol.runfolders.record import RECORD, encode_record
+from dbtol.settings import wrapper as settings
+
+EVENTS = "events.jsonl.gz"
+_TIME = "%Y%m%dT%H%M%S"
+# Only folders of this form are ours to delete: the archive may be in a folder that holds other things.
+_RUN_NAME = re.compile(r"\d{8}T\d{6}\.\d{3}Z-[0-9a-f]{12}")
+# The next level makes files a tenth smaller, and users wait a third longer for it.
+_GZIP_LEVEL = 1
+_ABANDONED_AFTER_SECONDS = 7 * 24 * 3600
+
+
+def archive_folder() -> Path | None:
+    """None if archiving is off."""
+    given = settings.ARCHIVE.get()
+    if given and given.lower() in ("off", "false"):
+        return None
+    return Path(given).expanduser().absolute() if given else settings.home() / "archive"
+
+
+def archived_runs(archive: Path) -> list[Path]:
+    """Oldest first. A run folder appears whole, and never changes."""
+    with suppress(FileNotFoundError):
+        return [archive / name for name in sorted(os.listdir(archive)) if _RUN_NAME.fullmatch(name)]
+    return []
+
+
+class ArchiveEntry:
+    """A run folder in the making, under a hidden name until it is whole."""
+
+    def __init__(self, archive: Path, started_at: datetime) -> None:
+        name = f"{started_at.strftime(_TIME)}.{started_at.microsecond // 1000:03}Z-{os.urandom(6).hex()}"
+        self.folder = archive / name
+        self._partial = settings.make_private(archive / f".{name}")
+        self._events: gzip.GzipFile | None = None
+
+    def add_event(self, event: bytes) -> None:
+        if self._events is None:
+            self._events = gzip.GzipFile(self._partial / EVENTS, "wb", _GZIP_LEVEL)
+        self._events.write(event + b"\n")
+
+    def complete(self, invocation: Invocation, artifacts: Mapping[str, bytes]) -> None:
+        """`artifacts` are free of secrets."""
+        try:
+            if self._events:
+                self._events.close()
+            with ThreadPoolExecutor() as pool:
+                list(pool.map(self._write, artifacts.keys(), artifacts.values()))
+            (self._partial / RECORD).write_bytes(encode_record(invocation))
+            self._partial.rename(self.folder)
+        finally:
+            self.discard()
+        _prune(self.folder.parent, keep=self.folder)
+
+    def discard(self) -> None:
+        shutil.rmtree(self._partial, ignore_errors=True)
+
+    def _write(self, name: str, content: bytes) -> None:
+        (self._partial / f"{name}.gz").write_bytes(gzip.compress(content, _GZIP_LEVEL))
+
+
+def _prune(archive: Path, keep: Path) -> None:
+    for partial in archive.glob(".*Z-*"):
+        with suppress(OSError):
+            if (
+                _RUN_NAME.fullmatch(partial.name[1:])
+                and time.time() - partial.stat().st_mtime > _ABANDONED_AFTER_SECONDS
+            ):
+                shutil.rmtree(partial)
+    days, limit_mb = settings.ARCHIVE_DAYS.get(), settings.ARCHIVE_MAX_MB.get()
+    oldest = (datetime.now(timezone.utc) - timedelta(days=min(days, 36500))).strftime(_TIME)
+    size = forced_out = 0
+    for run in reversed(archived_runs(archive)):
+        with suppress(OSError):  # Another wrapper may be pruning too.
+            size += sum(file.stat().st_size for file in os.scandir(run))
+            if run != keep and (run.name < oldest or size > limit_mb * 1e6):
+                shutil.rmtree(run)
+                forced_out += run.name >= oldest
+    if forced_out:
+        log.warning(
+            "the archive passed %g MB, so its oldest %s removed before %g days were up. %s raises the limit.",
+            *(limit_mb, "run was" if forced_out == 1 else f"{forced_out} runs were", days),
+            settings.ARCHIVE_MAX_MB.name,
+        )

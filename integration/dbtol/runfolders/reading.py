@@ -1,0 +1,123 @@
+"""A run folder, as a Run. The folder may be a live target directory, where files of several runs mix."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve
+
+from dbtol.dbt.artifacts import with_surroundings
+from dbtol.dbt.files import MANIFEST, RUN_RESULTS, SOURCES, find_artifact
+from dbtol.dbt.manifest import read_manifest
+from dbtol.dbt.project_file import project_above
+from dbtol.dbt.results import Results, read_freshness, read_results
+from dbtol.errors import ArtifactError
+from dbtol.model import Invocation, NodeResult, Outcome, Project, Run, Status
+from dbtol.model.ids import run_id
+from dbtol.runfolders.record import read_record
+from dbtol.warehouses import warehouse_for
+
+# The commands whose results say what was built and tested. `compile` and `generate` write results too.
+SENDING_COMMANDS = frozenset({"run", "build", "test", "seed", "snapshot"})
+
+
+def read_run(folder: Path, *, detail: bool = False, project_dir: Path | None = None) -> Run:
+    """The last run that left results or a dbt-ol.json here. Failing that, the freshness check or the parse.
+
+    Check `invocation.command` before believing the results. Without a dbt-ol.json, the invocation has no
+    location and no job, and a target only if dbt was given one.
+    """
+    record = read_record(folder)
+    manifest = find_artifact(folder, MANIFEST)
+    if manifest is None:
+        if record and record.outcome in (Outcome.ERROR, Outcome.ABORTED):
+            return Run(record, None)
+        raise ArtifactError(f"there is no {MANIFEST} in {folder}", hint="Run dbt first, without --no-write-json.")
+    project = read_manifest(manifest, detail=detail)
+    path = find_artifact(folder, RUN_RESULTS)
+    results = read_results(path, warehouse_for(project.adapter)) if path else None
+    checked, freshness = read_freshness(path) if (path := find_artifact(folder, SOURCES)) else (None, ())
+
+    if record and results and record.invocation_id != results.metadata.invocation_id:
+        record, results = (record, None) if record.started_at > results.started_at else (None, results)
+    if record:
+        invocation = record
+    elif results:
+        invocation = _from_results(results, project)
+    else:
+        at = checked.generated_at if checked else project.generated_at
+        assert at is not None
+        invocation_id = (checked or project).invocation_id
+        invocation = Invocation(
+            *(run_id(at, invocation_id or ""), "freshness" if checked else "parse", at, project.name),
+            *(invocation_id, project.dbt_version),
+            ended_at=at,
+            outcome=Outcome.SUCCESS,
+        )
+    project_dir = project_dir or project_above(folder)
+    state_dir = project_dir / invocation.state_path if project_dir and invocation.state_path else None
+    project = with_surroundings(project, folder, project_dir, state_dir)
+    if results is None:
+        return Run(invocation, project, None, freshness)
+    _check_same_target(results, project, folder)
+    return Run(invocation, *_sharing_sql(project, results), freshness)
+
+
+def outcome_of(results: Iterable[NodeResult]) -> Outcome:
+    statuses = {result.status for result in results}
+    if Status.INTERRUPTED in statuses:
+        return Outcome.ABORTED
+    return Outcome.NODES_FAILED if statuses & {Status.ERROR, Status.FAIL} else Outcome.SUCCESS
+
+
+def _from_results(results: Results, project: Project) -> Invocation:
+    arguments: Mapping[str, Any] = results.arguments
+    invocation_id = results.metadata.invocation_id
+    # dbt Core v2 gives the invocation's start in the manifest alone. A later command may replace that, and the
+    # run's id must not change with it, so the id rests on the results.
+    selection = arguments.get("select") or arguments.get("models") or arguments.get("selector") or ()
+    state = arguments.get("defer_state") or arguments.get("state")
+    return Invocation(
+        run_id=run_id(results.started_at, invocation_id or ""),
+        command=results.command,
+        started_at=results.started_at,
+        project_name=project.name,
+        invocation_id=invocation_id,
+        dbt_version=results.metadata.dbt_version,
+        profile_name=arguments.get("profile"),
+        target_name=arguments.get("target"),
+        selection=(selection,) if isinstance(selection, str) else tuple(map(str, selection)),
+        full_refresh=bool(arguments.get("full_refresh")),
+        store_failures=bool(arguments.get("store_failures")),
+        state_path=str(state) if state and arguments.get("defer") else None,
+        ended_at=max([results.metadata.generated_at, *(result.ended_at for result in results.nodes[-1:])]),
+        outcome=outcome_of(results.nodes),
+    )
+
+
+def _check_same_target(results: Results, project: Project, folder: Path) -> None:
+    """`parse`, `ls` and `source freshness` replace the manifest and leave the results. That is fine, unless..."""
+    if project.invocation_id == results.metadata.invocation_id:
+        return
+    for unique_id, built in results.relation_names.items():
+        node = project.nodes.get(unique_id)
+        if node and node.relation and node.relation.rendered not in ("", built):
+            raise ArtifactError(
+                f"{MANIFEST} in {folder} is of another invocation than {RUN_RESULTS}, and has {unique_id} at "
+                f"{node.relation.rendered}, not {built}"
+            )
+
+
+def _sharing_sql(project: Project, results: Results) -> tuple[Project, tuple[NodeResult, ...]]:
+    """Either file may be the one with the compiled SQL. Afterwards both have it, as one string."""
+    nodes = dict(project.nodes)
+    same_run = project.invocation_id == results.metadata.invocation_id
+    shared = []
+    for result in results.nodes:
+        if node := nodes.get(result.unique_id):
+            sql = (node.compiled_sql or result.sql) if same_run else (result.sql or node.compiled_sql)
+            if sql is not node.compiled_sql:
+                nodes[node.unique_id] = evolve(node, compiled_sql=sql)
+            result = evolve(result, sql=sql)
+        shared.append(result)
+    return evolve(project, nodes=nodes), tuple(shared)

@@ -1,0 +1,136 @@
+"""Keeps secrets out of text, without letting a password such as `postgres` spoil a name."""
+
+import base64
+import json
+import re
+from collections.abc import Iterable, Mapping
+from urllib.parse import quote, quote_plus
+
+MASK = "*****"
+VARIABLE_PREFIX = "DBT_ENV_SECRET"
+
+# Short or plain enough to be a table's name by chance.
+_WORDLIKE = re.compile(r".{1,5}|[a-z_]{1,16}|[A-Z_]{1,16}|\d{1,8}", re.DOTALL)
+_SHORT = 8
+_NOT_AFTER_A_DOT = r"(?<![\w\"`\]]\.)(?<![\"`\]]\.[\"`\[])"
+_NOT_BEFORE_A_DOT = r"(?![\"`\]]?\.[\"`\[\w])"
+# Where dbt's artifacts hold free text, at any depth below.
+_TEXT_KEYS = frozenset(
+    "_message comment compiled_code compiled_sql description env error kwargs message meta query raw_code raw_sql "
+    "source_meta sql sql_header unrendered_config url where".split()
+)
+
+
+def secret_variables(environment: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in environment.items() if name.startswith(VARIABLE_PREFIX) and value.strip()}
+
+
+class Secrets:
+    """A distinctive secret is masked wherever it stands. A word-like one is masked in free text alone.
+
+    `public` are the profile's own names (database, user, adapter): a secret that is one of them is word-like.
+    `in_names` are secrets that the profile builds names from, so they are masked in names whatever they look like.
+    """
+
+    def __init__(self, values: Iterable[str] = (), public: Iterable[str] = (), in_names: Iterable[str] = ()) -> None:
+        names = "\0".join(public).lower()
+        in_names = {value for value in in_names if value.strip()}
+        secrets = {part for value in values for part in _with_lines(value)} | in_names
+        words = {value for value in secrets if _WORDLIKE.fullmatch(value) or value.lower() in names}
+        distinct = {form for value in secrets - words for form in _escapings(value, any_case=True)}
+        named = {form for value in words & in_names for form in _escapings(value, any_case=True)}
+        plain = {form for value in words - in_names for form in _escapings(value, any_case=False)}
+        anywhere = {form: re.escape(form) for form in distinct}
+        in_name = anywhere | {form: rf"(?<![^\W_]){re.escape(form)}(?![^\W_])" for form in named}
+        self._distinct = _Masker(anywhere)
+        self._names = _Masker(in_name)
+        self._text = _Masker({form: _outside_names(form) for form in plain} | in_name)
+
+    def text(self, text: str) -> str:
+        """For SQL, messages and descriptions."""
+        return self._text.mask(text)
+
+    def name(self, name: str) -> str:
+        return self._names.mask(name)
+
+    def event(self, document: bytes) -> bytes:
+        """A last pass over a whole event, for the fields that others add."""
+        return _mask_json(document, self._distinct, self._distinct)
+
+    def artifact(self, document: bytes) -> bytes:
+        return _mask_json(document, self._names, self._text)
+
+
+class _Masker:
+    def __init__(self, patterns: Mapping[str, str]) -> None:
+        self._forms = sorted(patterns, key=len, reverse=True)
+        self._pattern = re.compile("|".join(patterns[form] for form in self._forms))
+        self._in_json = {
+            json.dumps(form, ensure_ascii=escaped)[1:-1].encode(errors="replace")
+            for form in self._forms
+            for escaped in (True, False)
+        }
+
+    def mask(self, text: str) -> str:
+        # Searching for plain strings first is many times quicker than the pattern.
+        if self._forms and any(form in text for form in self._forms):
+            return self._pattern.sub(MASK, text)
+        return text
+
+    def may_be_in(self, document: bytes) -> bool:
+        return any(form in document for form in self._in_json)
+
+
+def _mask_json(document: bytes, masker: _Masker, text: _Masker) -> bytes:
+    """Decodes only the parts that may hold a secret, so a large manifest costs little more than a search."""
+    if not text.may_be_in(document):
+        return document
+    from msgspec import Raw
+    from msgspec.json import decode, encode
+
+    value = decode(document, type=dict[str, Raw] | list[Raw] | str | float | bool | None)
+    if isinstance(value, dict):
+        return encode(
+            {
+                masker.mask(key): Raw(_mask_json(bytes(part), text if key in _TEXT_KEYS else masker, text))
+                for key, part in value.items()
+            }
+        )
+    if isinstance(value, list):
+        return encode([Raw(_mask_json(bytes(part), masker, text)) for part in value])
+    return encode(masker.mask(value)) if isinstance(value, str) else document
+
+
+def _with_lines(value: str) -> set[str]:
+    """A key of several lines may be quoted a line at a time."""
+    lines = {line.strip() for line in value.splitlines() if len(line) >= 20 and not line.startswith("-----")}
+    return {part for part in {value, value.strip()} | lines if part.strip()}
+
+
+def _escapings(value: str, *, any_case: bool) -> set[str]:
+    encoded = value.encode(errors="surrogateescape")
+    backslashed = value.replace("\\", "\\\\")
+    forms = {
+        value,
+        value.replace("'", "''"),
+        value.replace('"', '""'),
+        value.replace("'", "\\'"),
+        backslashed.replace("'", "''"),
+        backslashed.replace("'", "\\'"),
+        repr(value)[1:-1],
+        json.dumps(value)[1:-1],
+        json.dumps(value, ensure_ascii=False)[1:-1],
+        re.sub("[<>&']", lambda found: f"\\u{ord(found[0]):04x}", json.dumps(value)[1:-1]),  # Jinja's tojson
+        quote(encoded),
+        quote(encoded, safe=""),
+        quote_plus(encoded),
+    }
+    if len(value) > _SHORT:
+        forms.add(base64.b64encode(encoded).decode())
+    return forms | {value.lower(), value.upper()} if any_case else forms
+
+
+def _outside_names(form: str) -> str:
+    """Not as a part of `database.schema.table`, and if it is short, not inside a longer word."""
+    pattern = re.escape(form) if len(form) > _SHORT else rf"(?<!\w){re.escape(form)}(?!\w)"
+    return f"{_NOT_AFTER_A_DOT}{pattern}{_NOT_BEFORE_A_DOT}"

@@ -1,0 +1,77 @@
+"""Installs the versions of dbt, and the other programs, that tests and benchmarks run. Needs uv.
+
+usage: python -m scripts.environments NAME...    prints the bin folder of each
+"""
+
+import hashlib
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import platformdirs
+from filelock import FileLock
+
+CACHE = Path(os.environ.get("DBT_OL_CACHE") or platformdirs.user_cache_path("dbt-ol-dev"))
+QUIET_DBT = {"DO_NOT_TRACK": "1", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false", "DBT_DISABLE_VERSION_CHECK": "1"}
+
+# Name: Python, then requirements. `v1` is the dbt of the dev group.
+ENVIRONMENTS = {
+    "v2": ("3.11", "--prerelease=allow", "dbt-core==2.0.0a4"),  # Later ones download binaries while they install.
+    "1.8": ("3.11", "dbt-core==1.8.10", "dbt-duckdb==1.8.4"),
+    "1.5": ("3.11", "dbt-core==1.5.12", "dbt-duckdb==1.5.2"),
+    "1.3": ("3.10", "dbt-core==1.3.8", "dbt-duckdb==1.3.4", "duckdb==1.5.6"),
+    "peer": ("3.11", "dbt-core<1.12", "openlineage-dbt==1.54.0"),
+    "airflow": (
+        "3.11",
+        "apache-airflow-core>=3,<4",
+        "apache-airflow-providers-openlineage",
+        "apache-airflow-providers-standard",
+    ),
+    "rentgen": ("3.12", "data-rentgen[server,consumer,postgres]==0.7.2"),
+    "moto": ("3.11", "moto[server]>=5,<6"),
+}
+
+
+def uv(*words: object) -> None:
+    # pyenv's shims hide every Python but the chosen one.
+    hidden = sorted(Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv").glob("versions/*/bin"))
+    path = os.pathsep.join([os.environ["PATH"], *map(str, hidden)])
+    subprocess.run(
+        [os.environ.get("UV", "uv"), "--quiet", *map(str, words)], env=os.environ | {"PATH": path}, check=True
+    )
+
+
+def bin_folder(name: str) -> Path:
+    """Installs the environment on first use."""
+    if name == "v1":
+        return Path(sys.executable).parent
+    python, *requirements = ENVIRONMENTS[name]
+    folder = CACHE / "environments" / f"{name}-{hashlib.sha256(repr(ENVIRONMENTS[name]).encode()).hexdigest()[:8]}"
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if not (folder / ".ready").exists():
+            uv("venv", "--no-project", "--clear", "--python", python, folder)
+            uv("pip", "install", "--no-config", "--compile-bytecode", "--python", folder / "bin/python", *requirements)
+            if name == "v2":
+                _add_duckdb_library(folder)
+            (folder / ".ready").touch()
+    return folder / "bin"
+
+
+def _add_duckdb_library(folder: Path) -> None:
+    """dbt Core v2 downloads DuckDB on first use unless its lib/ has it. DuckDB also publishes it for Node.js."""
+    if sys.platform != "linux" or not shutil.which("npm"):
+        return
+    package = f"@duckdb/node-bindings-linux-{'arm64' if platform.machine() == 'aarch64' else 'x64'}"
+    packed = subprocess.check_output(["npm", "pack", "--silent", package], cwd=folder, text=True).strip()
+    with tarfile.open(folder / packed) as archive:
+        (folder / "lib/libduckdb.so").write_bytes(archive.extractfile("package/libduckdb.so").read())
+
+
+if __name__ == "__main__":
+    for each in sys.argv[1:]:
+        print(bin_folder(each))
