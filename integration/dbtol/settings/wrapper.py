@@ -16,9 +16,8 @@ PARSE_TIMEOUT = Setting("OPENLINEAGE_DBT_PARSE_TIMEOUT", number, 600.0)
 NAMESPACE = Setting[str | None]("OPENLINEAGE_NAMESPACE", str, None)
 JOB_NAME = Setting[str | None]("OPENLINEAGE_DBT_JOB_NAME", str, None)
 EXTENDED_JOB_NAME = Setting("OPENLINEAGE_DBT_USE_EXTENDED_JOB_NAME", boolean, False)
-JOB_NAMES = Setting[Literal["relation", "unique_id"] | None](
-    "OPENLINEAGE_DBT_JOB_NAMES", one_of("relation", "unique_id"), None
-)
+_JOB_NAMES: tuple[Literal["relation", "unique_id"], ...] = ("relation", "unique_id")
+JOB_NAMES = Setting[Literal["relation", "unique_id"] | None]("OPENLINEAGE_DBT_JOB_NAMES", one_of(*_JOB_NAMES), None)
 UPSTREAM_NAMES = Setting("OPENLINEAGE_DBT_UPSTREAM_NAMES", boolean, False)
 DATASET_NAMESPACE = Setting[str | None]("OPENLINEAGE_DBT_DATASET_NAMESPACE", str, None)
 CONTEXT = Setting[str | None]("OPENLINEAGE_CONTEXT", str, None)
@@ -26,7 +25,7 @@ PARENT_ID = Setting[str | None]("OPENLINEAGE_PARENT_ID", str, None)
 ROOT_PARENT_ID = Setting[str | None]("OPENLINEAGE_ROOT_PARENT_ID", str, None)
 
 SQL_EVENTS = Setting("OPENLINEAGE_DBT_SQL_EVENTS", boolean, False)
-DISABLED_FACETS = Setting("OPENLINEAGE_DBT_DISABLED_FACETS", names, frozenset())
+DISABLED_FACETS = Setting[frozenset[str]]("OPENLINEAGE_DBT_DISABLED_FACETS", names, frozenset())
 
 ARCHIVE = Setting[str | None]("OPENLINEAGE_DBT_ARCHIVE", str, None)
 ARCHIVE_DAYS = Setting("OPENLINEAGE_DBT_ARCHIVE_DAYS", number, 90.0)
