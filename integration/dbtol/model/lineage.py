@@ -59,3 +59,5 @@ class Lineage:
     tables: tuple[Table, ...] = ()
     # Why columns or edges may be missing, in words. Empty when the lineage is whole.
     gaps: tuple[str, ...] = ()
+    # `columns` lists every column of the table.
+    whole: bool = False

@@ -1,0 +1,1 @@
+"""One walk over sqlglot's syntax tree. Only this package imports sqlglot."""

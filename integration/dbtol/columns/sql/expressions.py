@@ -1,0 +1,346 @@
+"""Which columns an expression reads."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from typing import Any
+
+from sqlglot import exp
+
+from dbtol.columns.sql.branches import by_position
+from dbtol.columns.sql.patterns import matching
+from dbtol.columns.sql.rows import Field, Inputs, Rows, gap, merge, side_by_side, transformed, unknown_rows
+from dbtol.columns.sql.scope import Scope, not_found, place
+
+# sqlglot takes these for columns in the calls that it does not know.
+_DATE_PART = re.compile(
+    r"(iso)?(year|quarter|month|week|day|hour|minute|(milli|micro|nano)?second|dayof(week|year)|dow|doy|epoch)s?"
+    r"|yy|yyyy|qq|mm|wk|dd|hh|mi|ss"
+)
+_DATE_CALL = re.compile(r"(?i)date|time|trunc|diff|last_day|bucket")
+_ROW_CALL = re.compile(r"(?i)(row_?)?to_?jsonb?(_string)?|json_?format|(jsonb?|array)_?(array_?)?agg|any_?value|hstore")
+# These give back one or more of the values that they are given.
+_PICKERS = (exp.Paren, exp.Bracket, exp.ArrayAgg, exp.AnyValue, exp.Order, exp.Limit, exp.IgnoreNulls, exp.Explode)
+_STRUCTURED = frozenset({*_PICKERS, exp.Struct, exp.Array})
+
+
+def field_of(item: exp.Expr, scope: Scope, name: str = "") -> Field:
+    """The value of an expression, with or without an alias."""
+    node = item.args["this"] if type(item) is exp.Alias else item
+    while type(node) is exp.Paren:
+        node = node.args["this"]
+    if type(node) is exp.Column and type(node.args["this"]) is not exp.Star:
+        found, is_part = column(node, scope)
+        if not is_part:
+            return found.named(name) if name else found
+        inputs, members = found.inputs, found.members
+    else:
+        inputs = inputs_of(node, scope)
+        members = members_of(node, scope) if type(node) in _STRUCTURED else None
+    return Field(name, inputs and transformed(inputs, scope.walk.formulas.of_item(item)), members)
+
+
+def inputs_of(node: exp.Expr, scope: Scope) -> Inputs:
+    reader = _Reader(scope)
+    reader.read([node])
+    return reader.inputs
+
+
+def column(node: exp.Expr, scope: Scope) -> tuple[Field, bool]:
+    """The column that a name means, and whether the name goes on to a part of it."""
+    this, table = node.args["this"], node.args.get("table")
+    if type(this) is not exp.Identifier:
+        if type(this) is exp.Parameter:
+            return _numbered(this, scope.source(table.name) if table else scope.rows), False
+    elif table is None:
+        return _unqualified(this, scope), False
+    return path(_parts(node), scope)
+
+
+def path(parts: Sequence[exp.Expr], scope: Scope) -> tuple[Field, bool]:
+    names = [scope.walk.spell(part) for part in parts]
+    found, used = None, 1
+    if table := scope.qualified(names):
+        rows, count = table
+        if found := rows.find(names[count]):
+            used = count + 1
+        else:
+            found = scope.certain_anywhere(names[0]) or not_found(names[-1], parts[0])
+    found = found or _unqualified(parts[0], scope)
+    for name in names[used:]:
+        found = (found.members and found.members.find(name)) or Field(name, found.inputs)
+    return found, used < len(names)
+
+
+def _parts(node: exp.Expr) -> list[exp.Expr]:
+    return [part for key in ("catalog", "db", "table", "this") if (part := node.args.get(key))]
+
+
+def _unqualified(identifier: exp.Expr, scope: Scope) -> Field:
+    name = scope.walk.spell(identifier)
+    key = name.lower()
+    if key in scope.deferred:
+        # Taken out while it is read, so that `a + 1 as a` reads the column.
+        scope.aliases[key] = field_of(scope.deferred.pop(key), scope, name)
+    if not scope.rows.rests and (found := scope.certain(name)):
+        return found
+    whole_row = scope.source(key)
+    if _is_keyword(identifier, key, scope):
+        return scope.certain_anywhere(name) or Field(name, {})
+    if whole_row and _takes_rows(identifier):
+        found = scope.certain_anywhere(name)
+    else:
+        found = scope.unqualified(name, identifier)
+    if not found and whole_row:
+        return Field(name, transformed(whole_row.everything, name), whole_row)
+    return found or scope.unlikely(name, identifier)
+
+
+def _is_keyword(identifier: exp.Expr, key: str, scope: Scope) -> bool:
+    if identifier.args.get("quoted"):
+        return False
+    if key in scope.walk.rules.keywords or key.startswith("metadata$"):
+        return True
+    call = identifier.parent and identifier.parent.parent
+    return type(call) is exp.Anonymous and bool(_DATE_PART.fullmatch(key) and _DATE_CALL.search(call.name))
+
+
+def _takes_rows(identifier: exp.Expr) -> bool:
+    """Whether a table's alias stands for its row here, as in `to_json(t)`, and not for a column of the same name."""
+    call = identifier.find_ancestor(exp.Func)
+    return bool(call and _ROW_CALL.fullmatch(call.name if type(call) is exp.Anonymous else call.key))
+
+
+def _numbered(node: exp.Expr, rows: Rows | None) -> Field:
+    """`$1` or `#1`. Any other parameter is a session variable."""
+    if not node.name.isdigit():
+        return Field("", {})
+    return at_position(int(node.name), rows, node) if rows else not_found("", node)
+
+
+def at_position(number: int, rows: Rows, at: exp.Expr) -> Field:
+    return rows.fields[number - 1] if 0 < number <= rows.placed else not_found("", at)
+
+
+def members_of(node: exp.Expr, scope: Scope) -> Rows | None:
+    """The fields of a struct, or of an array's structs, where the SQL spells them out."""
+    while isinstance(node, _PICKERS):
+        node = node.this
+    if type(node) is exp.Column and not node.is_star:
+        return column(node, scope)[0].members
+    if type(node) is exp.Array:
+        elements = [members_of(element, scope) for element in node.expressions]
+        return by_position(list(filter(None, elements)), node, scope.walk) if elements and all(elements) else None
+    if type(node) is not exp.Struct or any(member.is_star or member.find(exp.Select) for member in node.expressions):
+        return None
+    return Rows(
+        [
+            field_of(member.expression, scope, scope.walk.spell(member.this))
+            if type(member) is exp.PropertyEQ
+            else field_of(member, scope, member.alias)
+            for member in node.expressions
+        ]
+    )
+
+
+def is_star(node: exp.Expr) -> bool:
+    kind = type(node)
+    if kind is exp.Column:
+        return type(node.args["this"]) is exp.Star
+    return kind is exp.Star or (kind is exp.Dot and type(node.expression) is exp.Star)
+
+
+def star_rows(node: exp.Expr, scope: Scope) -> Rows:
+    """What `*`, `t.*`, `a_struct.*` or COLUMNS(...) stands for."""
+    if type(node) is exp.Columns:
+        return star_rows(node.this, scope) if is_star(node.this) else matching(node.this, scope.rows)
+    if type(node) is exp.Star:
+        return _modified(scope.rows, node, scope)
+    if type(node) is exp.Dot:
+        return _modified(_opened(field_of(node.this, scope), node, scope), node.expression, scope)
+    qualifier = _parts(node)[:-1]
+    rows = scope.source(".".join(part.name for part in qualifier))
+    return _modified(rows or _opened(path(qualifier, scope)[0], node, scope), node.this, scope)
+
+
+def _opened(struct: Field, at: exp.Expr, scope: Scope) -> Rows:
+    if struct.members:
+        return struct.members
+    return unknown_rows(f"the struct {place(at)}", transformed(struct.inputs, scope.walk.formulas.of(at)))
+
+
+def _modified(rows: Rows, star: exp.Expr, scope: Scope) -> Rows:
+    args = star.args
+    if not any(args.values()):
+        return rows
+    if pattern := args.get("ilike"):
+        rows = matching(exp.ILike(this=exp.Star(), expression=pattern.copy()), rows)
+    if excluded := args.get("except_"):
+        rows = _excluding(rows, excluded, scope)
+    for item in args.get("replace") or ():
+        rows = _replacing(rows, item.alias, field_of(item, scope, scope.walk.spell(item.args["alias"])))
+    renamed = [(item.this, scope.walk.spell(item.args["alias"])) for item in args.get("rename") or ()]
+    swaps = {old.name.lower(): column(old, scope)[0].named(new) for old, new in renamed if not rows.listed(old.name)}
+    names = {old.name.lower(): new for old, new in renamed}
+    fields = [each.named(names.get(each.name.lower(), each.name)) for each in rows.fields]
+    return Rows([*fields, *swaps.values()], rows.without(names).rests)
+
+
+def _excluding(rows: Rows, excluded: Iterable[exp.Expr], scope: Scope) -> Rows:
+    """`t.id` takes out one table's `id`. `a_struct.field` leaves the struct."""
+    of_one_table = {column(each, scope)[0] for each in excluded if each.args.get("table")}
+    rows = rows.without(each.name for each in excluded if not each.args.get("table"))
+    return Rows([each for each in rows.fields if each not in of_one_table], rows.rests)
+
+
+def _replacing(rows: Rows, name: str, new: Field) -> Rows:
+    if old := rows.listed(name):
+        return Rows([new.named(old.name) if each is old else each for each in rows.fields], rows.rests)
+    return side_by_side([rows, Rows([new])])
+
+
+class _Reader:
+    """Gathers an expression's inputs. It keeps its own stack, since a long `a + b + ...` is a deep tree."""
+
+    __slots__ = ("aggregating", "bound", "inputs", "scope")
+
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+        self.inputs: Inputs = {}
+        self.aggregating = False
+        # The parameters of the lambdas that we are in.
+        self.bound: frozenset[str] = frozenset()
+
+    def read(self, waiting: list[Any]) -> None:
+        while waiting:
+            node = waiting.pop()
+            if type(node) is list:
+                waiting.extend(reversed(node))
+            elif (visit := _visitor(node.__class__)) is _Reader.children:
+                waiting.extend(reversed(node.args.values()))
+            elif visit:
+                visit(self, node)
+
+    def add(self, inputs: Inputs) -> None:
+        if len(inputs) > 1:
+            self.scope.walk.spend(len(inputs))
+        merge(self.inputs, {origin: (how[0], True) for origin, how in inputs.items()} if self.aggregating else inputs)
+
+    def children(self, node: exp.Expr) -> None:
+        self.read(list(reversed(node.args.values())))
+
+    def column(self, node: exp.Expr) -> None:
+        if type(node.args["this"]) is exp.Star:
+            self.star(node)
+        elif not self.bound or _parts(node)[0].name.lower() not in self.bound:
+            self.add(column(node, self.scope)[0].inputs)
+
+    def star(self, node: exp.Expr) -> None:
+        if type(node.parent) is not exp.Count:
+            self.add(star_rows(node, self.scope).everything)
+
+    def numbered(self, node: exp.Expr) -> None:
+        self.add(_numbered(node, self.scope.rows).inputs)
+
+    def aggregate(self, node: exp.Expr) -> None:
+        before, self.aggregating = self.aggregating, True
+        self.scope.has_aggregated = True
+        self.children(node)
+        self.aggregating = before
+
+    def window(self, node: exp.Expr) -> None:
+        self.children(node)
+        seen = set()
+        while (name := node.alias.lower()) in self.scope.windows and name not in seen:
+            seen.add(name)
+            node = self.scope.windows[name]
+            self.children(node)
+
+    def query(self, node: exp.Expr) -> None:
+        self.add(self.scope.walk.query(node, self.scope).everything)
+
+    def exists(self, node: exp.Expr) -> None:
+        if isinstance(node.this, exp.Query):
+            self.scope.walk.query(node.this, self.scope)
+        else:
+            self.children(node)
+
+    def alias(self, node: exp.Expr) -> None:
+        if self.scope.walk.rules.global_aliases:
+            found = self.scope.aliases[node.alias.lower()] = field_of(node, self.scope, node.alias)
+            self.add(found.inputs)
+        else:
+            self.children(node)
+
+    def function(self, node: exp.Expr) -> None:
+        """A lambda, or a list comprehension."""
+        parameters = node.expressions or [node.expression, node.args.get("position")]
+        self.read([node.args.get("iterator")])
+        if type(node) is exp.Lambda and self.scope.walk.rules.json_arrows and _reads_json(node, self.bound):
+            self.add(_unqualified(parameters[0], self.scope).inputs)
+        before = self.bound
+        self.bound = before | {parameter.name.lower() for parameter in parameters if parameter}
+        self.read([node.args.get("condition"), node.this])
+        self.bound = before
+
+    def dot(self, node: exp.Expr) -> None:
+        parts = []
+        while type(node) is exp.Dot:
+            parts.append(node.expression)
+            node = node.this
+        parts.append(node)
+        parts.reverse()
+        self.read(parts[::-1])
+        # Before a call stands a schema, as in `udfs.clean(a)`, or a column, as in `a.lower()`.
+        count = next((at for at, part in enumerate(parts) if type(part) is not exp.Identifier), 0)
+        if count and node.name.lower() not in self.bound and self._is_receiver(parts[:count], parts[count]):
+            self.add(path(parts[:count], self.scope)[0].inputs)
+
+    def _is_receiver(self, parts: Sequence[exp.Expr], call: exp.Expr) -> bool:
+        scope, first = self.scope, parts[0].name
+        if scope.certain_anywhere(first) or (len(parts) > 1 and scope.source(first)):
+            return True
+        return scope.walk.rules.method_calls and not any(
+            argument.find(exp.Column) for argument in call.iter_expressions()
+        )
+
+    def dynamic(self, node: exp.Expr) -> None:
+        """`identifier('a')`"""
+        if node.this.is_string and not node.expressions:
+            self.read([exp.to_column(node.this.name, dialect=self.scope.walk.rules.dialect)])
+        else:
+            self.add(gap(f"The name {place(node)} is only known when the SQL runs."))
+
+
+def _reads_json(node: exp.Expr, bound: frozenset[str]) -> bool:
+    """`f(payload -> 'key')` parses as a lambda whose body starts with a literal and never uses the parameter."""
+    name = node.expressions[0].name.lower()
+    start = node.this
+    while isinstance(start, exp.Binary | exp.Cast | exp.In | exp.Not):
+        start = start.this
+    if name in bound or not isinstance(start, exp.Literal):
+        return False
+    return all(each.name.lower() != name for each in node.this.find_all(exp.Identifier))
+
+
+_Visitor = Callable[[_Reader, exp.Expr], None]
+_VISITORS: tuple[tuple[Any, _Visitor | None], ...] = (
+    ((exp.Identifier, exp.Literal, exp.DataType, exp.Var, exp.Null, exp.Pseudocolumn, exp.JSONPath), None),
+    (exp.Column, _Reader.column),
+    ((exp.Star, exp.Columns), _Reader.star),
+    ((exp.PositionalColumn, exp.Parameter), _Reader.numbered),
+    (exp.AggFunc, _Reader.aggregate),
+    (exp.Window, _Reader.window),
+    ((exp.Select, exp.SetOperation, exp.Subquery), _Reader.query),
+    (exp.Exists, _Reader.exists),
+    (exp.Alias, _Reader.alias),
+    ((exp.Lambda, exp.Comprehension), _Reader.function),
+    (exp.Dot, _Reader.dot),
+    (exp.DynamicIdentifier, _Reader.dynamic),
+    (exp.Expr, _Reader.children),
+)
+
+
+@cache
+def _visitor(kind: type) -> _Visitor | None:
+    return next((visit for kinds, visit in _VISITORS if issubclass(kind, kinds)), None)

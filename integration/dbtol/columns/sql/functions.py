@@ -1,0 +1,99 @@
+"""The rows of UNNEST, FLATTEN, EXPLODE and other functions that stand for a table."""
+
+from collections.abc import Sequence
+
+from sqlglot import exp
+
+from dbtol.columns.sql.expressions import inputs_of, members_of
+from dbtol.columns.sql.rows import Field, Inputs, Odds, Rest, Rows, gap, merged, transformed
+from dbtol.columns.sql.scope import Scope, place
+
+GENERATORS = (exp.Explode, exp.Inline, exp.Stack)
+
+_PAIRS = ("key", "value")
+# The columns of a function that is given no names for them. An empty name stands for the table's alias.
+_COLUMNS: dict[str, tuple[str, ...]] = {
+    "flatten": ("seq", "key", "path", "index", "value", "this"),
+    "split_to_table": ("seq", "index", "value"),
+    "strtok_split_to_table": ("seq", "index", "value"),
+    "string_split": ("value",),
+    "openjson": ("key", "value", "type"),
+    "explode": ("col",),
+    "explode_outer": ("col",),
+    "posexplode": ("pos", "col"),
+    "posexplode_outer": ("pos", "col"),
+    "variant_explode": ("pos", "key", "value"),
+    "generator": (),
+    **dict.fromkeys(("json_each", "jsonb_each", "json_each_text", "jsonb_each_text"), _PAIRS),
+    **{f"{json}_array_elements{text}": ("value",) for json in ("json", "jsonb") for text in ("", "_text")},
+    **dict.fromkeys(("unnest", "generate_series", "generate_subscripts", "range", "string_to_table"), ("",)),
+    **dict.fromkeys(("regexp_split_to_table", "regexp_matches", "json_object_keys", "jsonb_object_keys"), ("",)),
+    "numbers": ("number",),
+}
+
+
+def function_rows(call: exp.Expr, holder: exp.Expr, scope: Scope) -> Rows:
+    """`holder` is the item of FROM, which has the alias."""
+    walk = scope.walk
+    alias = holder.args.get("alias") or call.args.get("alias")
+    names = [walk.spell(each.this if type(each) is exp.ColumnDef else each) for each in alias.columns] if alias else []
+    if type(call) is exp.Unnest and type(offset := call.args.get("offset")) is exp.Identifier:
+        counter = [walk.spell(offset)]
+    else:
+        counter = [walk.rules.fold("ordinality")] * bool(call.args.get("offset") or holder.args.get("ordinality"))
+        if counter and len(names) > 1:
+            counter = [names.pop()]
+    table_name = walk.spell(alias.this) if alias and alias.this else ""
+    rows = generated_columns(call, names, scope, table_name)
+    return Rows([*rows.fields, *(Field(name, _arguments(call, scope)) for name in counter)], rows.rests)
+
+
+def generated_columns(call: exp.Expr, names: Sequence[str], scope: Scope, table_name: str = "") -> Rows:
+    walk = scope.walk
+    function = "unnest" if type(call) is exp.Unnest else walk.formulas.called(call).lower()
+    inputs = _arguments(call, scope)
+    defined = call.find_all(exp.OpenJSONColumnDef, exp.JSONColumnDef, exp.ColumnDef)
+    names = names or [walk.spell(each.this) for each in defined if each.this and type(each.parent) is not exp.DataType]
+    if function not in _COLUMNS and (not inputs or call.find(exp.Table)):
+        inputs = inputs | gap(f"What the table function {place(call)} reads is not known.")
+    if apart := _apart(call, len(names), scope):
+        formula = walk.formulas.of(call)
+        return Rows([Field(name, transformed(each, formula)) for name, each in zip(names, apart, strict=True)])
+    members = _members(call, scope)
+    if members and (not names or len(names) > 1) and type(call) in (exp.Unnest, exp.Inline):
+        given = [each.named(name) for each, name in zip(members.fields, names, strict=False)]
+        return Rows([*given, *members.fields[len(given) :]], members.rests)
+    # In BigQuery an unnest without an alias has no column of its own, only its element's fields.
+    usual = None if function == "unnest" and walk.rules.paths_unnest else _COLUMNS.get(function)
+    is_known = bool(names) or usual is not None
+    names = names or [walk.rules.fold(name) or table_name or function for name in usual or ()]
+    fields = [Field(name, inputs, members) for name in names]
+    if members and walk.rules.paths_unnest:
+        fields += members.fields
+    rest = Rest(Odds.STRUCT if is_known else Odds.OPEN, inputs=inputs, label=f"the table function {place(call)}")
+    return Rows(fields, (rest,))
+
+
+def _arguments(call: exp.Expr, scope: Scope) -> Inputs:
+    inputs = inputs_of(call, scope)
+    if not inputs:
+        return inputs
+    bare = exp.Unnest(expressions=[each.copy() for each in call.expressions]) if type(call) is exp.Unnest else call
+    return transformed(inputs, scope.walk.formulas.of(bare))
+
+
+def _members(call: exp.Expr, scope: Scope) -> Rows | None:
+    arrays = call.expressions if type(call) is exp.Unnest else [call.this] if isinstance(call, GENERATORS) else []
+    members = members_of(arrays[0], scope) if len(arrays) == 1 else None
+    if members is None:
+        return None
+    formula = scope.walk.formulas.of(arrays[0])
+    return Rows([Field(each.name, transformed(each.inputs, formula)) for each in members.fields], members.rests)
+
+
+def _apart(call: exp.Expr, count: int, scope: Scope) -> list[Inputs] | None:
+    """Each column's own inputs, for `unnest(a, b)` and `stack(2, 'a', a, 'b', b)`."""
+    arguments = call.expressions
+    if count > 1 and (type(call) is exp.Stack or (type(call) is exp.Unnest and len(arguments) == count)):
+        return [merged(inputs_of(each, scope) for each in arguments[at::count]) for at in range(count)]
+    return None

@@ -1,0 +1,73 @@
+"""SQL text to a syntax tree, within limits."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+from sqlglot import exp
+from sqlglot.dialects.dialect import Dialect
+from sqlglot.errors import ParseError, TokenError
+from sqlglot.tokenizer_core import Token, TokenType
+
+from dbtol.columns.limits import MAX_CHARACTERS, MAX_NESTING, MAX_TOKENS, UntraceableError, refuse_past
+from dbtol.columns.sql.formulas import Formulas
+
+# Its warnings quote the SQL.
+logging.getLogger("sqlglot").disabled = True
+
+_OPENERS = frozenset({TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE, TokenType.CASE})
+_CLOSERS = frozenset({TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE, TokenType.END})
+# The parser backtracks, on some SQL without end. Real SQL needs about one node a token.
+_NODES_A_TOKEN = 20
+
+
+@cache
+def dialect_named(name: str) -> Dialect:
+    return Dialect.get_or_raise(name)
+
+
+@contextmanager
+def parsed(sql: str, dialect_name: str) -> Iterator[tuple[exp.Expr, Formulas]]:
+    """The last statement of `sql`, for the length of the block."""
+    refuse_past(MAX_CHARACTERS, len(sql), "characters")
+    sql = sql.removeprefix("\ufeff")
+    dialect = dialect_named(dialect_name)
+    try:
+        tokens = dialect.tokenize(sql)
+    except TokenError:
+        raise UntraceableError("The SQL does not parse: a quote or comment is left open") from None
+    refuse_past(MAX_TOKENS, len(tokens), "tokens")
+    _refuse_deep_nesting(tokens)
+    tree = _last_statement(sql, tokens, dialect)
+    try:
+        yield tree, Formulas(sql, tokens, dialect)
+    finally:
+        # Without its cycles the tree is freed at once, not by the garbage collector.
+        for node in tree.dfs():
+            node.parent = None
+
+
+def _last_statement(sql: str, tokens: list[Token], dialect: Dialect) -> exp.Expr:
+    try:
+        statements = dialect.parser(max_nodes=_NODES_A_TOKEN * len(tokens) + 10_000).parse(tokens, sql)
+    except ParseError as error:
+        first = error.errors[0] if error.errors else {}
+        where = f" at line {first['line']}, column {first['col']}" if first.get("line") else ""
+        raise UntraceableError(f"The SQL does not parse{where}") from None
+    for statement in reversed(statements):
+        if statement is not None and not isinstance(statement, exp.Semicolon):
+            return statement
+    raise UntraceableError("The SQL is empty")
+
+
+def _refuse_deep_nesting(tokens: list[Token]) -> None:
+    """Compiled, the parser recurses on the C stack, whose overflow would kill the process."""
+    depth = 0
+    for token in tokens:
+        kind = token.token_type
+        if kind in _OPENERS:
+            depth += 1
+            refuse_past(MAX_NESTING, depth, "levels of nesting")
+        elif kind in _CLOSERS and depth:
+            depth -= 1

@@ -1,0 +1,154 @@
+"""What the names in one query mean."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from attrs import define, field
+from sqlglot import exp
+
+from dbtol.columns.dialects import Rules
+from dbtol.columns.limits import MAX_WORK, refuse_past
+from dbtol.columns.sql.formulas import Formulas
+from dbtol.columns.sql.rows import Field, Inputs, Odds, Origin, Rows, gap
+from dbtol.columns.sql.tables import Tables
+from dbtol.model import Use
+
+Influences = dict[tuple[Origin, Use], None]
+NO_ROWS = Rows(())
+_AFTER_SELECT_LIST = ("group", "having", "qualify", "order")
+
+
+@define(eq=False)
+class Walk:
+    """What all the queries of one statement share."""
+
+    rules: Rules
+    tables: Tables
+    formulas: Formulas
+    # Queries hold expressions and expressions hold queries. This is the way back.
+    query: Callable[[exp.Expr, "Scope"], Rows]
+    influences: Influences = field(factory=dict)
+    work: int = 0
+
+    def influence(self, inputs: Inputs, use: Use) -> None:
+        for origin in inputs:
+            self.influences[origin, use] = None
+
+    def spend(self, work: int) -> None:
+        self.work += work
+        refuse_past(MAX_WORK, self.work, "columns and edges over all its steps")
+
+    def spell(self, name: exp.Expr) -> str:
+        # An alias may be a string, which counts as quoted.
+        return self.rules.spell(name.name, bool(name.args.get("quoted", True)))
+
+
+@define(eq=False)
+class Cte:
+    # None until a recursive CTE's first branch is read.
+    rows: Rows | None = None
+    influences: Influences = field(factory=dict)
+    is_read: bool = False
+
+
+@define(eq=False)
+class Scope:
+    walk: Walk
+    outer: "Scope | None" = None
+    ctes: dict[str, Cte] = field(factory=dict)
+    # ClickHouse's aliases that are worked out where they are used.
+    deferred: dict[str, exp.Expr] = field(factory=dict)
+    # By lower-case alias, or by each ending of a table's dotted name.
+    sources: dict[str, Rows] = field(factory=dict)
+    # All that FROM has given so far.
+    rows: Rows = NO_ROWS
+    aliases: dict[str, Field] = field(factory=dict)
+    windows: dict[str, exp.Expr] = field(factory=dict)
+    # sqlglot's key for the clause being read.
+    clause: str = "from_"
+    has_aggregated: bool = False
+
+    def inner(self) -> "Scope":
+        return Scope(self.walk, self, self.ctes, dict(self.deferred))
+
+    def outwards(self) -> Iterator["Scope"]:
+        scope: Scope | None = self
+        while scope:
+            yield scope
+            scope = scope.outer
+
+    def source(self, name: str) -> Rows | None:
+        key = name.lower()
+        return self.sources.get(key) or (self.outer.source(key) if self.outer else None)
+
+    def qualified(self, names: Sequence[str]) -> tuple[Rows, int] | None:
+        """The table that a dotted name starts with, and how many parts name it."""
+        for count in range(len(names) - 1, 0, -1):
+            if rows := self.source(".".join(names[:count])):
+                return rows, count
+        return None
+
+    def certain(self, name: str) -> Field | None:
+        """A column or alias that is known to exist here."""
+        alias = self.aliases.get(name.lower())
+        if alias and (self.clause == "order" or self.walk.rules.global_aliases):
+            return alias
+        if found := self.rows.listed(name) or (self.rows.rests and self.rows.shown(name)):
+            return found
+        return alias if self.walk.rules.lateral_aliases or self.clause in _AFTER_SELECT_LIST else None
+
+    def certain_anywhere(self, name: str) -> Field | None:
+        return next(filter(None, (scope.certain(name) for scope in self.outwards())), None)
+
+    def unqualified(self, name: str, at: exp.Expr) -> Field | None:
+        """The innermost query that can have the column has it."""
+        for scope in self.outwards():
+            if found := scope.certain(name):
+                return scope._doubted(found, name, at) if scope.rows.rests else found
+            if holders := scope.rows.holders(name, Odds.OPEN):
+                outer = scope.outer.certain_anywhere(name) if scope.outer else None
+                if outer and not any(rest.tables for rest in holders):
+                    return outer
+                if len(holders) > 1:
+                    return _ambiguous(name, at)
+                found = holders[0].column(name)
+                if outer and scope._may_correlate() and not any(table.is_own for table in holders[0].tables):
+                    return Field(name, found.inputs | _ambiguous(name, at).inputs)
+                return found
+        return None
+
+    def unlikely(self, name: str, at: exp.Expr) -> Field:
+        """The last places to look for a column."""
+        for odds in (Odds.STRUCT, Odds.DATED):
+            for scope in self.outwards():
+                if holders := scope.rows.holders(name, odds):
+                    return holders[0].column(name) if len(holders) == 1 else _ambiguous(name, at)
+        return self.aliases.get(name.lower()) or not_found(name, at)
+
+    def _may_correlate(self) -> bool:
+        return self.clause == "where" and any(scope.clause != "from_" for scope in self.outwards() if scope is not self)
+
+    def _doubted(self, found: Field, name: str, at: exp.Expr) -> Field:
+        """A table's column would win over an alias, and an open table may have one of that name."""
+        is_alias = found is self.aliases.get(name.lower()) and not self.walk.rules.global_aliases
+        if not is_alias or self.clause in _AFTER_SELECT_LIST or self.rows.listed(name):
+            return found
+        if not any(rest.tables for rest in self.rows.holders(name, Odds.OPEN)):
+            return found
+        doubt = gap(f"The name {place(at)} is taken for an alias, but a table may have such a column.")
+        return Field(name, found.inputs | doubt, found.members)
+
+
+def place(node: exp.Expr) -> str:
+    """Where a node stands, in words that quote nothing."""
+    for each in node.dfs():
+        if (line := each.meta_get("line")) is not None:
+            return f"at line {line}, column {max(1, each.meta['col'] - (each.meta['end'] - each.meta['start']))}"
+    return "in the SQL"
+
+
+def not_found(name: str, at: exp.Expr) -> Field:
+    return Field(name, gap(f"The column {place(at)} cannot be placed in any one table."))
+
+
+def _ambiguous(name: str, at: exp.Expr) -> Field:
+    return Field(name, gap(f"The column {place(at)} could belong to several tables whose columns are not all known."))

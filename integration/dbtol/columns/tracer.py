@@ -1,0 +1,85 @@
+"""Traces a project's nodes one by one, each with what is known of its parents."""
+
+from collections.abc import Iterator, Sequence
+
+from dbtol.columns.dialects import rules_for
+from dbtol.columns.known import KnownColumns
+from dbtol.columns.limits import UntraceableError
+from dbtol.model import Column, Edge, EdgeKind, Kind, Lineage, Node, Project, Table
+from dbtol.model.reads import tables_read
+
+
+class Tracer:
+    """Not for several threads at once."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._rules = rules_for(project.adapter)
+        self._known = KnownColumns(project, self._rules)
+
+    def trace(self, node: Node, sql: str | None) -> Lineage:
+        """A model's or snapshot's lineage. Trace parents first. Bad SQL gives a gap, never an error."""
+        if node.relation:
+            self._known.forget(node.relation)
+        parents = tables_read(self._project, node, sql)
+        try:
+            lineage = self._read(node, sql, parents)
+        except UntraceableError as error:
+            return self._match_by_name(node, parents, error.message)
+        self.remember(node, list(lineage.columns), lineage.whole)
+        return lineage
+
+    def columns_of(self, table: Table) -> tuple[Column, ...]:
+        """All that is known of a table's columns, in its order, and spelt as lineage spells them."""
+        return self._known.columns(table)
+
+    def remember(self, node: Node, columns: Sequence[str], whole: bool) -> None:
+        """Take an earlier trace's `columns` and `whole` in place of tracing the node again."""
+        if node.relation:
+            self._known.remember(node.relation, columns, whole)
+
+    def _read(self, node: Node, sql: str | None, parents: tuple[Table, ...]) -> Lineage:
+        if node.language != "sql":
+            raise UntraceableError(f"This is a {node.language.capitalize()} model, which has no SQL to trace")
+        if sql is None:
+            raise UntraceableError("The model was not compiled, so there is no SQL to trace")
+        from dbtol.columns.sql.statement import trace_statement
+
+        return trace_statement(node, sql, parents, self._known, self._rules)
+
+    def _match_by_name(self, node: Node, parents: tuple[Table, ...], reason: str) -> Lineage:
+        offered: dict[str, list[Edge]] = {}
+        for parent in parents:
+            for name in self._known.names(parent).columns:
+                offered.setdefault(name.lower(), []).append(Edge(parent, name, EdgeKind.MATCHED_BY_NAME))
+        own = self._known.names(Table(node.relation, node.unique_id)).columns if node.relation else ()
+        columns = {name: tuple(offered[name.lower()]) for name in own if name.lower() in offered}
+        return Lineage(columns, tables=parents, gaps=(f"{reason}. Columns are matched with its parents' by name.",))
+
+
+def preload(adapter: str) -> None:
+    """Import the parser now, so that the first trace need not."""
+    from dbtol.columns.sql import parsing, statement  # noqa: F401
+
+    parsing.dialect_named(rules_for(adapter).dialect)
+
+
+def trace_project(project: Project) -> Iterator[tuple[Node, Lineage]]:
+    """Every model and snapshot, parents first."""
+    tracer = Tracer(project)
+    for node in _parents_first(project):
+        if node.kind in (Kind.MODEL, Kind.SNAPSHOT) and (node.compiled_sql or not node.is_ephemeral):
+            yield node, tracer.trace(node, node.compiled_sql)
+
+
+def _parents_first(project: Project) -> Iterator[Node]:
+    entered = set()
+    waiting = [(unique_id, False) for unique_id in reversed(list(project.nodes))]
+    while waiting:
+        unique_id, parents_done = waiting.pop()
+        if parents_done:
+            yield project.nodes[unique_id]
+        elif unique_id not in entered and unique_id in project.nodes:
+            entered.add(unique_id)
+            waiting.append((unique_id, True))
+            waiting.extend((parent, False) for parent in project.nodes[unique_id].depends_on)
