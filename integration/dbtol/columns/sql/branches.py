@@ -12,10 +12,10 @@ def by_position(branches: Sequence[Rows], at: exp.Expr, walk: Walk) -> Rows:
     first, *others = branches
     if not others:
         return first
+    walk.spend(sum(max(branch.size, len(first.fields)) for branch in branches))
     columns = [dict(each.inputs) for each in first.fields]
     unlisted: Inputs = {}
     for branch in others:
-        walk.spend(len(columns))
         partners = _partners(first, branch)
         if not (first.is_whole or _is_same_star(first, branch)) or None in partners:
             unlisted = unlisted or gap(
@@ -56,7 +56,7 @@ def by_name(branches: Sequence[Rows], at: exp.Expr, walk: Walk) -> Rows:
     for branch in branches:
         for each in branch.fields:
             names.setdefault(each.name.lower(), each.name)
-    walk.spend(len(names) * len(branches))
+    walk.spend(sum(max(branch.size, len(names)) for branch in branches))
     fields = [Field(name, merged(_named(branch, name) for branch in branches)) for name in names.values()]
     open_rests = [[rest for rest in branch.rests if rest.odds is Odds.OPEN] for branch in branches]
     if not any(open_rests):

@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from dbtol.columns.sql.branches import by_position
 from dbtol.columns.sql.patterns import matching
-from dbtol.columns.sql.rows import Field, Inputs, Rows, gap, merge, side_by_side, transformed, unknown_rows
+from dbtol.columns.sql.rows import Field, Inputs, Rows, gap, merge, transformed, unknown_rows
 from dbtol.columns.sql.scope import Scope, not_found, place
 
 # sqlglot takes these for columns in the calls that it does not know.
@@ -20,7 +20,17 @@ _DATE_PART = re.compile(
 _DATE_CALL = re.compile(r"(?i)date|time|trunc|diff|last_day|bucket")
 _ROW_CALL = re.compile(r"(?i)(row_?)?to_?jsonb?(_string)?|json_?format|(jsonb?|array)_?(array_?)?agg|any_?value|hstore")
 # These give back one or more of the values that they are given.
-_PICKERS = (exp.Paren, exp.Bracket, exp.ArrayAgg, exp.AnyValue, exp.Order, exp.Limit, exp.IgnoreNulls, exp.Explode)
+_PICKERS = (
+    exp.Paren,
+    exp.Bracket,
+    exp.ArrayAgg,
+    exp.AnyValue,
+    exp.Order,
+    exp.Limit,
+    exp.IgnoreNulls,
+    exp.Explode,
+    exp.Subquery,
+)
 _STRUCTURED = frozenset({*_PICKERS, exp.Struct, exp.Array})
 
 
@@ -34,6 +44,8 @@ def field_of(item: exp.Expr, scope: Scope, name: str = "") -> Field:
         if not is_part:
             return found.named(name) if name else found
         inputs, members = found.inputs, found.members
+    elif type(node) is exp.Dot and (member := _member(node, scope)):
+        inputs, members = member.inputs, member.members
     else:
         inputs = inputs_of(node, scope)
         members = members_of(node, scope) if type(node) in _STRUCTURED else None
@@ -54,6 +66,12 @@ def column(node: exp.Expr, scope: Scope) -> tuple[Field, bool]:
             return _numbered(this, scope.source(table.name) if table else scope.rows), False
     elif table is None:
         return _unqualified(this, scope), False
+    elif (
+        not node.args.get("db")
+        and (rows := scope.source(table.name))
+        and (found := rows.listed(scope.walk.spell(this)))
+    ):
+        return found, False
     return path(_parts(node), scope)
 
 
@@ -62,10 +80,9 @@ def path(parts: Sequence[exp.Expr], scope: Scope) -> tuple[Field, bool]:
     found, used = None, 1
     if table := scope.qualified(names):
         rows, count = table
-        if found := rows.find(names[count]):
-            used = count + 1
-        else:
-            found = scope.certain_anywhere(names[0]) or not_found(names[-1], parts[0])
+        # A struct column may have the name of a table.
+        if rows.listed(names[count]) or not (rows.is_whole and (found := scope.certain_anywhere(names[0]))):
+            found, used = rows.find(names[count]) or not_found(names[count], parts[0]), count + 1
     found = found or _unqualified(parts[0], scope)
     for name in names[used:]:
         found = (found.members and found.members.find(name)) or Field(name, found.inputs)
@@ -82,11 +99,14 @@ def _unqualified(identifier: exp.Expr, scope: Scope) -> Field:
     if key in scope.deferred:
         # Taken out while it is read, so that `a + 1 as a` reads the column.
         scope.aliases[key] = field_of(scope.deferred.pop(key), scope, name)
-    if not scope.rows.rests and (found := scope.certain(name)):
+    if key not in scope.aliases and (found := scope.rows.listed(name)):
         return found
     whole_row = scope.source(key)
     if _is_keyword(identifier, key, scope):
         return scope.certain_anywhere(name) or Field(name, {})
+    if whole_row and key in scope.calls:
+        # The alias of a function that gives one value a row stands for that value.
+        return scope.certain_anywhere(name) or Field(name, scope.calls[key])
     if whole_row and _takes_rows(identifier):
         found = scope.certain_anywhere(name)
     else:
@@ -98,9 +118,11 @@ def _unqualified(identifier: exp.Expr, scope: Scope) -> Field:
 
 def _is_keyword(identifier: exp.Expr, key: str, scope: Scope) -> bool:
     if identifier.args.get("quoted"):
-        return False
+        return key in ("$path", "$bucket", "$partition", "$file_size", "$file_modified_time")
     if key in scope.walk.rules.keywords or key.startswith("metadata$"):
         return True
+    if key in ("level", "connect_by_isleaf"):
+        return bool((select := identifier.parent_select) and select.args.get("connect"))
     call = identifier.parent and identifier.parent.parent
     return type(call) is exp.Anonymous and bool(_DATE_PART.fullmatch(key) and _DATE_CALL.search(call.name))
 
@@ -122,12 +144,19 @@ def at_position(number: int, rows: Rows, at: exp.Expr) -> Field:
     return rows.fields[number - 1] if 0 < number <= rows.placed else not_found("", at)
 
 
+def _member(dot: exp.Expr, scope: Scope) -> Field | None:
+    members = members_of(dot.this, scope) if type(dot.expression) is exp.Identifier else None
+    return members.find(scope.walk.spell(dot.expression)) if members else None
+
+
 def members_of(node: exp.Expr, scope: Scope) -> Rows | None:
     """The fields of a struct, or of an array's structs, where the SQL spells them out."""
     while isinstance(node, _PICKERS):
         node = node.this
     if type(node) is exp.Column and not node.is_star:
         return column(node, scope)[0].members
+    if type(node) is exp.Select and node.text("kind") == "STRUCT":
+        return scope.walk.query(node, scope)
     if type(node) is exp.Array:
         elements = [members_of(element, scope) for element in node.expressions]
         return by_position(list(filter(None, elements)), node, scope.walk) if elements and all(elements) else None
@@ -179,11 +208,19 @@ def _modified(rows: Rows, star: exp.Expr, scope: Scope) -> Rows:
         rows = _excluding(rows, excluded, scope)
     for item in args.get("replace") or ():
         rows = _replacing(rows, item.alias, field_of(item, scope, scope.walk.spell(item.args["alias"])))
-    renamed = [(item.this, scope.walk.spell(item.args["alias"])) for item in args.get("rename") or ()]
-    swaps = {old.name.lower(): column(old, scope)[0].named(new) for old, new in renamed if not rows.listed(old.name)}
-    names = {old.name.lower(): new for old, new in renamed}
-    fields = [each.named(names.get(each.name.lower(), each.name)) for each in rows.fields]
-    return Rows([*fields, *swaps.values()], rows.without(names).rests)
+    return _renaming(rows, args["rename"], scope) if args.get("rename") else rows
+
+
+def _renaming(rows: Rows, items: Iterable[exp.Expr], scope: Scope) -> Rows:
+    names: dict[Field, str] = {}
+    for item in items:
+        old, name = item.this, scope.walk.spell(item.this.this)
+        found = column(old, scope)[0] if old.table else rows.find(name) or not_found(name, old)
+        names[found] = scope.walk.spell(item.args["alias"])
+    listed = set(rows.fields)
+    fields = [*rows.fields, *(each for each in names if each not in listed)]
+    rests = rows.without(each.name for each in names).rests
+    return Rows([each.named(names.get(each, each.name)) for each in fields], rests)
 
 
 def _excluding(rows: Rows, excluded: Iterable[exp.Expr], scope: Scope) -> Rows:
@@ -196,7 +233,7 @@ def _excluding(rows: Rows, excluded: Iterable[exp.Expr], scope: Scope) -> Rows:
 def _replacing(rows: Rows, name: str, new: Field) -> Rows:
     if old := rows.listed(name):
         return Rows([new.named(old.name) if each is old else each for each in rows.fields], rows.rests)
-    return side_by_side([rows, Rows([new])])
+    return Rows([*rows.fields, new], rows.rests)
 
 
 class _Reader:
@@ -304,6 +341,13 @@ class _Reader:
             argument.find(exp.Column) for argument in call.iter_expressions()
         )
 
+    def call(self, node: exp.Expr) -> None:
+        """ClickHouse can name a lambda in WITH, which sqlglot does not parse as one."""
+        self.children(node)
+        named = self.scope.deferred.get(node.name.lower())
+        if named and type(named.parent) is exp.CTE:
+            self.add(gap(f"The function {place(node)} is defined in WITH, and what it reads is not traced."))
+
     def dynamic(self, node: exp.Expr) -> None:
         """`identifier('a')`"""
         if node.this.is_string and not node.expressions:
@@ -336,6 +380,7 @@ _VISITORS: tuple[tuple[Any, _Visitor | None], ...] = (
     (exp.Alias, _Reader.alias),
     ((exp.Lambda, exp.Comprehension), _Reader.function),
     (exp.Dot, _Reader.dot),
+    (exp.Anonymous, _Reader.call),
     (exp.DynamicIdentifier, _Reader.dynamic),
     (exp.Expr, _Reader.children),
 )

@@ -43,7 +43,10 @@ class Formulas:
     def of(self, expression: exp.Expr) -> str:
         if any(count > _MAX_GENERATED_NODES for count, _ in enumerate(expression.dfs())):
             return ELLIPSIS
-        sql = expression.sql(self._dialect, comments=False, unsupported_level=ErrorLevel.IGNORE)
+        try:
+            sql = expression.sql(self._dialect, comments=False, unsupported_level=ErrorLevel.IGNORE)
+        except Exception:  # noqa: BLE001 - the generator fails on some trees, and an edge is worth having without its text.
+            return ELLIPSIS
         return sql if len(sql) <= MAX_FORMULA else _text(sql, self._dialect.tokenize(sql))
 
     def _span(self, item: exp.Alias) -> list[Token] | None:
@@ -65,7 +68,7 @@ class Formulas:
         select = item.parent
         if item.index == 0 and select and any(map(select.args.get, ("distinct", "limit", "kind", "hint"))):
             return None  # DISTINCT ON or TOP may stand before it.
-        return tokens[start:end]
+        return tokens[start + (tokens[start].token_type is TokenType.ALL) : end]
 
 
 def _text(sql: str, tokens: list[Token]) -> str:

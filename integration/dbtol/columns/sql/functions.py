@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from attrs import evolve
 from sqlglot import exp
 
 from dbtol.columns.sql.expressions import inputs_of, members_of
@@ -45,7 +46,21 @@ def function_rows(call: exp.Expr, holder: exp.Expr, scope: Scope) -> Rows:
             counter = [names.pop()]
     table_name = walk.spell(alias.this) if alias and alias.this else ""
     rows = generated_columns(call, names, scope, table_name)
-    return Rows([*rows.fields, *(Field(name, _arguments(call, scope)) for name in counter)], rows.rests)
+    inputs = merged([*(each.inputs for each in rows.fields), *(rest.inputs for rest in rows.rests)])
+    if table_name:
+        scope.calls = scope.calls | {table_name.lower(): inputs}
+    rests = rows.rests
+    if walk.rules.paths_unnest and _is_read_by_fields(call, names):
+        rests = tuple(evolve(rest, odds=Odds.OPEN) for rest in rests)
+    return Rows([*rows.fields, *(Field(name, inputs) for name in counter)], rests)
+
+
+def _is_read_by_fields(call: exp.Expr, names: Sequence[str]) -> bool:
+    """As in `(select value from unnest(params) as param where key = 'a')`, which never uses `param`."""
+    select = call.parent_select
+    if type(call.parent) is not exp.From or not select or select.is_star or len(names) != 1:
+        return False
+    return all(names[0].lower() != each.parts[0].name.lower() for each in select.find_all(exp.Column))
 
 
 def generated_columns(call: exp.Expr, names: Sequence[str], scope: Scope, table_name: str = "") -> Rows:
@@ -64,13 +79,22 @@ def generated_columns(call: exp.Expr, names: Sequence[str], scope: Scope, table_
         given = [each.named(name) for each, name in zip(members.fields, names, strict=False)]
         return Rows([*given, *members.fields[len(given) :]], members.rests)
     # In BigQuery an unnest without an alias has no column of its own, only its element's fields.
-    usual = None if function == "unnest" and walk.rules.paths_unnest else _COLUMNS.get(function)
+    # In a select list, DuckDB names it after the expression or spreads a struct.
+    is_nameless = function == "unnest" and (walk.rules.paths_unnest or type(call.parent) is exp.Select)
+    usual = None if is_nameless else _COLUMNS.get(function)
     is_known = bool(names) or usual is not None
+    # An array of structs gives their fields in BigQuery, and a map gives `key` and `value` in Spark.
+    goes_by_type = bool(inputs) and not members and (is_nameless or (not names and "col" in (usual or ())))
     names = names or [walk.rules.fold(name) or table_name or function for name in usual or ()]
     fields = [Field(name, inputs, members) for name in names]
     if members and walk.rules.paths_unnest:
         fields += members.fields
-    rest = Rest(Odds.STRUCT if is_known else Odds.OPEN, inputs=inputs, label=f"the table function {place(call)}")
+    rest = Rest(
+        Odds.STRUCT if is_known else Odds.OPEN,
+        inputs=inputs,
+        label=f"the table function {place(call)}",
+        goes_by_type=goes_by_type,
+    )
     return Rows(fields, (rest,))
 
 

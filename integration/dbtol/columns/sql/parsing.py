@@ -8,6 +8,7 @@ from functools import cache
 from sqlglot import exp
 from sqlglot.dialects.dialect import Dialect
 from sqlglot.errors import ParseError, TokenError
+from sqlglot.parser import Parser
 from sqlglot.tokenizer_core import Token, TokenType
 
 from dbtol.columns.limits import MAX_CHARACTERS, MAX_NESTING, MAX_TOKENS, UntraceableError, refuse_past
@@ -18,6 +19,10 @@ logging.getLogger("sqlglot").disabled = True
 
 _OPENERS = frozenset({TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE, TokenType.CASE})
 _CLOSERS = frozenset({TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE, TokenType.END})
+_RESTARTS = frozenset({TokenType.UNION, TokenType.EXCEPT, TokenType.INTERSECT, TokenType.SEMICOLON})
+_UNBRACKETED_CLOSERS = frozenset({TokenType.ON, TokenType.USING, TokenType.GT})
+_NESTING = _OPENERS | _CLOSERS | _RESTARTS | _UNBRACKETED_CLOSERS | {TokenType.JOIN, TokenType.FROM, TokenType.LT}
+_IF = frozenset({"if", "IF", "If", "iF"})
 # The parser backtracks, on some SQL without end. Real SQL needs about one node a token.
 _NODES_A_TOKEN = 20
 
@@ -64,10 +69,29 @@ def _last_statement(sql: str, tokens: list[Token], dialect: Dialect) -> exp.Expr
 def _refuse_deep_nesting(tokens: list[Token]) -> None:
     """Compiled, the parser recurses on the C stack, whose overflow would kill the process."""
     depth = 0
-    for token in tokens:
-        kind = token.token_type
+    # The depth just inside each open bracket.
+    floors = [0]
+    for at in [at for at, token in enumerate(tokens) if token.token_type in _NESTING or token.text in _IF]:
+        kind = tokens[at].token_type
         if kind in _OPENERS:
             depth += 1
-            refuse_past(MAX_NESTING, depth, "levels of nesting")
-        elif kind in _CLOSERS and depth:
-            depth -= 1
+            floors.append(depth)
+        elif kind in _CLOSERS:
+            depth = floors.pop() - 1 if len(floors) > 1 else 0
+        elif kind in _RESTARTS:
+            depth = floors[-1]
+        elif kind in _UNBRACKETED_CLOSERS:
+            depth = max(depth - 1, floors[-1])
+        elif _opens_without_bracket(tokens, at):
+            depth += 1
+        refuse_past(MAX_NESTING, depth, "levels of nesting")
+
+
+def _opens_without_bracket(tokens: list[Token], at: int) -> bool:
+    """`a join b join c on ... on ...`, `array<array<int>>`, `from from t` and `if a then if b then ...` all nest."""
+    kind, before = tokens[at].token_type, tokens[at - 1].token_type
+    if kind is TokenType.LT:
+        return before in Parser.NESTED_TYPE_TOKENS
+    if kind is TokenType.VAR:
+        return at + 1 < len(tokens) and tokens[at + 1].token_type is not TokenType.L_PAREN
+    return kind is TokenType.JOIN or (kind is TokenType.FROM and before is not TokenType.DISTINCT)

@@ -34,6 +34,8 @@ def _pivot(pivot: exp.Expr, scope: Scope) -> Rows:
     if names := _pivot_names(pivot, keys, aggregates, scope):
         made = Rows([Field(name, values[at % len(values)]) for at, name in enumerate(names)])
     else:
+        for query in filter(None, (key.args.get("query") for key in keys)):
+            walk.influence(inputs_of(query, scope), Use.FILTER)
         made = unknown_rows(f"the pivot {place(pivot)}", merged(values))
     return side_by_side([kept, made])
 

@@ -9,7 +9,7 @@ from dbtol.columns.limits import MAX_COLUMNS, UntraceableError, refuse_past
 from dbtol.columns.sql.branches import by_name, by_position
 from dbtol.columns.sql.expressions import at_position, inputs_of
 from dbtol.columns.sql.pivots import pivoted, recognized
-from dbtol.columns.sql.rows import Field, Inputs, Rows, merged
+from dbtol.columns.sql.rows import Inputs, Rows, merged
 from dbtol.columns.sql.scope import Cte, Scope
 from dbtol.columns.sql.select_list import select_list
 from dbtol.columns.sql.sources import read_from, values_rows, with_column_names
@@ -22,12 +22,15 @@ _CONDITIONS = {
     "having": Use.FILTER,
     "qualify": Use.FILTER,
 }
+# A recursive CTE is read again and again, and so is each one inside it.
+_WORK_A_QUERY = 50
 _SORTS = ("order", "sort", "cluster", "distribute")
 _KEY_LISTS = (exp.Group, exp.Order, exp.Cluster, exp.Ordered, exp.Tuple, exp.Rollup, exp.Cube, exp.GroupingSets)
 
 
 def query_rows(node: exp.Expr, outer: Scope, on_first_branch: Callable[[Rows], None] | None = None) -> Rows:
     scope = outer.inner()
+    scope.walk.spend(_WORK_A_QUERY)
     if ctes := node.args.get("with_"):
         _read_ctes(ctes, scope)
     if type(node) is exp.Select:
@@ -71,19 +74,17 @@ def _read_ctes(ctes: exp.Expr, scope: Scope) -> None:
 
 
 def _read_cte(cte: Cte, definition: exp.Expr, scope: Scope) -> None:
+    names = definition.args["alias"].columns
+
     def settle(rows: Rows) -> None:
-        cte.rows = with_column_names(rows, definition.args["alias"], scope)
+        cte.rows = with_column_names(rows, names, scope)
 
     settle(query_rows(definition.this, scope, settle))
     # In a CTE that reads itself, each round may carry an input one column further.
     while cte.is_read and (before := cte.rows):
-        after = with_column_names(query_rows(definition.this, scope), definition.args["alias"], scope)
+        after = with_column_names(query_rows(definition.this, scope), names, scope)
         cte.rows = by_position([before, after], definition, scope.walk)
-        cte.is_read = _edge_count(cte.rows) > _edge_count(before)
-
-
-def _edge_count(rows: Rows) -> int:
-    return sum(len(each.inputs) for each in rows.fields)
+        cte.is_read = cte.rows.size > before.size
 
 
 def _set_operation(node: exp.Expr, scope: Scope, on_first_branch: Callable[[Rows], None] | None) -> Rows:
@@ -147,7 +148,9 @@ def _select(node: exp.Expr, scope: Scope) -> Rows:
         walk.influence(Rows(grouped).everything if by_all else _keys(group, rows, scope), Use.GROUP_BY)
     if (distinct := args.get("distinct")) and distinct.args.get("on"):
         walk.influence(_keys(distinct.args["on"], rows, scope), Use.GROUP_BY)
-    return rows
+    if node.text("kind") == "VALUE" and rows.fields and rows.fields[0].members:
+        return rows.fields[0].members
+    return rows.without(each.name for each in args["exclude"]) if args.get("exclude") else rows
 
 
 def _reshape(node: exp.Expr, scope: Scope) -> None:
@@ -156,8 +159,6 @@ def _reshape(node: exp.Expr, scope: Scope) -> None:
         scope.rows = pivoted(pivot, scope)
     if match := node.args.get("match"):
         scope.rows = scope.sources[match.alias.lower()] = recognized(match, scope)
-    if node.args.get("connect"):
-        scope.aliases["level"] = Field(scope.walk.rules.fold("level"), {})
 
 
 def _sort(node: exp.Expr, rows: Rows, scope: Scope) -> None:

@@ -93,6 +93,8 @@ class Rest:
     hidden: frozenset[str] = frozenset()
     # What is unknown, for rows that come from no table.
     label: str = ""
+    # What `*` gives depends on a type that we do not know.
+    goes_by_type: bool = False
 
     def column(self, name: str) -> Field:
         key = name.lower()
@@ -104,7 +106,7 @@ class Rest:
 
     @property
     def is_open(self) -> bool:
-        return self.odds is Odds.OPEN or any(table.shown for table in self.tables)
+        return self.odds is Odds.OPEN or self.goes_by_type or any(table.shown for table in self.tables)
 
     @property
     def missing(self) -> Inputs:
@@ -131,6 +133,11 @@ class Rows:
     def placed(self) -> int:
         """How many of the first fields can be told by their position."""
         return len(self.fields) if self.is_whole else self.head
+
+    @property
+    def size(self) -> int:
+        """Columns and edges."""
+        return len(self.fields) + sum(len(each.inputs) for each in self.fields)
 
     @property
     def missing(self) -> Inputs:

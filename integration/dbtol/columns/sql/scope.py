@@ -8,7 +8,7 @@ from sqlglot import exp
 from dbtol.columns.dialects import Rules
 from dbtol.columns.limits import MAX_WORK, refuse_past
 from dbtol.columns.sql.formulas import Formulas
-from dbtol.columns.sql.rows import Field, Inputs, Odds, Origin, Rows, gap
+from dbtol.columns.sql.rows import Field, Inputs, Odds, Origin, Rest, Rows, gap
 from dbtol.columns.sql.tables import Tables
 from dbtol.model import Use
 
@@ -30,6 +30,7 @@ class Walk:
     work: int = 0
 
     def influence(self, inputs: Inputs, use: Use) -> None:
+        self.spend(len(inputs))
         for origin in inputs:
             self.influences[origin, use] = None
 
@@ -39,7 +40,7 @@ class Walk:
 
     def spell(self, name: exp.Expr) -> str:
         # An alias may be a string, which counts as quoted.
-        return self.rules.spell(name.name, bool(name.args.get("quoted", True)))
+        return (self.rules.fold_quoted if name.args.get("quoted", True) else self.rules.fold)(name.name)
 
 
 @define(eq=False)
@@ -59,6 +60,8 @@ class Scope:
     deferred: dict[str, exp.Expr] = field(factory=dict)
     # By lower-case alias, or by each ending of a table's dotted name.
     sources: dict[str, Rows] = field(factory=dict)
+    # What each table function in reach reads, by its lower-case alias.
+    calls: dict[str, Inputs] = field(factory=dict)
     # All that FROM has given so far.
     rows: Rows = NO_ROWS
     aliases: dict[str, Field] = field(factory=dict)
@@ -68,7 +71,7 @@ class Scope:
     has_aggregated: bool = False
 
     def inner(self) -> "Scope":
-        return Scope(self.walk, self, self.ctes, dict(self.deferred))
+        return Scope(self.walk, self, self.ctes, dict(self.deferred), calls=self.calls)
 
     def outwards(self) -> Iterator["Scope"]:
         scope: Scope | None = self
@@ -105,16 +108,23 @@ class Scope:
             if found := scope.certain(name):
                 return scope._doubted(found, name, at) if scope.rows.rests else found
             if holders := scope.rows.holders(name, Odds.OPEN):
-                outer = scope.outer.certain_anywhere(name) if scope.outer else None
-                if outer and not any(rest.tables for rest in holders):
-                    return outer
-                if len(holders) > 1:
-                    return _ambiguous(name, at)
-                found = holders[0].column(name)
-                if outer and scope._may_correlate() and not any(table.is_own for table in holders[0].tables):
-                    return Field(name, found.inputs | _ambiguous(name, at).inputs)
-                return found
+                return scope._unlisted(name, holders, at)
         return None
+
+    def _unlisted(self, name: str, holders: Sequence[Rest], at: exp.Expr) -> Field:
+        outer = self.outer.certain_anywhere(name) if self.outer else None
+        tables = [table for rest in holders for table in rest.tables]
+        if outer and not tables:
+            return outer
+        if len(holders) > 1:
+            return _ambiguous(name, at)
+        around = [scope for scope in self.outwards() if scope is not self and scope.clause != "from_"]
+        if tables:
+            may_be_outer = outer and around and self.clause == "where" and not tables[0].is_own
+        else:
+            may_be_outer = any(scope.rows.holders(name, Odds.OPEN) for scope in around)
+        found = holders[0].column(name)
+        return Field(name, found.inputs | _ambiguous(name, at).inputs) if may_be_outer else found
 
     def unlikely(self, name: str, at: exp.Expr) -> Field:
         """The last places to look for a column."""
@@ -123,9 +133,6 @@ class Scope:
                 if holders := scope.rows.holders(name, odds):
                     return holders[0].column(name) if len(holders) == 1 else _ambiguous(name, at)
         return self.aliases.get(name.lower()) or not_found(name, at)
-
-    def _may_correlate(self) -> bool:
-        return self.clause == "where" and any(scope.clause != "from_" for scope in self.outwards() if scope is not self)
 
     def _doubted(self, found: Field, name: str, at: exp.Expr) -> Field:
         """A table's column would win over an alias, and an open table may have one of that name."""

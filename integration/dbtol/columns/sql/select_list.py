@@ -10,6 +10,7 @@ from dbtol.columns.sql.functions import GENERATORS, generated_columns
 from dbtol.columns.sql.patterns import compiled, matching
 from dbtol.columns.sql.rows import Field, Rest, Rows, side_by_side, transformed, unknown_rows
 from dbtol.columns.sql.scope import Scope, place
+from dbtol.columns.sql.sources import with_column_names
 
 _STAR_FILTERS = (exp.Like, exp.ILike, exp.Glob, exp.SimilarTo)
 _NAMED_AFTER_OPERAND = (exp.Cast, exp.Paren, exp.Window, exp.Filter, exp.WithinGroup, exp.Bracket, exp.Collate)
@@ -40,8 +41,10 @@ def _item(item: exp.Expr, scope: Scope) -> Field | Rows:
         return star_rows(item, scope)
     if kind is not exp.Column and walk.formulas.has_patterns and (pattern := _pattern_in(item)):
         return _for_each_column(item, pattern, scope)
-    if kind is exp.Alias:
-        name = walk.spell(item.args["alias"])
+    # T-SQL's `name = (select ...)` leaves the alias on the subquery.
+    if kind is exp.Alias or (kind is exp.Subquery and item.alias):
+        alias = item.args["alias"]
+        name = walk.spell(alias.this if type(alias) is exp.TableAlias else alias)
         key = name.lower()
         scope.deferred.pop(key, None)
         found = scope.aliases[key] = field_of(item, scope, name)
@@ -49,6 +52,8 @@ def _item(item: exp.Expr, scope: Scope) -> Field | Rows:
     if kind is exp.Column or (kind is exp.Paren and type(item.unnest()) is exp.Column):
         return _bare_column(item, scope)
     if kind is exp.Aliases:
+        if is_star(item.this):
+            return with_column_names(star_rows(item.this, scope), item.expressions, scope)
         return generated_columns(item.this, [walk.spell(name) for name in item.expressions], scope)
     if kind is exp.Apply:
         return _applied(item, scope)

@@ -45,7 +45,7 @@ def _source(node: exp.Expr, scope: Scope) -> Rows:
         if alias := holder.args.get("alias"):
             names = [alias.name.lower()] if alias.name else names
             if holder is not node or not _is_call(node):
-                rows = with_column_names(rows, alias, scope)
+                rows = with_column_names(rows, alias.args.get("columns") or (), scope)
     scope.sources.update(dict.fromkeys(names, rows))
     return rows
 
@@ -168,9 +168,8 @@ def values_rows(node: exp.Expr, scope: Scope) -> Rows:
     return by_position(branches, node, scope.walk)
 
 
-def with_column_names(rows: Rows, alias: exp.Expr, scope: Scope) -> Rows:
+def with_column_names(rows: Rows, listed: Sequence[exp.Expr], scope: Scope) -> Rows:
     """Apply the list in `as t (a, b)`."""
-    listed = alias.args.get("columns")
     if not listed:
         return rows
     names = [scope.walk.spell(each.this if type(each) is exp.ColumnDef else each) for each in listed]
@@ -179,8 +178,9 @@ def with_column_names(rows: Rows, alias: exp.Expr, scope: Scope) -> Rows:
     if placed == len(names):
         return Rows([*fields, *rows.fields[placed:]], rows.rests, rows.head, rows.tail)
     # The names of an open pivot's columns come last, and each has the same inputs.
-    last = rows.rests[-1] if len(rows.rests) == 1 and not rows.rests[0].tables else None
-    unplaced = last.inputs if last else gap(f"The names {place(alias)} go by position, which is not known.")
+    rests = [rest for rest in rows.rests if rest.odds is Odds.OPEN]
+    last = rests[0] if len(rests) == 1 and not rests[0].tables else None
+    unplaced = last.inputs if last else gap(f"The names {place(listed[0])} go by position, which is not known.")
     return Rows([*fields, *(Field(name, unplaced) for name in names[placed:])], () if last else rows.rests)
 
 

@@ -42,6 +42,7 @@ def _with_own_columns(rows: Rows, own: Names) -> Rows:
 
 
 def _lineage(rows: Rows, walk: Walk) -> Lineage:
+    walk.spend(rows.size)
     tables = walk.tables.all
     gaps = [message for _, message in rows.missing]
     whole = not gaps
@@ -52,7 +53,6 @@ def _lineage(rows: Rows, walk: Walk) -> Lineage:
             whole = False
         else:
             columns[each.name] = _edges(each, tables, gaps)
-    walk.spend(sum(map(len, columns.values())))
     # An incremental model reads its own table to find the new rows, which makes it no input.
     own = walk.tables.own_number
     unread = None if own is None or any(_reads(each.inputs, own) for each in rows.fields) else own
