@@ -44,6 +44,8 @@ REFUSED = {
     "types": ("select " + "array<" * DEEP, "levels of nesting"),
     "froms": ("from " * DEEP, "levels of nesting"),
     "ifs": ("select " + "if " * DEEP, "levels of nesting"),
+    "roots": ("select " + "Connect_By_Root " * DEEP, "levels of nesting"),
+    "backtracking": ("select " + "date(" * 28 + "a" + ")" * 28, "too many steps"),
     "signs": ("select " + "not - " * DEEP + "1", "nested too deeply"),
     "characters": ("select 1" + " " * 5_000_000, "5,000,000 characters"),
     "columns": (doubling(60), "20,000 columns"),

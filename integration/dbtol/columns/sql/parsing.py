@@ -21,10 +21,12 @@ _OPENERS = frozenset({TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE,
 _CLOSERS = frozenset({TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE, TokenType.END})
 _RESTARTS = frozenset({TokenType.UNION, TokenType.EXCEPT, TokenType.INTERSECT, TokenType.SEMICOLON})
 _UNBRACKETED_CLOSERS = frozenset({TokenType.ON, TokenType.USING, TokenType.GT})
-_NESTING = _OPENERS | _CLOSERS | _RESTARTS | _UNBRACKETED_CLOSERS | {TokenType.JOIN, TokenType.FROM, TokenType.LT}
-_IF = frozenset({"if", "IF", "If", "iF"})
+_JOINS = frozenset({TokenType.JOIN, TokenType.STRAIGHT_JOIN})
+_NESTING = _OPENERS | _CLOSERS | _RESTARTS | _UNBRACKETED_CLOSERS | _JOINS | {TokenType.FROM, TokenType.LT}
+_PREFIXES = frozenset({"if", "connect_by_root"})
 # The parser backtracks, on some SQL without end. Real SQL needs about one node a token.
 _NODES_A_TOKEN = 20
+_SPARE_NODES = 200_000
 
 
 @cache
@@ -55,9 +57,11 @@ def parsed(sql: str, dialect_name: str) -> Iterator[tuple[exp.Expr, Formulas]]:
 
 def _last_statement(sql: str, tokens: list[Token], dialect: Dialect) -> exp.Expr:
     try:
-        statements = dialect.parser(max_nodes=_NODES_A_TOKEN * len(tokens) + 10_000).parse(tokens, sql)
+        statements = dialect.parser(max_nodes=_NODES_A_TOKEN * len(tokens) + _SPARE_NODES).parse(tokens, sql)
     except ParseError as error:
         first = error.errors[0] if error.errors else {}
+        if str(first.get("description")).startswith("Maximum number of AST nodes"):
+            raise UntraceableError("The SQL takes the parser too many steps") from None
         where = f" at line {first['line']}, column {first['col']}" if first.get("line") else ""
         raise UntraceableError(f"The SQL does not parse{where}") from None
     for statement in reversed(statements):
@@ -71,7 +75,9 @@ def _refuse_deep_nesting(tokens: list[Token]) -> None:
     depth = 0
     # The depth just inside each open bracket.
     floors = [0]
-    for at in [at for at, token in enumerate(tokens) if token.token_type in _NESTING or token.text in _IF]:
+    for at in [
+        at for at, token in enumerate(tokens) if token.token_type in _NESTING or token.text.lower() in _PREFIXES
+    ]:
         kind = tokens[at].token_type
         if kind in _OPENERS:
             depth += 1
@@ -94,4 +100,4 @@ def _opens_without_bracket(tokens: list[Token], at: int) -> bool:
         return before in Parser.NESTED_TYPE_TOKENS
     if kind is TokenType.VAR:
         return at + 1 < len(tokens) and tokens[at + 1].token_type is not TokenType.L_PAREN
-    return kind is TokenType.JOIN or (kind is TokenType.FROM and before is not TokenType.DISTINCT)
+    return kind in _JOINS or (kind is TokenType.FROM and before is TokenType.FROM)
