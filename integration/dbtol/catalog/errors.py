@@ -1,0 +1,15 @@
+"""The catalog's errors. The web page answers NotFoundError with 404, StoreError with 503 and the rest with 400."""
+
+from dbtol.errors import DbtOlError
+
+
+class NotFoundError(DbtOlError):
+    """There is no such project, environment, resource, column or run."""
+
+
+class EmptyCatalogError(NotFoundError):
+    """No run has been taken in."""
+
+
+class StoreError(DbtOlError):
+    """The catalog's database cannot be opened, read or written."""

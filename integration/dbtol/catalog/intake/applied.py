@@ -1,0 +1,229 @@
+"""Applied state: a node's code is as it was last built, and the rest as the newest manifest has it."""
+
+from collections.abc import Mapping
+from datetime import datetime
+
+import msgspec
+from attrs import evolve
+from sqlalchemy import delete, insert
+
+from dbtol.catalog.intake.columns import refresh_columns
+from dbtol.catalog.intake.history import executed, invocation_key
+from dbtol.catalog.intake.nodes import Nodes, Slot
+from dbtol.catalog.masking import WITHHELD
+from dbtol.catalog.store import tables
+from dbtol.catalog.store.documents import BUILT, FACTS, UNFINISHED, Definition, Latest, digest
+from dbtol.graph.reach import reachable
+from dbtol.model import Kind, Node, NodeResult, Outcome, Project, Run, Status, TableFacts
+from dbtol.model.project import BUILT_KINDS, TEST_KINDS
+
+# The fields of a node that only a build changes.
+_CODE = "raw_sql depends_on macros refs relation materialized incremental snapshot seed_header language".split()
+# How a change is put in words, by the fields that differ.
+_CHANGES = {
+    "SQL": ("raw_sql",),
+    "dependencies": ("depends_on",),
+    "description": ("description",),
+    "columns": ("columns", "seed_header"),
+    "tags": ("tags",),
+    "meta": ("meta",),
+    "materialization": ("materialized",),
+    "relation": ("relation",),
+    "access": ("access", "group"),
+}
+_NOT_BY_THEMSELVES = TEST_KINDS | {Kind.OPERATION, Kind.ANALYSIS, Kind.OTHER}
+_encode_sorted = msgspec.json.Encoder(enc_hook=dict, order="deterministic").encode
+
+
+def apply_run(nodes: Nodes, run: Run, manifest_at: datetime, newest: bool) -> None:
+    if (project := run.project) is None:
+        return
+    results = {result.unique_id: result for result in executed(run) if result.unique_id in project.nodes}
+    # A failed parse can leave a manifest that lacks nodes, or parts of them.
+    sound = run.invocation.outcome is not Outcome.ERROR
+    built = _built(nodes, project, results)
+    _apply_definitions(nodes, project, built, manifest_at, describes=newest and sound)
+    for unique_id in project.nodes if sound else results:
+        nodes.slots[unique_id].state.defined |= newest
+    if newest and sound and _is_whole(run, project):
+        for unique_id in nodes.slots.keys() - project.nodes.keys():
+            if (slot := nodes.slots[unique_id]).state.defined:
+                slot.state.defined, slot.marks.removed_at = False, manifest_at
+    for unique_id, at in built.items():
+        _apply_sql(nodes, nodes.slots[unique_id], project.nodes[unique_id].compiled_sql, at)
+    for unique_id, result in results.items():
+        _apply_result(nodes.slots[unique_id], result, invocation_key(run.invocation))
+    for checked in run.freshness:
+        state = nodes.slots[checked.unique_id].state if checked.unique_id in nodes.slots else None
+        if state and (state.freshness is None or checked.checked_at > state.freshness.checked_at):
+            state.freshness = checked
+    facts = _apply_facts(nodes, project.tables)
+    _decide_what_shows(nodes, project.name, manifest_at)
+    nodes.save()
+    nodes.save_documents()
+    FACTS.write(nodes.connection, facts)
+    _save_links(nodes)
+    if nodes.changed:
+        refresh_columns(nodes, project)
+        nodes.save()
+
+
+def _is_whole(run: Run, project: Project) -> bool:
+    """Whether dbt is known to have got past parsing. Plain dbt leaves no word of a parse that failed."""
+    invocation = run.invocation
+    if project.invocation_id == invocation.invocation_id:
+        return invocation.command != "parse" or invocation.job is not None
+    if run.freshness and project.generated_at and run.freshness[0].checked_at >= project.generated_at:
+        return True
+    return bool(run.results) and all(result.unique_id in project.nodes for result in run.results or ())
+
+
+def _built(nodes: Nodes, project: Project, results: Mapping[str, NodeResult]) -> dict[str, datetime]:
+    """The nodes whose code ran here, later than any that we hold, and when."""
+    ran = {
+        unique_id: result.ended_at
+        for unique_id, result in results.items()
+        if result.status not in UNFINISHED and (result.sql or result.status is Status.SUCCESS)
+    }
+
+    def inlined(unique_id: str) -> list[str]:
+        parents = project.nodes[unique_id].depends_on
+        return [parent for parent in parents if parent in project.nodes and project.nodes[parent].is_ephemeral]
+
+    for unique_id, child in reachable(list(ran), inlined).items():
+        ran[unique_id] = ran[child or unique_id]
+    held = {each: slot.marks.code_at for each in ran if (slot := nodes.slots.get(each))}
+    return {each: at for each, at in ran.items() if (before := held.get(each)) is None or at > before}
+
+
+def _apply_definitions(
+    nodes: Nodes,
+    project: Project,
+    built: Mapping[str, datetime],
+    at: datetime,
+    describes: bool,
+) -> None:
+    differing = []
+    for unique_id, node in project.nodes.items():
+        slot = nodes.slots.get(unique_id)
+        if slot and not describes and unique_id not in built:
+            continue
+        # dbt lists a node's macros in no fixed order.
+        bare = evolve(node, compiled_sql=None, macros=tuple(sorted(node.macros)))
+        definition = Definition(bare, project.owners(node))
+        if slot is None:
+            nodes.define(definition, _mark(definition))
+        elif _mark(definition) != slot.marks.definition:
+            differing.append((slot, definition))
+    stored = nodes.definitions(slot for slot, _ in differing)
+    for slot, offered in differing:
+        held = stored[slot.id]
+        keeps_code = held.node.kind in BUILT_KINDS and slot.marks.code_at and held.node.unique_id not in built
+        words, code = offered if describes else held, held if keeps_code else offered
+        merged = Definition(evolve(words.node, **{name: getattr(code.node, name) for name in _CODE}), words.owners)
+        if (mark := _mark(merged)) != slot.marks.definition:
+            nodes.define(merged, mark)
+            slot.state.change = f"changed {_difference(held.node, merged.node)}"
+            slot.state.changed_at = max(at, slot.state.changed_at or at)
+
+
+def _mark(definition: Definition) -> str:
+    return digest(_encode_sorted(definition))
+
+
+def _difference(old: Node, new: Node) -> str:
+    changed = (word for word, names in _CHANGES.items() if any(getattr(old, n) != getattr(new, n) for n in names))
+    return ", ".join(changed) or "config"
+
+
+def _apply_sql(nodes: Nodes, slot: Slot, sql: str | None, at: datetime) -> None:
+    slot.marks.code_at = at
+    if sql:
+        nodes.set_sql(slot, sql, at)
+        slot.marks.withheld = sql == WITHHELD
+
+
+def _apply_result(slot: Slot, result: NodeResult, invocation_id: str) -> None:
+    state = slot.state
+    seconds = (result.ended_at - result.started_at).total_seconds()
+    latest = Latest(result.status, result.ended_at, seconds, invocation_id, result.message, result.failures)
+    verdict = state.verdict
+    if result.status not in UNFINISHED and (verdict is None or latest.at > verdict.at):
+        verdict = latest
+    if state.last is None or latest.at > state.last.at:
+        state.last = latest
+    state.earlier = verdict if state.last.status in UNFINISHED else None
+    if result.status in BUILT and slot.summary.kind in BUILT_KINDS:
+        state.built_at = max(latest.at, state.built_at or latest.at)
+
+
+def _apply_facts(nodes: Nodes, seen: Mapping[str, TableFacts]) -> dict[int, TableFacts]:
+    """What catalog.json says that is new."""
+    newer = {}
+    for unique_id, facts in seen.items():
+        slot = nodes.slots.get(unique_id)
+        if slot is None or (slot.marks.facts_at and slot.marks.facts_at >= facts.seen_at):
+            continue
+        # A target directory keeps the catalog.json of whichever target last generated one.
+        named = (slot.summary.relation or "").lower().split(".")
+        if all(
+            mine == its for mine, its in zip(named[::-1], facts.relation.dotted.lower().split(".")[::-1], strict=False)
+        ):
+            newer[slot.id] = facts
+            slot.marks.facts_at = facts.seen_at
+            if (mark := digest(_encode_sorted(facts.columns))) != slot.marks.facts:
+                slot.marks.facts = mark
+                nodes.changed.add(unique_id)
+    return newer
+
+
+def _decide_what_shows(nodes: Nodes, project_name: str, at: datetime) -> None:
+    defined = {each: slot for each, slot in nodes.slots.items() if slot.state.defined}
+
+    def has_run(slot: Slot) -> bool:
+        last, removed_at = slot.state.last, slot.marks.removed_at
+        return last is not None and (removed_at is None or last.at > removed_at)
+
+    for slot in defined.values():
+        node = slot.summary
+        public = node.kind is Kind.MODEL and node.access == "public"
+        slot.state.external = public and node.package != project_name and not has_run(slot)
+
+    def without_results(unique_id: str) -> list[str]:
+        slot = defined[unique_id]
+        parents = [] if slot.state.external else [each for each in slot.summary.depends_on if each in defined]
+        return [each for each in parents if defined[each].state.external or _is_ephemeral(defined[each])]
+
+    by_themselves = (
+        each
+        for each, slot in defined.items()
+        if (has_run(slot) if slot.summary.kind in BUILT_KINDS else slot.summary.kind not in _NOT_BY_THEMSELVES)
+    )
+    shown = set(reachable(by_themselves, without_results))
+    shown.update(
+        each
+        for each, slot in defined.items()
+        if slot.summary.kind in TEST_KINDS and (has_run(slot) or all(node in shown for node in slot.summary.tested))
+    )
+    for unique_id, slot in nodes.slots.items():
+        if slot.state.shown != (unique_id in shown):
+            slot.state.shown = unique_id in shown
+            slot.state.change, slot.state.changed_at = "added" if slot.state.shown else "removed", at
+            nodes.changed.add(unique_id)
+
+
+def _is_ephemeral(slot: Slot) -> bool:
+    return slot.summary.materialized == "ephemeral"
+
+
+def _save_links(nodes: Nodes) -> None:
+    external = {each for each, slot in nodes.slots.items() if slot.state.shown and slot.state.external}
+    rows = [
+        {"environment_id": nodes.environment_id, "model": parent, "referrer": unique_id}
+        for unique_id, slot in (nodes.slots.items() if external else ())
+        if slot.state.shown and not slot.state.external and not slot.summary.test
+        for parent in external.intersection(slot.summary.depends_on)
+    ]
+    nodes.connection.execute(delete(tables.links).filter_by(environment_id=nodes.environment_id))
+    if rows:
+        nodes.connection.execute(insert(tables.links), rows)

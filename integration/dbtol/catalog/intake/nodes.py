@@ -1,0 +1,135 @@
+"""An environment's nodes, held in memory while a run changes them."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from attrs import define, evolve
+from sqlalchemy import Connection, bindparam, func, insert, select, update
+
+from dbtol.catalog.store import tables
+from dbtol.catalog.store.database import upsert
+from dbtol.catalog.store.documents import (
+    CONFIG,
+    DEFINITION,
+    Definition,
+    Marks,
+    State,
+    Summary,
+    decode_marks,
+    decode_state,
+    decode_summary,
+    digest,
+    encode,
+)
+
+_SUMMARY_LENGTH = 200
+
+
+@define
+class Slot:
+    id: int
+    summary: Summary
+    state: State
+    marks: Marks
+    # Its row as it was read. None for a new node.
+    stored: tuple[bytes, ...] | None = None
+
+
+class Nodes:
+    def __init__(self, connection: Connection, environment_id: int) -> None:
+        self.connection = connection
+        self.environment_id = environment_id
+        table = tables.nodes
+        query = select(table.c.unique_id, table.c.id, table.c.summary, table.c.state, table.c.marks)
+        self.slots = {
+            unique_id: Slot(node_id, decode_summary(row[0]), decode_state(row[1]), decode_marks(row[2]), tuple(row))
+            for unique_id, node_id, *row in connection.execute(query.filter_by(environment_id=environment_id))
+        }
+        # The nodes whose definition, SQL or warehouse columns this run changed.
+        self.changed: set[str] = set()
+        self._last_id = connection.scalar(select(func.max(table.c.id))) or 0
+        self._definitions: dict[int, Definition] = {}
+        self._statements: dict[tuple[int, str], tuple[bytes, datetime | None]] = {}
+        self._retired: list[dict[str, object]] = []
+
+    def define(self, definition: Definition, mark: str) -> Slot:
+        node = definition.node
+        if (slot := self.slots.get(node.unique_id)) is None:
+            self._last_id += 1
+            slot = self.slots[node.unique_id] = Slot(self._last_id, _summary(definition), State(), Marks())
+        else:
+            slot.summary = _summary(definition)
+        slot.marks.definition = mark
+        self._definitions[slot.id] = definition
+        self.changed.add(node.unique_id)
+        return slot
+
+    def definitions(self, slots: Iterable[Slot]) -> dict[int, Definition]:
+        ids = {slot.id for slot in slots}
+        fresh = {each: self._definitions[each] for each in ids & self._definitions.keys()}
+        return DEFINITION.read(self.connection, ids - fresh.keys()) | fresh
+
+    def set_sql(self, slot: Slot, sql: str, at: datetime) -> None:
+        body = sql.encode()
+        if (mark := digest(body)) != slot.marks.sql:
+            if slot.marks.sql:
+                self._retired.append({"node": slot.id, "mark": slot.marks.sql, "retired_at": at})
+            self._statements[slot.id, mark] = (body, None)
+            slot.marks.sql = mark
+            self.changed.add(slot.summary.unique_id)
+
+    def keep_sql(self, slot: Slot, sql: str, at: datetime) -> str:
+        """The digest under which a result's SQL is stored. An older run's need not be the node's own."""
+        body = sql.encode()
+        if (mark := digest(body)) != slot.marks.sql:
+            self._statements[slot.id, mark] = (body, max(at, slot.marks.code_at or at))
+        return mark
+
+    def save(self) -> None:
+        added, updated = [], []
+        for unique_id, slot in self.slots.items():
+            row = (encode(slot.summary), encode(slot.state), encode(slot.marks))
+            if row != slot.stored:
+                values = dict[str, object](zip(("summary", "state", "marks"), row, strict=True))
+                if slot.stored is None:
+                    added.append(
+                        values | {"id": slot.id, "environment_id": self.environment_id, "unique_id": unique_id}
+                    )
+                else:
+                    updated.append(values | {"node": slot.id})
+                slot.stored = row
+        if added:
+            self.connection.execute(insert(tables.nodes), added)
+        if updated:
+            self.connection.execute(update(tables.nodes).where(tables.nodes.c.id == bindparam("node")), updated)
+
+    def save_documents(self) -> None:
+        """After `save`, since they refer to its rows."""
+        DEFINITION.write(self.connection, self._definitions)
+        CONFIG.write(self.connection, {each: dict(found.node.config) for each, found in self._definitions.items()})
+        self.save_statements()
+
+    def save_statements(self) -> None:
+        table = tables.statements
+        if self._retired:
+            same = (table.c.node_id == bindparam("node"), table.c.digest == bindparam("mark"))
+            self.connection.execute(update(table).where(*same), self._retired)
+        rows = [
+            {"node_id": node_id, "digest": mark, "body": body, "retired_at": retired_at}
+            for (node_id, mark), (body, retired_at) in self._statements.items()
+        ]
+        upsert(self.connection, table, rows)
+        self._statements, self._retired = {}, []
+
+
+def _summary(definition: Definition) -> Summary:
+    node = definition.node
+    return Summary(
+        *(node.unique_id, node.kind, node.name, node.package, node.fqn, node.path, node.yaml_path, node.tags),
+        *(node.depends_on, node.access, node.group, node.version, node.latest_version, node.materialized),
+        owners=definition.owners,
+        description=node.description.strip().partition("\n")[0][:_SUMMARY_LENGTH],
+        relation=node.relation.dotted if node.relation and not node.test else None,
+        test=node.test and evolve(node.test, arguments={}),
+        checks_freshness=bool(node.source and (node.source.warn_after or node.source.error_after)),
+    )

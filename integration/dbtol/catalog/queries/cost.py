@@ -1,0 +1,199 @@
+"""Estimated cost, usage and query time."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date, timedelta
+from typing import Literal
+
+from sqlalchemy import Connection, func, select
+
+from dbtol.catalog.queries.performance import DEFAULT_DAYS, first_day
+from dbtol.catalog.queries.runs import check_job
+from dbtol.catalog.store import tables, tallies
+from dbtol.catalog.store.documents import Record
+from dbtol.catalog.store.tallies import Tally, usage_measure
+from dbtol.catalog.view import View
+from dbtol.errors import DbtOlError
+from dbtol.settings import catalog as settings
+from dbtol.warehouses.billing import UNITS, Unit, billing_for
+
+Grouping = Literal["model", "job", "day", "day_and_job"]
+# A group's key: the store's id of a model, or a day and a job, of which one may be None.
+_Key = int | tuple[date | None, str | None]
+# A reuse saves what a build cost in this many days before it.
+_SAVINGS_DAYS = 10
+# The job of a query that no kept run accounts for.
+OTHER_JOB = "other"
+_ELAPSED = (tallies.BUILD_SECONDS, tallies.FAILED_SECONDS, tallies.TEST_SECONDS)
+
+
+class CostRow(Record, frozen=True):
+    # Only those that the rows are grouped by are set.
+    unique_id: str | None
+    name: str | None
+    job: str | None
+    day: date | None
+    builds: int
+    reuses: int
+    query_seconds: float
+    # With its tests'. None where it is not known, and so for the costs, which also need a price.
+    usage: float | None
+    cost: float | None
+    saved_usage: float | None
+    savings: float | None
+
+
+class Cost(Record, frozen=True):
+    since: date
+    unit: str | None
+    unit_label: str | None
+    price: float | None
+    currency: str
+    # What is missing, and how to supply it.
+    notes: list[str]
+    total: CostRow
+    rows: list[CostRow]
+
+
+class Reader(Record, frozen=True):
+    unique_id: str
+    name: str
+    reader: str
+    queries: int
+    query_seconds: float
+    last_day: date
+
+
+def cost(
+    view: View,
+    by: Grouping = "model",
+    days: int = DEFAULT_DAYS,
+    job: str | None = None,
+    model: str | None = None,
+    unit: str | None = None,
+) -> Cost:
+    """The dearest first, or by day."""
+    since = first_day(days)
+    if job != OTHER_JOB:
+        check_job(view, job)
+    only = view.ids[view.find(model).unique_id] if model else None
+    with view.database.reading() as connection:
+
+        def read(*measures: str, since: date = since, job: str | None = job) -> list[Tally]:
+            return [row for each in measures for row in tallies.read(connection, view.environment.id, each, since, job)]
+
+        chosen = _unit(connection, view, unit)
+        used = read(usage_measure(chosen.name), usage_measure(chosen.name, tests=True)) if chosen else []
+        reuses, saved = read(tallies.REUSES), []
+        if chosen and reuses:
+            earlier = since - timedelta(days=_SAVINGS_DAYS)
+            history = (read(each, since=earlier, job=None) for each in (usage_measure(chosen.name), tallies.BUILDS))
+            saved = list(_savings(reuses, *history))
+        # The warehouse's own time where it has been read for that day and job, and otherwise dbt's.
+        timed = read(tallies.QUERY_SECONDS)
+        covered = {(row.day, row.job) for row in timed}
+        timed += [row for row in read(*_ELAPSED) if (row.day, row.job) not in covered]
+        measures = (read(tallies.BUILDS, tallies.FAILURES), reuses, timed, used, saved)
+    price = chosen.price.get() if chosen else None
+    sums = [_grouped(rows, by, only) for rows in measures]
+
+    def row(key: _Key | None, builds: float, reuses: float, seconds: float, *amounts: float | None) -> CostRow:
+        node = view.by_id.get(key) if isinstance(key, int) else None
+        day, job = key if isinstance(key, tuple) else (None, None)
+        usage, saved = amounts
+        return CostRow(
+            *(node and node.unique_id, node and node.label, job, day, int(builds), int(reuses), seconds),
+            *(usage, _priced(usage, price), saved, _priced(saved, price)),
+        )
+
+    built, reused, seconds, usage, savings = sums
+    rows = [
+        row(key, built.get(key, 0), reused.get(key, 0), seconds.get(key, 0), usage.get(key), savings.get(key))
+        for key in built | reused | seconds | usage
+    ]
+    rows.sort(key=lambda each: (each.day or since, -(each.usage or 0), -each.query_seconds))
+    counts = (sum(each.values()) for each in (built, reused, seconds))
+    total = row(None, *counts, *(sum(each.values()) if each else None for each in (usage, savings)))  # type: ignore[arg-type]
+    name, label = (chosen.name, chosen.label) if chosen else (None, None)
+    return Cost(since, name, label, price, settings.CURRENCY.get(), _notes(view, chosen, price, used), total, rows)
+
+
+def readers(view: View, days: int = DEFAULT_DAYS, model: str | None = None) -> list[Reader]:
+    """Who queries the project's tables, dbt apart. The busiest first."""
+    table = tables.queries
+    query = select(table.c.node_id, table.c.reader, func.count(), func.sum(table.c.seconds), func.max(table.c.day))
+    query = query.filter_by(environment_id=view.environment.id, job=None).where(table.c.day >= first_day(days))
+    if model:
+        query = query.filter_by(node_id=view.ids[view.find(model).unique_id])
+    with view.database.reading() as connection:
+        rows = connection.execute(query.group_by(table.c.node_id, table.c.reader)).all()
+    found = [Reader(node.unique_id, node.label, *rest) for each, *rest in rows if (node := view.by_id.get(each))]
+    return sorted(found, key=lambda each: (-each.queries, each.name, each.reader))
+
+
+def units_for(view: View, name: str | None) -> list[Unit]:
+    """The named one, or else the adapter's, with those that have a price first."""
+    if name and name not in UNITS:
+        raise DbtOlError(f"there is no unit {name!r}", hint=f"The units are {', '.join(UNITS)}.")
+    units = [UNITS[name]] if name else billing_for(view.environment.adapter).units
+    return sorted(units, key=lambda unit: unit.price.get() is None)
+
+
+def _unit(connection: Connection, view: View, name: str | None) -> Unit | None:
+    units = units_for(view, name)
+    query = select(tables.tallies.c.measure).filter_by(environment_id=view.environment.id).distinct()
+    stored = {measure.partition(":")[2] for measure in connection.scalars(query)}
+    return next((unit for unit in units or UNITS.values() if unit.name in stored), units[0] if units else None)
+
+
+def _priced(usage: float | None, price: float | None) -> float | None:
+    return None if usage is None or price is None else usage * price
+
+
+def _grouped(rows: Sequence[Tally], by: Grouping, only: int | None) -> dict[_Key, float]:
+    if by == "model" and only is None:
+        return dict[_Key, float](tallies.totals(rows).items())
+    sums: dict[_Key, float] = defaultdict(float)
+    for row in rows:
+        amount = sum(row.amounts) if only is None else row.of(only)
+        if amount is not None:
+            key = (None if by == "job" else row.day, None if by == "day" else row.job)
+            sums[only if by == "model" and only else key] += amount
+    return dict(sums)
+
+
+def _savings(reuses: Sequence[Tally], usage: Sequence[Tally], builds: Sequence[Tally]) -> Iterator[Tally]:
+    """Each reuse saves the average usage of the model's builds in the days before, if there were any."""
+    # Only builds whose usage is known count, so that days which the usage views lack do not thin the average.
+    counts = {(row.day, row.job): row for row in builds}
+    days: dict[date, list[tuple[Mapping[int, float], Mapping[int, float]]]] = defaultdict(list)
+    reused = {node_id for row in reuses for node_id in row.node_ids}
+    for row in usage:
+        if built := counts.get((row.day, row.job)):
+            amounts, numbers = row.by_node(), built.by_node()
+            both = reused & amounts.keys() & numbers.keys()
+            days[row.day].append(({each: amounts[each] for each in both}, {each: numbers[each] for each in both}))
+    window: set[date] = set()
+    used, made = Counter[int](), Counter[int]()
+    for row in sorted(reuses, key=lambda row: row.day):
+        wanted = {row.day - timedelta(days=back) for back in range(_SAVINGS_DAYS + 1)}
+        for day in window ^ wanted:
+            for pair in days.get(day, ()):
+                for total, amounts in zip((used, made), pair, strict=True):
+                    (total.update if day in wanted else total.subtract)(amounts)  # type: ignore[arg-type]
+        window = wanted
+        saved = {each: count * used[each] / made[each] for each, count in row.by_node().items() if made[each] > 0}
+        if saved:
+            yield Tally(row.day, row.job, *tallies.packed(saved))
+
+
+def _notes(view: View, unit: Unit | None, price: float | None, used: Sequence[Tally]) -> list[str]:
+    if unit is None:
+        return [f"{view.environment.adapter or 'This adapter'} has no billing unit, so there is only query time."]
+    notes = []
+    if not used:
+        remedy = "" if unit.in_results else " `dbt-ol catalog cost --refresh` reads it from the warehouse."
+        notes.append(f"No usage is known for these days.{remedy}")
+    if price is None:
+        notes.append(f"The price of {unit.label} is missing, so there is no cost. Set {unit.price.name}.")
+    return notes

@@ -1,0 +1,87 @@
+"""The graph of resources, and the graph of projects."""
+
+from collections import Counter
+
+from sqlalchemy import select
+
+from dbtol.catalog.projects import Environment, list_projects
+from dbtol.catalog.queries.listing import Entry, entries, in_order, selected
+from dbtol.catalog.store import tables
+from dbtol.catalog.store.database import Database
+from dbtol.catalog.store.documents import DEFINITION, Record
+from dbtol.catalog.view import View
+from dbtol.graph.reach import reachable
+from dbtol.model import Kind
+
+
+class ResourceGraph(Record, frozen=True):
+    nodes: list[Entry]
+    # From parent to child, as places in `nodes`.
+    edges: list[tuple[int, int]]
+
+
+class Impact(Record, frozen=True):
+    """All that is downstream of a node."""
+
+    models: int
+    exposures: list[Entry]
+
+
+class Reference(Record, frozen=True):
+    """`referrer`, in `project`, refs `model`, a public model of the catalog's project `owner`."""
+
+    project: str
+    environment: str
+    referrer: str
+    model: str
+    # The name of its dbt project, if the catalog does not have that.
+    owner: str
+
+
+class ProjectGraph(Record, frozen=True):
+    projects: list[str]
+    # The project that has public models, the project that refs them, and how many of them it refs.
+    edges: list[tuple[str, str, int]]
+
+
+def resource_graph(view: View, select: str = "", exclude: str = "", search: str = "") -> ResourceGraph:
+    chosen = in_order(view, selected(view, select, exclude, search))
+    places = {unique_id: index for index, unique_id in enumerate(chosen)}
+    edges = [(places[parent], places[each]) for each in chosen for parent in view.parents(each) if parent in places]
+    if macros := {view.ids[each] for each in chosen if view.nodes[each].kind is Kind.MACRO}:
+        with view.database.reading() as connection:
+            callers = [found.node for found in DEFINITION.read(connection, macros).values()]
+        edges += [(places[used], places[n.unique_id]) for n in callers for used in n.macros if used in places]
+    return ResourceGraph(entries(view, chosen), edges)
+
+
+def impact(view: View, *unique_ids: str) -> Impact:
+    below = [view.nodes[each] for each, parent in reachable(unique_ids, view.children).items() if parent]
+    exposures = in_order(view, (node.unique_id for node in below if node.kind is Kind.EXPOSURE))
+    return Impact(sum(node.kind is Kind.MODEL for node in below), entries(view, exposures))
+
+
+def references(database: Database, model: str | None = None) -> list[Reference]:
+    """From each project's main environment or, if it has none, from all."""
+    projects = list_projects(database)
+    counted: dict[int, Environment] = {
+        each.id: each
+        for project in projects
+        for each in ([project.main_environment] if project.main_environment else project.environments)
+    }
+    owners = {each.dbt_project: each.project for each in counted.values()}
+    query = select(tables.links).order_by(tables.links.c.model, tables.links.c.referrer)
+    with database.reading() as connection:
+        rows = connection.execute(query.filter_by(model=model) if model else query).all()
+    return [
+        Reference(at.project, at.name, row.referrer, row.model, owners.get(package := row.model.split(".")[1], package))
+        for row in rows
+        if (at := counted.get(row.environment_id))
+    ]
+
+
+def project_graph(database: Database) -> ProjectGraph:
+    used = {(each.owner, each.project, each.model) for each in references(database)}
+    counts = Counter((owner, user) for owner, user, _ in used)
+    names = {project.name for project in list_projects(database)} | {owner for owner, _ in counts}
+    return ProjectGraph(sorted(names), sorted((owner, user, count) for (owner, user), count in counts.items()))

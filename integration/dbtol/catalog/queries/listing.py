@@ -1,0 +1,159 @@
+"""Lists of resources: selected, searched, or lately changed."""
+
+import heapq
+from collections.abc import Collection, Iterable
+from datetime import datetime
+
+from sqlalchemy import select
+
+from dbtol.catalog.health import Level
+from dbtol.catalog.store import tables
+from dbtol.catalog.store.database import storable
+from dbtol.catalog.store.documents import BUILT, COLUMNS, Record, Summary
+from dbtol.catalog.view import View
+from dbtol.errors import DbtOlError
+from dbtol.model import Kind, Status
+
+_MAX_WORDS = 50
+_ORDER = (Kind.MODEL, Kind.SOURCE, Kind.SEED, Kind.SNAPSHOT, Kind.EXPOSURE)
+_RANKS = {kind: _ORDER.index(kind) if kind in _ORDER else len(_ORDER) + index for index, kind in enumerate(Kind)}
+
+
+class Entry(Record, frozen=True):
+    unique_id: str
+    resource_type: Kind
+    # With the source's name, or the version, where there is one.
+    name: str
+    health: Level
+    reasons: tuple[str, ...]
+    package: str
+    path: str
+    # Its first line.
+    description: str
+    materialized: str | None
+    relation: str | None
+    access: str | None
+    group: str | None
+    tags: tuple[str, ...]
+    owners: tuple[str, ...]
+    # Another project builds it.
+    external: bool
+    last_status: Status | None
+    last_run_at: datetime | None
+    last_seconds: float | None
+    # Of its tests that have a result, the share that passed.
+    test_pass_rate: float | None
+    changed_at: datetime | None
+    # `added`, `removed`, or `changed` and what did.
+    change: str | None
+
+
+class Hit(Record, frozen=True):
+    entry: Entry
+    # The columns whose name or description holds a word of the search.
+    columns: tuple[str, ...]
+
+
+def entries(view: View, unique_ids: Iterable[str]) -> list[Entry]:
+    """A removed node has one too."""
+    health, tests, states = view.health, view.tests, view.states
+    found = []
+    for unique_id in unique_ids:
+        node, state = view.by_id[view.ids[unique_id]], states[unique_id]
+        own, last = health.get(unique_id), state.last
+        passed = [v.status in _PASSED for test in tests.get(unique_id, ()) if (v := states[test].verdict)]
+        found.append(
+            Entry(
+                *(unique_id, node.kind, node.label),
+                *((own.level, own.reasons) if own else _REMOVED),
+                *(node.package, node.path, node.description, node.materialized, node.relation, node.access),
+                *(node.group, node.tags, node.owners, state.external),
+                *((last.status, last.at, last.seconds) if last else (None, None, None)),
+                sum(passed) / len(passed) if passed else None,
+                *(state.changed_at, state.change),
+            )
+        )
+    return found
+
+
+_PASSED = BUILT - {Status.WARN}
+_REMOVED: tuple[Level, tuple[str, ...]] = ("unknown", ("it is no longer in the project",))
+
+
+def in_order(view: View, unique_ids: Iterable[str]) -> list[str]:
+    """By type, then by name."""
+    nodes = view.nodes
+    return sorted(unique_ids, key=lambda each: (_RANKS[nodes[each].kind], nodes[each].label, each))
+
+
+def selected(view: View, select: str = "", exclude: str = "", search: str = "") -> set[str]:
+    """Tests and macros come only when the selector asks for them, or the search gives their whole name."""
+    chosen = view.graph.asked_for(select, exclude) & view.nodes.keys()
+    if not search.strip():
+        return chosen
+    found = _found(view, _words(search))
+    if not select.strip():
+        named = {each for each in found - chosen if view.nodes[each].name.casefold() == search.strip().casefold()}
+        chosen |= named - (view.graph.select(exclude) if exclude.strip() else set())
+    return chosen & found
+
+
+def list_resources(
+    view: View, select: str = "", exclude: str = "", search: str = "", kinds: Collection[Kind] = ()
+) -> list[Entry]:
+    """`kinds` keeps those kinds alone. It asks for tests or macros if it names them."""
+    if {Kind.TEST, Kind.UNIT_TEST, Kind.MACRO}.intersection(kinds):
+        typed = " ".join(f"resource_type:{kind.value}" for kind in kinds)
+        chosen = view.graph.select(select if select.strip() else typed, exclude) & view.nodes.keys()
+        chosen &= _found(view, _words(search)) if search.strip() else chosen
+    else:
+        chosen = selected(view, select, exclude, search)
+    return entries(view, in_order(view, (each for each in chosen if not kinds or view.nodes[each].kind in kinds)))
+
+
+def search_resources(view: View, text: str, limit: int = 30) -> list[Hit]:
+    """Those that hold every word, tests and macros too. The best come first: a match in the name, then models."""
+    words = _words(text)
+
+    def rank(node: Summary) -> tuple[object, ...]:
+        name = node.label.casefold()
+        minor = node.test is not None or node.kind is Kind.MACRO
+        exact = words in ([name], [node.name.casefold()])
+        return (not exact, minor, not all(word in name for word in words), _RANKS[node.kind], len(name), name)
+
+    best = heapq.nsmallest(limit, (view.nodes[each] for each in _found(view, words)), key=rank) if words else []
+    with view.database.reading() as connection:
+        columns = COLUMNS.read(connection, (view.ids[node.unique_id] for node in best))
+
+    def matching(unique_id: str) -> tuple[str, ...]:
+        texts = {
+            each.name: f"{each.name} {each.description}".casefold() for each in columns.get(view.ids[unique_id], ())
+        }
+        return tuple(name for name, text in texts.items() if any(word in text for word in words))
+
+    return [Hit(entry, matching(entry.unique_id)) for entry in entries(view, (node.unique_id for node in best))]
+
+
+def latest_changes(view: View, limit: int | None = 50, among: Collection[str] | None = None) -> list[Entry]:
+    """Newest first, with what was removed. Without `among`, all but tests and macros."""
+    if among is None:
+        among = [node.unique_id for node in view.by_id.values() if not node.test and node.kind is not Kind.MACRO]
+    states = view.states
+    changed = sorted(each for each in among if states[each].changed_at)
+    changed.sort(key=lambda each: states[each].changed_at or view.made_at, reverse=True)
+    return entries(view, changed[:limit])
+
+
+def _words(text: str) -> list[str]:
+    words = storable(text).casefold().split()
+    if len(words) > _MAX_WORDS or len(text) > 100 * _MAX_WORDS:
+        raise DbtOlError(f"a search takes up to {_MAX_WORDS} words and {100 * _MAX_WORDS} characters")
+    return words
+
+
+def _found(view: View, words: list[str]) -> set[str]:
+    table = tables.words
+    query = select(table.c.node_id).filter_by(environment_id=view.environment.id)
+    with view.database.reading() as connection:
+        ids = connection.scalars(query.where(*(table.c.text.contains(word, autoescape=True) for word in words))).all()
+    return {view.by_id[each].unique_id for each in ids if each in view.by_id} & view.nodes.keys()

@@ -1,0 +1,63 @@
+"""An environment at a glance."""
+
+from collections import Counter, defaultdict
+
+from dbtol.catalog.health import LEVELS, Level
+from dbtol.catalog.projects import Environment
+from dbtol.catalog.queries.graphs import Impact, impact
+from dbtol.catalog.queries.listing import Entry, entries, in_order, latest_changes
+from dbtol.catalog.queries.runs import list_runs
+from dbtol.catalog.store.documents import FAILED, Record, RunSummary
+from dbtol.catalog.view import View
+from dbtol.model import Kind
+
+_SHOWN = 10
+
+
+class Breakage(Record, frozen=True):
+    """A cause: a failed build, a failing test or a freshness error."""
+
+    entry: Entry
+    message: str | None
+    impact: Impact
+
+
+class Overview(Record, frozen=True):
+    environment: Environment
+    # For each type that has resources.
+    health: dict[Kind, dict[Level, int]]
+    broken_count: int
+    # The first of them.
+    broken: list[Breakage]
+    # Of all of them together.
+    impact: Impact
+    runs: list[RunSummary]
+    changes: list[Entry]
+
+
+def overview(view: View) -> Overview:
+    counts: dict[Kind, Counter[Level]] = defaultdict(Counter)
+    messages: dict[str, str | None] = {}
+    for unique_id, node in view.nodes.items():
+        level = view.health[unique_id].level
+        counts[node.kind][level] += 1
+        if level == "degraded":
+            state = view.states[unique_id]
+            if node.kind is Kind.SOURCE and state.freshness:
+                messages[unique_id] = state.freshness.message
+            elif (verdict := state.verdict) and verdict.status in FAILED:
+                messages[unique_id] = verdict.message
+
+    def at_fault(unique_id: str) -> list[str]:
+        return [each for each in view.nodes[unique_id].tested or (unique_id,) if each in view.nodes]
+
+    first = entries(view, in_order(view, messages)[:_SHOWN])
+    return Overview(
+        view.environment,
+        {kind: {level: counts[kind][level] for level in LEVELS} for kind in Kind if kind in counts},
+        len(messages),
+        [Breakage(each, messages[each.unique_id], impact(view, *at_fault(each.unique_id))) for each in first],
+        impact(view, *(node for each in messages for node in at_fault(each))),
+        list_runs(view.database, view.environment, limit=_SHOWN),
+        latest_changes(view, _SHOWN),
+    )

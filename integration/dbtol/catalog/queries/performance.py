@@ -1,0 +1,233 @@
+"""How often, how long and how reliably models are built."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from datetime import date, datetime, timedelta
+from statistics import fmean, median
+
+from sqlalchemy import Connection, select
+
+from dbtol.catalog.projects import now
+from dbtol.catalog.queries.runs import check_job, midnight
+from dbtol.catalog.store import tables, tallies
+from dbtol.catalog.store.database import batches
+from dbtol.catalog.store.documents import FAILED, UNFINISHED, Record
+from dbtol.catalog.view import View
+from dbtol.errors import DbtOlError
+from dbtol.model import Status
+from dbtol.model.project import BUILT_KINDS
+
+DEFAULT_DAYS = 14
+MAX_DAYS = 90
+# A model is markedly slower if its last build passes its earlier average by both margins.
+_SLOWER_RATIO = 1.5
+_SLOWER_SECONDS = 1.0
+_EARLIER_BUILDS = 2
+
+
+class Ranked(Record, frozen=True):
+    unique_id: str
+    name: str
+    # Failed ones too.
+    builds: int
+    failures: int
+    reuses: int
+    # Of the builds that succeeded.
+    average_seconds: float | None
+    total_seconds: float
+    tests: int
+    test_failures: int
+
+
+class Slower(Record, frozen=True):
+    unique_id: str
+    name: str
+    last_seconds: float
+    earlier_seconds: float
+    ratio: float
+
+
+class DayTotal(Record, frozen=True):
+    day: date
+    job: str
+    builds: int
+    failures: int
+    reuses: int
+    seconds: float
+    tests: int
+    test_failures: int
+
+
+class Performance(Record, frozen=True):
+    since: date
+    most_executed: list[Ranked]
+    longest: list[Ranked]
+    most_failing: list[Ranked]
+    most_failing_tests: list[Ranked]
+    slower: list[Slower]
+    days: list[DayTotal]
+
+
+class Build(Record, frozen=True):
+    invocation_id: str
+    job: str
+    started_at: datetime
+    status: Status
+    seconds: float
+    rows: int | None
+
+
+class ModelDay(Record, frozen=True):
+    day: date
+    builds: int
+    failures: int
+    reuses: int
+    average_seconds: float | None
+    test_pass_rate: float | None
+    # The invocation ids of the runs that built or tested it.
+    runs: list[str]
+
+
+class ModelPerformance(Record, frozen=True):
+    unique_id: str
+    name: str
+    since: date
+    average_seconds: float | None
+    # The median of the later half of its builds over that of the earlier half: 1.2 is 20% slower.
+    trend: float | None
+    test_pass_rate: float | None
+    days: list[ModelDay]
+    builds: list[Build]
+
+
+def first_day(days: int) -> date:
+    """Today, in UTC, is the last of the days."""
+    if not 1 <= days <= MAX_DAYS:
+        raise DbtOlError(f"the number of days must be from 1 to {MAX_DAYS}, not {days}")
+    return now().date() - timedelta(days=days - 1)
+
+
+_MEASURES = (
+    *(tallies.BUILDS, tallies.FAILURES, tallies.REUSES, tallies.BUILD_SECONDS, tallies.FAILED_SECONDS),
+    *(tallies.TESTS, tallies.TEST_FAILURES),
+)
+
+
+def performance(view: View, days: int = DEFAULT_DAYS, job: str | None = None, limit: int = 10) -> Performance:
+    since = first_day(days)
+    check_job(view, job)
+    with view.database.reading() as connection:
+        rows = [tallies.read(connection, view.environment.id, measure, since, job) for measure in _MEASURES]
+        builds, failures, reuses, seconds, failed_seconds, tests, test_failures = map(tallies.totals, rows)
+        slower = _slower(connection, view, since, job, builds, seconds)
+
+    def ranked(node_id: int) -> Ranked:
+        node, done, failed = view.by_id[node_id], builds.get(node_id, 0), failures.get(node_id, 0)
+        return Ranked(
+            *(node.unique_id, node.label, int(done + failed), int(failed), int(reuses.get(node_id, 0))),
+            *(seconds[node_id] / done if done else None, seconds.get(node_id, 0) + failed_seconds.get(node_id, 0)),
+            *(int(tests.get(node_id, 0)), int(test_failures.get(node_id, 0))),
+        )
+
+    def top(among: Mapping[int, float], key: Callable[[int], object]) -> list[Ranked]:
+        known = (each for each in among if each in view.by_id)
+        return list(map(ranked, heapq.nlargest(limit, known, key=key)))  # type: ignore[arg-type]
+
+    return Performance(
+        since,
+        top(builds | failures, lambda each: (builds.get(each, 0) + failures.get(each, 0), seconds.get(each, 0))),
+        top(builds, lambda each: seconds[each] / builds[each]),
+        top(failures, lambda each: (failures[each], -builds.get(each, 0))),
+        top(test_failures, lambda each: (test_failures[each], -tests[each])),
+        slower[:limit],
+        _day_totals(rows),
+    )
+
+
+def _day_totals(measures: Sequence[Sequence[tallies.Tally]]) -> list[DayTotal]:
+    sums = [{(row.day, row.job): sum(row.amounts) for row in rows} for rows in measures]
+
+    def total(key: tuple[date, str]) -> DayTotal:
+        builds, failures, reuses, seconds, failed_seconds, tests, test_failures = (each.get(key, 0) for each in sums)
+        counts = map(int, (builds + failures, failures, reuses))
+        return DayTotal(*key, *counts, seconds + failed_seconds, int(tests), int(test_failures))  # type: ignore[call-arg,arg-type]
+
+    return list(map(total, sorted(set().union(*sums))))
+
+
+def _slower(
+    connection: Connection,
+    view: View,
+    since: date,
+    job: str | None,
+    builds: Mapping[int, float],
+    seconds: Mapping[int, float],
+) -> list[Slower]:
+    runs = tables.runs
+    query = select(runs.c.invocation_id).filter_by(environment_id=view.environment.id)
+    query = query.where(runs.c.started_at >= midnight(since))
+    counted = set(connection.scalars(query.where(tallies.of_job(runs.c.job, job)) if job else query))
+    found = []
+    for node_id, count in builds.items():
+        node = view.by_id.get(node_id)
+        last = node and view.states[node.unique_id].last
+        if (
+            node
+            and last
+            and count > _EARLIER_BUILDS
+            and last.status is Status.SUCCESS
+            and last.invocation_id in counted
+        ):
+            earlier = max((seconds[node_id] - last.seconds) / (count - 1), 0.001)
+            if last.seconds >= max(earlier * _SLOWER_RATIO, earlier + _SLOWER_SECONDS):
+                found.append(Slower(node.unique_id, node.label, last.seconds, earlier, last.seconds / earlier))
+    return sorted(found, key=lambda each: each.earlier_seconds - each.last_seconds)
+
+
+def model_performance(view: View, name: str, days: int = DEFAULT_DAYS, job: str | None = None) -> ModelPerformance:
+    node, since = view.find(name), first_day(days)
+    check_job(view, job)
+    builds = _history(view, [node.unique_id] if node.kind in BUILT_KINDS or node.test else [], since, job)
+    tests = _history(view, view.tests.get(node.unique_id, ()), since, job)
+    by_day: dict[date, tuple[list[Build], list[Build]]] = defaultdict(lambda: ([], []))
+    for index, history in enumerate((builds, tests)):
+        for each in history:
+            by_day[each.started_at.date()][index].append(each)
+    times = _times(builds)
+    half = len(times) // 2
+    trend = median(times[-half:]) / before if half and (before := median(times[:half])) else None
+    summed = [_model_day(day, *by_day[day]) for day in sorted(by_day)]
+    average = fmean(times) if times else None
+    return ModelPerformance(node.unique_id, node.label, since, average, trend, _pass_rate(tests), summed, builds)
+
+
+def _history(view: View, unique_ids: Sequence[str], since: date, job: str | None) -> list[Build]:
+    results, runs = tables.results, tables.runs
+    query = select(runs.c.invocation_id, runs.c.job, runs.c.started_at, *results.c["status", "seconds", "row_count"])
+    query = query.join(runs).where(runs.c.started_at >= midnight(since))
+    query = query.where(tallies.of_job(runs.c.job, job)) if job else query
+    with view.database.reading() as connection:
+        found = [
+            Build(run, of, at, Status(status), seconds, rows and int(rows))
+            for batch in batches(view.ids[each] for each in unique_ids)
+            for run, of, at, status, seconds, rows in connection.execute(query.where(results.c.node_id.in_(batch)))
+        ]
+    return sorted(found, key=lambda each: each.started_at)
+
+
+def _times(builds: Sequence[Build]) -> list[float]:
+    return [each.seconds for each in builds if each.status in (Status.SUCCESS, Status.WARN)]
+
+
+def _pass_rate(tests: Sequence[Build]) -> float | None:
+    passed = [each.status in (Status.SUCCESS, Status.REUSED) for each in tests if each.status not in UNFINISHED]
+    return fmean(passed) if passed else None
+
+
+def _model_day(day: date, builds: list[Build], tests: list[Build]) -> ModelDay:
+    counts, times = Counter(each.status for each in builds), _times(builds)
+    failures = sum(counts[status] for status in FAILED)
+    runs = dict.fromkeys(each.invocation_id for each in sorted(builds + tests, key=lambda each: each.started_at))
+    average = fmean(times) if times else None
+    return ModelDay(day, len(times) + failures, failures, counts[Status.REUSED], average, _pass_rate(tests), list(runs))

@@ -1,0 +1,126 @@
+"""All that is known of one resource."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import select
+
+from dbtol.catalog.health import Level, worst
+from dbtol.catalog.queries.columns import ColumnFacts, node_columns
+from dbtol.catalog.queries.graphs import Reference, references
+from dbtol.catalog.queries.listing import Entry, entries, in_order
+from dbtol.catalog.queries.tests import TestEntry, describe_tests
+from dbtol.catalog.store import tables
+from dbtol.catalog.store.documents import DEFINITION, FACTS, Latest, Record, decode_marks, read_sql
+from dbtol.catalog.view import View
+from dbtol.model import Exposure, FreshnessResult, FreshnessRule, Kind, Source, Test
+
+
+class SourceFacts(Record, frozen=True):
+    collection: str
+    collection_description: str
+    loader: str
+    loaded_at: str | None
+    # In words.
+    freshness_rule: str | None
+    freshness: FreshnessResult | None
+
+
+class Resource(Record, frozen=True):
+    entry: Entry
+    # Whole, as Markdown.
+    description: str
+    meta: Mapping[str, Any]
+    config: Mapping[str, Any]
+    version: str | None
+    latest_version: str | None
+    language: str
+    raw_sql: str
+    compiled_sql: str | None
+    last_run: Latest | None
+    built_at: datetime | None
+    # From catalog.json.
+    rows: int | None
+    size_bytes: int | None
+    columns: list[ColumnFacts]
+    # Why columns, or their lineage, may be missing.
+    gaps: tuple[str, ...]
+    parents: list[Entry]
+    children: list[Entry]
+    macros: tuple[str, ...]
+    tests: list[TestEntry]
+    # From other projects.
+    referenced_by: list[Reference]
+    source: SourceFacts | None
+    exposure: Exposure | None
+    test: Test | None
+
+
+class SourceCollection(Record, frozen=True):
+    """The tables under one `sources:` entry."""
+
+    name: str
+    package: str
+    health: Level
+    reasons: tuple[str, ...]
+    sources: list[Entry]
+
+
+def describe(view: View, name: str) -> Resource:
+    unique_id = view.find(name).unique_id
+    node_id, state = view.ids[unique_id], view.states[unique_id]
+    with view.database.reading() as connection:
+        node = DEFINITION.read(connection, [node_id])[node_id].node
+        facts = FACTS.read(connection, [node_id]).get(node_id)
+        marks = decode_marks(connection.execute(select(tables.nodes.c.marks).filter_by(id=node_id)).scalar_one())
+        sql = read_sql(connection, {node_id: marks.sql}).get(node_id)
+    columns, gaps = node_columns(view, unique_id)
+    public = node.access == "public" and not state.external
+    return Resource(
+        entry=entries(view, [unique_id])[0],
+        description=node.description,
+        meta=dict(node.meta),
+        config=dict(node.config),
+        version=node.version,
+        latest_version=node.latest_version,
+        language=node.language,
+        raw_sql=node.raw_sql,
+        compiled_sql=sql,
+        last_run=state.last,
+        built_at=state.built_at,
+        rows=facts.rows if facts else None,
+        size_bytes=facts.size_bytes if facts else None,
+        columns=columns,
+        gaps=gaps,
+        parents=entries(view, in_order(view, view.parents(unique_id))),
+        children=entries(view, in_order(view, view.children(unique_id))),
+        macros=node.macros,
+        tests=describe_tests(view, [unique_id] if node.test else in_order(view, view.tests.get(unique_id, ()))),
+        referenced_by=references(view.database, unique_id) if public else [],
+        source=node.source and _source(node.source, state.freshness),
+        exposure=node.exposure,
+        test=node.test,
+    )
+
+
+def source_collections(view: View) -> list[SourceCollection]:
+    grouped: dict[tuple[str, str], list[Entry]] = {}
+    sources = in_order(view, (each for each, node in view.nodes.items() if node.kind is Kind.SOURCE))
+    for entry in entries(view, sources):
+        grouped.setdefault((view.nodes[entry.unique_id].fqn[-2], entry.package), []).append(entry)
+
+    def collection(name: str, package: str, members: list[Entry]) -> SourceCollection:
+        level = worst(each.health for each in members)
+        reasons = [f"{each.name}: {each.reasons[0]}" for each in members if each.health == level != "healthy"]
+        return SourceCollection(name, package, level, tuple(reasons or ["all of its sources are healthy"]), members)
+
+    return [collection(*key, members) for key, members in grouped.items()]
+
+
+def _source(source: Source, freshness: FreshnessResult | None) -> SourceFacts:
+    def after(word: str, rule: FreshnessRule | None) -> str | None:
+        return rule and f"{word} after {rule.count} {rule.period}{'' if rule.count == 1 else 's'}"
+
+    rule = ", ".join(filter(None, (after("warn", source.warn_after), after("error", source.error_after))))
+    return SourceFacts(source.name, source.description, source.loader, source.loaded_at, rule or None, freshness)

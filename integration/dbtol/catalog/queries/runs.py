@@ -1,0 +1,126 @@
+"""Runs and their results."""
+
+from datetime import date, datetime, time, timedelta, timezone
+from typing import Any
+
+import msgspec
+from sqlalchemy import Connection, select
+
+from dbtol.catalog.errors import NotFoundError
+from dbtol.catalog.projects import Environment
+from dbtol.catalog.store import tables
+from dbtol.catalog.store.database import Database, storable
+from dbtol.catalog.store.documents import Record, RunSummary, decode_run, read_sql
+from dbtol.catalog.store.tallies import of_job
+from dbtol.catalog.view import View
+from dbtol.errors import DbtOlError
+from dbtol.model import Kind, Status
+
+LATEST = "latest"
+_STATUSES = {status.value: status for status in Status}
+
+
+class Result(Record, frozen=True):
+    unique_id: str
+    resource_type: Kind
+    name: str
+    status: Status
+    # Seconds from the start of the run.
+    start: float
+    seconds: float
+    message: str | None
+    failures: int | None
+    rows: int | None
+    has_sql: bool
+    # On the run's critical path.
+    critical: bool
+
+
+class RunDetail(Record, frozen=True):
+    run: RunSummary
+    # False once its messages and SQL are forgotten.
+    in_full: bool
+    # In the order in which they started.
+    results: list[Result]
+    # The slowest chain of nodes that waited for each other, and its length.
+    critical_path: list[str]
+    critical_seconds: float
+
+
+def list_runs(
+    database: Database,
+    environment: Environment,
+    job: str | None = None,
+    day: date | None = None,
+    limit: int | None = None,
+) -> list[RunSummary]:
+    """Newest first. Days are UTC's."""
+    runs = tables.runs
+    query = select(runs.c.summary).filter_by(environment_id=environment.id).order_by(runs.c.started_at.desc())
+    if job:
+        query = query.where(of_job(runs.c.job, job))
+    if day:
+        query = query.where(runs.c.started_at >= midnight(day), runs.c.started_at < midnight(day) + timedelta(days=1))
+    with database.reading() as connection:
+        return [decode_run(summary) for summary in connection.scalars(query.limit(limit))]
+
+
+def list_jobs(database: Database, environment: Environment) -> list[str]:
+    with database.reading() as connection:
+        return sorted(connection.scalars(select(tables.runs.c.job).filter_by(environment_id=environment.id).distinct()))
+
+
+def check_job(view: View, job: str | None) -> None:
+    """A mistyped job must not look like one that cost nothing."""
+    if job and not list_runs(view.database, view.environment, job, limit=1):
+        jobs = "; ".join(list_jobs(view.database, view.environment)[:10])
+        raise NotFoundError(f"no run of the job {job!r} is kept", hint=f"The jobs are: {jobs or 'none'}.")
+
+
+def midnight(day: date) -> datetime:
+    return datetime.combine(day, time(), timezone.utc)
+
+
+def describe_run(view: View, invocation_id: str) -> RunDetail:
+    """The start of an id is enough, and `latest` is the newest run."""
+    table = tables.results
+    names = "node_id status start seconds message failures row_count sql_digest".split()
+    with view.database.reading() as connection:
+        run = _find(connection, view, invocation_id)
+        rows = connection.execute(select(*(table.c[name] for name in names)).filter_by(run_id=run.id)).all()
+    path = msgspec.json.decode(run.critical_path, type=list[str])
+    critical, nodes = set(path), view.by_id
+    results = [
+        Result(
+            *(node.unique_id, node.kind, node.label, _STATUSES[status], start, seconds, message),
+            *(failures and int(failures), count and int(count), sql is not None, node.unique_id in critical),
+        )
+        for node_id, status, start, seconds, message, failures, count, sql in rows
+        if (node := nodes.get(node_id))
+    ]
+    results.sort(key=lambda result: result.start)
+    length = sum(result.seconds for result in results if result.critical)
+    return RunDetail(decode_run(run.summary), run.in_full, results, path, length)
+
+
+def run_sql(view: View, invocation_id: str, unique_id: str | None = None) -> dict[str, str]:
+    """The SQL of one result, or of all, by unique id."""
+    table = tables.results
+    with view.database.reading() as connection:
+        query = select(table.c.node_id, table.c.sql_digest).filter_by(run_id=_find(connection, view, invocation_id).id)
+        rows = connection.execute(query.filter_by(node_id=view.ids.get(unique_id, 0)) if unique_id else query)
+        found = read_sql(connection, {node_id: digest for node_id, digest in rows if digest})
+    return {view.by_id[each].unique_id: sql for each, sql in found.items() if each in view.by_id}
+
+
+def _find(connection: Connection, view: View, given: str) -> Any:
+    runs = tables.runs
+    query = select(runs).filter_by(environment_id=view.environment.id).order_by(runs.c.started_at.desc())
+    starting = query.where(runs.c.invocation_id.startswith(storable(given), autoescape=True))
+    found = connection.execute(query.limit(1) if given == LATEST else starting).all()
+    found = [row for row in found if row.invocation_id == given] or found
+    if len(found) > 1:
+        raise DbtOlError(f"the ids of {len(found)} runs start with {given!r}", hint="Give more of the id.")
+    if not found:
+        raise NotFoundError(f"there is no run {given!r} in {view.environment.project} ({view.environment.name})")
+    return found[0]

@@ -1,0 +1,85 @@
+"""Tests, with their history."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+
+from sqlalchemy import select
+
+from dbtol.catalog.health import LEVELS, Level
+from dbtol.catalog.store import tables
+from dbtol.catalog.store.database import batches
+from dbtol.catalog.store.documents import UNFINISHED, Latest, Record
+from dbtol.catalog.view import View
+from dbtol.model import Status
+
+_HISTORY = 30
+
+
+class Past(Record, frozen=True):
+    invocation_id: str
+    at: datetime
+    status: Status
+
+
+class TestEntry(Record, frozen=True):
+    unique_id: str
+    name: str
+    # The generic test's name, `singular` or `unit`.
+    type: str
+    tested: tuple[str, ...]
+    column: str | None
+    severity: str
+    health: Level
+    # The last result that was not skipped.
+    result: Latest | None
+    # Over all of the kept history.
+    pass_rate: float | None
+    # The latest results, oldest first.
+    history: list[Past]
+
+
+class TestPage(Record, frozen=True):
+    # Of the tests that match the search, whatever their health.
+    counts: dict[Level, int]
+    total: int
+    tests: list[TestEntry]
+
+
+def list_tests(
+    view: View, search: str = "", health: Level | None = None, offset: int = 0, limit: int = 100
+) -> TestPage:
+    """The worst first."""
+    words = search.casefold().split()
+    found = [
+        (LEVELS.index(view.health[each].level), node.name, each)
+        for each, node in view.nodes.items()
+        if node.test and (not words or all(word in f"{node.name} {node.tested}".casefold() for word in words))
+    ]
+    counts = Counter(LEVELS[rank] for rank, _, _ in found)
+    chosen = sorted(each for each in found if health in (None, LEVELS[each[0]]))
+    page = [each for _, _, each in chosen[offset : offset + limit]]
+    return TestPage({level: counts[level] for level in LEVELS}, len(chosen), describe_tests(view, page))
+
+
+def describe_tests(view: View, unique_ids: Sequence[str]) -> list[TestEntry]:
+    results, runs = tables.results, tables.runs
+    query = select(results.c.node_id, runs.c.invocation_id, runs.c.started_at, results.c.status).join(runs)
+    history = defaultdict(list)
+    with view.database.reading() as connection:
+        for batch in batches(view.ids[each] for each in unique_ids):
+            for node_id, run, at, status in connection.execute(query.where(results.c.node_id.in_(batch))):
+                history[node_id].append(Past(run, at, Status(status)))
+
+    def entry(unique_id: str) -> TestEntry:
+        node, past = view.nodes[unique_id], sorted(history[view.ids[unique_id]], key=lambda each: each.at)
+        assert node.test
+        passed = [each.status in (Status.SUCCESS, Status.REUSED) for each in past if each.status not in UNFINISHED]
+        kind = node.test.generic_name or ("singular" if node.kind == "test" else "unit")
+        return TestEntry(
+            *(unique_id, node.name, kind, node.tested, node.test.column, node.test.severity),
+            *(view.health[unique_id].level, view.states[unique_id].verdict),
+            *(sum(passed) / len(passed) if passed else None, past[-_HISTORY:]),
+        )
+
+    return list(map(entry, unique_ids))

@@ -1,0 +1,1 @@
+"""The catalog's database: its tables, the documents in them, and connections."""

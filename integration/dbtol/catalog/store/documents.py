@@ -1,0 +1,221 @@
+"""The JSON documents in the tables. Their shapes are part of the store's version."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Any, Generic, Literal, TypeVar
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import Connection, select
+
+from dbtol.catalog.store import tables
+from dbtol.catalog.store.database import batches, upsert
+from dbtol.model import EdgeKind, FreshnessResult, Kind, Node, Status, TableFacts, Test
+
+T = TypeVar("T")
+RunStatus = Literal["success", "failed", "aborted"]
+
+encode = msgspec.json.Encoder(enc_hook=dict).encode
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:20]
+
+
+class Record(Struct, frozen=True, gc=False):
+    """Ten times as quick to make as a frozen attrs record, and an answer may hold 25,000."""
+
+
+class Summary(Record, frozen=True, array_like=True):
+    """What lists, selectors and health read of a node."""
+
+    unique_id: str
+    kind: Kind
+    name: str
+    package: str
+    fqn: tuple[str, ...]
+    path: str
+    yaml_path: str | None
+    tags: tuple[str, ...]
+    depends_on: tuple[str, ...]
+    access: str | None
+    group: str | None
+    version: str | None
+    latest_version: str | None
+    materialized: str | None
+    owners: tuple[str, ...]
+    # Its first line.
+    description: str
+    relation: str | None
+    test: Test | None
+    checks_freshness: bool
+
+    @property
+    def label(self) -> str:
+        """The shortest name that tells sources and versions apart."""
+        if self.kind is Kind.SOURCE:
+            return self.unique_id.split(".", 2)[-1]
+        return f"{self.name}.v{self.version}" if self.version and self.kind is Kind.MODEL else self.name
+
+    @property
+    def tested(self) -> tuple[str, ...]:
+        """The nodes that a test counts for."""
+        return () if self.test is None else (self.test.subject,) if self.test.subject else self.depends_on
+
+
+class Latest(Record, frozen=True):
+    status: Status
+    at: datetime
+    seconds: float
+    invocation_id: str
+    message: str | None = None
+    failures: int | None = None
+
+
+class State(Struct, gc=False, omit_defaults=True):
+    """What runs have done to a node."""
+
+    # It is in the newest manifest.
+    defined: bool = False
+    # It is part of the applied state.
+    shown: bool = False
+    # A public model of another project.
+    external: bool = False
+    last: Latest | None = None
+    # The last result that was neither skipped nor interrupted, where that is not `last`.
+    earlier: Latest | None = None
+    built_at: datetime | None = None
+    freshness: FreshnessResult | None = None
+    changed_at: datetime | None = None
+    change: str | None = None
+    # The nodes whose tables its SQL names without ref or source.
+    reads_by_hand: tuple[str, ...] = ()
+
+    @property
+    def verdict(self) -> Latest | None:
+        """The last result that says whether the node works."""
+        return self.last if self.last and self.last.status not in UNFINISHED else self.earlier
+
+
+UNFINISHED = frozenset({Status.SKIPPED, Status.INTERRUPTED})
+FAILED = frozenset({Status.ERROR, Status.FAIL})
+BUILT = frozenset({Status.SUCCESS, Status.REUSED, Status.WARN})
+
+
+class Marks(Struct, gc=False, omit_defaults=True):
+    """Digests and times, by which the next run tells what is new."""
+
+    definition: str | None = None
+    sql: str | None = None
+    # The SQL may hold a secret that we could not mask.
+    withheld: bool = False
+    code_at: datetime | None = None
+    facts: str | None = None
+    facts_at: datetime | None = None
+    removed_at: datetime | None = None
+    # Of what a child's trace depends on.
+    shape: str | None = None
+
+
+class Definition(Record, frozen=True):
+    # Without its compiled SQL.
+    node: Node
+    owners: tuple[str, ...]
+
+
+class Input(Record, frozen=True, array_like=True):
+    # A unique id, or the name of a table that the project does not know.
+    table: str
+    column: str
+    kind: EdgeKind
+    formula: str | None
+
+
+class Traced(Record, frozen=True):
+    columns: dict[str, tuple[Input, ...]]
+    whole: bool
+    gaps: tuple[str, ...]
+
+
+class KnownColumn(Record, frozen=True, array_like=True):
+    """YAML, catalog.json and the SQL, put together."""
+
+    name: str
+    data_type: str | None = None
+    description: str = ""
+    tags: tuple[str, ...] = ()
+    constraints: tuple[str, ...] = ()
+    meta: Mapping[str, Any] | None = None
+
+
+class Counts(Record, frozen=True):
+    total: int = 0
+    passed: int = 0
+    warned: int = 0
+    failed: int = 0
+    skipped: int = 0
+    reused: int = 0
+
+
+class RunSummary(Record, frozen=True):
+    invocation_id: str
+    status: RunStatus
+    command: str
+    job: str
+    started_at: datetime
+    seconds: float
+    # Seeds and snapshots count as models.
+    models: Counts
+    tests: Counts
+    sources: Counts
+    selection: tuple[str, ...]
+    dbt_version: str | None
+    commit: str | None
+    error: str | None
+
+
+class Part(Generic[T]):
+    """One kind of row in the table of documents."""
+
+    def __init__(self, name: str, shape: type[T]) -> None:
+        self.name = name
+        self._shape = shape
+
+    def read(self, connection: Connection, node_ids: Iterable[int]) -> dict[int, T]:
+        table = tables.documents
+        decode = msgspec.json.Decoder(self._shape).decode
+        query = select(table.c.node_id, table.c.body).where(table.c.part == self.name)
+        return {
+            node_id: decode(body)
+            for batch in batches(node_ids)
+            for node_id, body in connection.execute(query.where(table.c.node_id.in_(batch))).all()
+        }
+
+    def write(self, connection: Connection, values: Mapping[int, T]) -> None:
+        for batch in batches(values):
+            rows = [{"part": self.name, "node_id": each, "body": encode(values[each])} for each in batch]
+            upsert(connection, tables.documents, rows)
+
+
+DEFINITION = Part("definition", Definition)
+CONFIG = Part("config", dict[str, Any])
+FACTS = Part("facts", TableFacts)
+LINEAGE = Part("lineage", Traced)
+COLUMNS = Part("columns", tuple[KnownColumn, ...])
+
+decode_summary = msgspec.json.Decoder(Summary).decode
+decode_state = msgspec.json.Decoder(State).decode
+decode_marks = msgspec.json.Decoder(Marks).decode
+decode_run = msgspec.json.Decoder(RunSummary).decode
+
+
+def read_sql(connection: Connection, digests: Mapping[int, str | None]) -> dict[int, str]:
+    table = tables.statements
+    query = select(table.c.node_id, table.c.digest, table.c.body)
+    return {
+        node_id: body.decode()
+        for batch in batches(digests)
+        for node_id, found, body in connection.execute(query.where(table.c.node_id.in_(batch)))
+        if found == digests[node_id]
+    }

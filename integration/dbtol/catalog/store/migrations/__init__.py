@@ -1,0 +1,19 @@
+"""Numbered steps from one version of the tables to the next. Slow to import, so only when one is due."""
+
+from pathlib import Path
+
+from alembic import command
+from alembic.config import Config
+from alembic.script import ScriptDirectory
+from sqlalchemy import Connection
+
+from dbtol.catalog.errors import StoreError
+
+
+def upgrade(connection: Connection, revision: str | None) -> None:
+    """Within the caller's transaction."""
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
+    if revision and revision not in {step.revision for step in ScriptDirectory.from_config(config).walk_revisions()}:
+        raise StoreError(f"the catalog has version {revision}, from a newer dbt-ol", hint="Upgrade dbt-ol to use it.")
+    command.upgrade(config, "head")

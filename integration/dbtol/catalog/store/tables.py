@@ -1,0 +1,202 @@
+"""The tables. A change here needs a migration, and a new `REVISION`."""
+
+from datetime import datetime, timezone
+from typing import Any
+
+from sqlalchemy import (
+    Boolean,
+    Column,
+    Date,
+    DateTime,
+    Dialect,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+)
+
+REVISION = "0001"
+# Of our own, so that the catalog can share a PostgreSQL schema with another program that uses Alembic.
+VERSION_TABLE = "catalog_version"
+metadata = MetaData()
+
+
+class Utc(TypeDecorator[datetime]):
+    """SQLite keeps no zone, so neither database is given one."""
+
+    impl = DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(timezone.utc).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=timezone.utc)
+
+
+def _owner(name: str, table: str, *, primary_key: bool = False) -> Column[Any]:
+    key = ForeignKey(f"catalog_{table}.id", ondelete="CASCADE")
+    return Column(name, Integer, key, nullable=False, primary_key=primary_key, autoincrement=False)
+
+
+projects = Table(
+    "catalog_projects",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("name", Text, nullable=False, unique=True),
+    # Where its run folders are. None for a project that only the local archive fills.
+    Column("place", Text),
+    # Where the place's runs go, whatever their target.
+    Column("environment", Text),
+)
+
+environments = Table(
+    "catalog_environments",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _owner("project_id", "projects"),
+    Column("name", Text, nullable=False),
+    Column("type", Text, nullable=False),
+    # Changes with every write, so that a reader knows when what it holds in memory is old.
+    Column("revision", Text, nullable=False),
+    Column("dbt_project", Text),
+    Column("target", Text),
+    Column("adapter", Text),
+    Column("namespace", Text),
+    Column("last_run_at", Utc),
+    Column("manifest_at", Utc),
+    UniqueConstraint("project_id", "name"),
+)
+
+# The run folders that need not be read again.
+folders = Table(
+    "catalog_folders",
+    metadata,
+    Column("place", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("fingerprint", Text, nullable=False),
+    Column("project_id", Integer, ForeignKey("catalog_projects.id", ondelete="SET NULL")),
+    Column("outcome", Text, nullable=False),
+)
+
+# Narrow, because every question reads an environment's rows whole. A removed node stays, for its history.
+nodes = Table(
+    "catalog_nodes",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    _owner("environment_id", "environments"),
+    Column("unique_id", Text, nullable=False),
+    Column("summary", LargeBinary, nullable=False),
+    Column("state", LargeBinary, nullable=False),
+    Column("marks", LargeBinary, nullable=False),
+    UniqueConstraint("environment_id", "unique_id"),
+)
+
+# The large parts of a node, a row each, so that one is read or written without the others.
+documents = Table(
+    "catalog_documents",
+    metadata,
+    Column("part", Text, primary_key=True),
+    _owner("node_id", "nodes", primary_key=True),
+    Column("body", LargeBinary, nullable=False),
+    Index("catalog_documents_by_node", "node_id"),
+)
+
+# A node's names and descriptions, case-folded.
+words = Table(
+    "catalog_words",
+    metadata,
+    _owner("node_id", "nodes", primary_key=True),
+    Column("environment_id", Integer, nullable=False, index=True),
+    Column("text", Text, nullable=False),
+)
+
+# Each distinct compiled SQL of a node, once.
+statements = Table(
+    "catalog_statements",
+    metadata,
+    _owner("node_id", "nodes", primary_key=True),
+    Column("digest", Text, primary_key=True),
+    # When the node got other SQL. None while this is its SQL.
+    Column("retired_at", Utc, index=True),
+    Column("body", LargeBinary, nullable=False),
+)
+
+# `referrer` refs `model`, a public model of another project.
+links = Table(
+    "catalog_links",
+    metadata,
+    _owner("environment_id", "environments", primary_key=True),
+    Column("model", Text, primary_key=True, index=True),
+    Column("referrer", Text, primary_key=True),
+)
+
+runs = Table(
+    "catalog_runs",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _owner("environment_id", "environments"),
+    Column("invocation_id", Text, nullable=False),
+    Column("started_at", Utc, nullable=False),
+    Column("job", Text, nullable=False),
+    Column("has_results", Boolean, nullable=False),
+    # Whether its results still have their messages and SQL.
+    Column("in_full", Boolean, nullable=False),
+    Column("summary", LargeBinary, nullable=False),
+    Column("critical_path", LargeBinary, nullable=False),
+    UniqueConstraint("environment_id", "invocation_id"),
+    Index("catalog_runs_by_time", "environment_id", "started_at"),
+)
+
+results = Table(
+    "catalog_results",
+    metadata,
+    _owner("run_id", "runs", primary_key=True),
+    Column("node_id", Integer, primary_key=True, autoincrement=False),
+    Column("status", Text, nullable=False),
+    # Seconds from the start of the run.
+    Column("start", Double, nullable=False),
+    Column("seconds", Double, nullable=False),
+    Column("failures", Double),
+    Column("row_count", Double),
+    Column("message", Text),
+    Column("sql_digest", Text),
+    Index("catalog_results_by_node", "node_id"),
+    sqlite_with_rowid=False,
+)
+
+# One measure of every model, summed over a job's day. Rankings read these, and never the results.
+tallies = Table(
+    "catalog_tallies",
+    metadata,
+    _owner("environment_id", "environments", primary_key=True),
+    Column("measure", Text, primary_key=True),
+    Column("day", Date, primary_key=True),
+    Column("job", Text, primary_key=True),
+    Column("node_ids", LargeBinary, nullable=False),
+    Column("amounts", LargeBinary, nullable=False),
+)
+
+# Rows of the warehouse's usage views: a query that built or tested a node, or that read its table.
+queries = Table(
+    "catalog_queries",
+    metadata,
+    _owner("environment_id", "environments", primary_key=True),
+    Column("query_id", Text, primary_key=True),
+    Column("node_id", Integer, primary_key=True, autoincrement=False),
+    Column("day", Date, nullable=False),
+    # None for a reader's query.
+    Column("job", Text),
+    Column("reader", Text),
+    Column("seconds", Double, nullable=False),
+    Column("usage", Double),
+    Column("unit", Text),
+    Index("catalog_queries_by_day", "environment_id", "day"),
+    Index("catalog_queries_by_node", "node_id"),
+)

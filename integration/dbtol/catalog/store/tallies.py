@@ -1,0 +1,102 @@
+"""Daily sums by model, a packed row a measure. Adding up 90 days of 10,000 models takes tens of milliseconds."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from datetime import date
+from functools import cached_property
+
+import msgspec
+from sqlalchemy import ColumnElement, Connection, or_, select
+
+from dbtol.catalog.store.database import upsert
+from dbtol.catalog.store.tables import tallies
+
+# Builds that ran to their end, and the time that they took. A test counts for the node that it tests.
+BUILDS = "builds"
+BUILD_SECONDS = "build_seconds"
+FAILURES = "failures"
+FAILED_SECONDS = "failed_seconds"
+REUSES = "reuses"
+TESTS = "tests"
+TEST_FAILURES = "test_failures"
+TEST_SECONDS = "test_seconds"
+# From the warehouse's usage views.
+QUERY_SECONDS = "query_seconds"
+
+
+def usage_measure(unit: str, *, tests: bool = False) -> str:
+    return f"{'test_' if tests else ''}usage:{unit}"
+
+
+_decode_ids = msgspec.msgpack.Decoder(list[int]).decode
+_decode_amounts = msgspec.msgpack.Decoder(list[float]).decode
+
+
+class Tally:
+    def __init__(self, day: date, job: str, node_ids: bytes, amounts: bytes) -> None:
+        self.day = day
+        self.job = job
+        self.packed_ids = node_ids
+        self._amounts = amounts
+
+    @cached_property
+    def amounts(self) -> list[float]:
+        return _decode_amounts(self._amounts)
+
+    @cached_property
+    def node_ids(self) -> list[int]:
+        """In rising order."""
+        return _decode_ids(self.packed_ids)
+
+    def by_node(self) -> dict[int, float]:
+        return dict(zip(self.node_ids, self.amounts, strict=True))
+
+    def of(self, node_id: int) -> float | None:
+        index = bisect_left(self.node_ids, node_id)
+        return self.amounts[index] if self.node_ids[index : index + 1] == [node_id] else None
+
+
+def packed(amounts: Mapping[int, float]) -> tuple[bytes, bytes]:
+    node_ids = sorted(amounts)
+    return msgspec.msgpack.encode(node_ids), msgspec.msgpack.encode([amounts[each] for each in node_ids])
+
+
+def of_job(column: ColumnElement[str], job: str) -> ColumnElement[bool]:
+    """A job's name stands for all of its commands and selections."""
+    return or_(column == job, column.startswith(f"{job} (", autoescape=True))
+
+
+def read(connection: Connection, environment_id: int, measure: str, since: date, job: str | None = None) -> list[Tally]:
+    query = select(tallies.c.day, tallies.c.job, tallies.c.node_ids, tallies.c.amounts).where(
+        tallies.c.environment_id == environment_id, tallies.c.measure == measure, tallies.c.day >= since
+    )
+    return [Tally(*row) for row in connection.execute(query.where(of_job(tallies.c.job, job)) if job else query)]
+
+
+def totals(rows: Iterable[Tally]) -> dict[int, float]:
+    # A job builds the same models most days, and such rows can be added column by column.
+    alike = defaultdict(list)
+    for row in rows:
+        alike[row.packed_ids].append(row.amounts)
+    summed: dict[int, float] = {}
+    for packed_ids, amounts in alike.items():
+        column_sums = map(sum, zip(*amounts, strict=True)) if len(amounts) > 1 else amounts[0]
+        for node_id, amount in zip(_decode_ids(packed_ids), column_sums, strict=True):
+            summed[node_id] = summed.get(node_id, 0.0) + amount
+    return summed
+
+
+def add(
+    connection: Connection, environment_id: int, day: date, job: str, measures: Mapping[str, Mapping[int, float]]
+) -> None:
+    key = {"environment_id": environment_id, "day": day, "job": job}
+    query = select(tallies.c.measure, tallies.c.node_ids, tallies.c.amounts).filter_by(**key)
+    stored = {measure: Tally(day, job, *blobs) for measure, *blobs in connection.execute(query)}
+    rows = []
+    for measure, amounts in measures.items():
+        summed = stored[measure].by_node() if measure in stored else {}
+        for node_id, amount in amounts.items():
+            summed[node_id] = summed.get(node_id, 0.0) + amount
+        rows.append(key | dict(zip(("measure", "node_ids", "amounts"), (measure, *packed(summed)), strict=True)))
+    upsert(connection, tallies, rows)

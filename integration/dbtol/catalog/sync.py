@@ -1,0 +1,106 @@
+"""Takes in what is new in a place."""
+
+from collections.abc import Callable
+
+from sqlalchemy import Connection, delete, select
+
+from dbtol.catalog.places import Archive, Place, open_place
+from dbtol.catalog.projects import CatalogProject, place_key
+from dbtol.catalog.store import tables
+from dbtol.catalog.store.database import Database, batches, storable, upsert
+from dbtol.catalog.store.documents import Record
+from dbtol.errors import DbtOlError
+from dbtol.messages import masked
+from dbtol.model import Run
+from dbtol.runfolders.archive import archive_folder
+
+Progress = Callable[[int, int], None]
+
+
+class Synced(Record, frozen=True):
+    """What became of one run folder."""
+
+    folder: str
+    # `new`, `known` (the run was there, and what it added is now too), `described` (nothing was built), `ci`, `broken`.
+    outcome: str
+    project: str | None = None
+    environment: str | None = None
+    invocation_id: str | None = None
+    problem: str | None = None
+
+
+def sync_archive(database: Database, progress: Progress | None = None) -> list[Synced]:
+    """Each run goes to the project of its dbt project's name. A broken folder is tried, and reported, once."""
+    archive = archive_folder()
+    return sync_place(database, Archive(archive), progress=progress) if archive else []
+
+
+def sync_project(database: Database, project: CatalogProject, progress: Progress | None = None) -> list[Synced]:
+    if project.place is None:
+        return []
+    place = open_place(project.place)
+    return sync_place(database, place, project.name, project.place_environment, retry=True, progress=progress)
+
+
+def sync_place(
+    database: Database,
+    place: Place,
+    project: str | None = None,
+    environment: str | None = None,
+    *,
+    retry: bool = False,
+    progress: Progress | None = None,
+) -> list[Synced]:
+    """Reads only the folders whose fingerprint is new and, with `retry`, those that were broken."""
+    key = place_key(project, place.address)
+    listed = place.folders()
+    with database.reading() as connection:
+        seen = _seen(connection, key, retry)
+    waiting = [name for name, fingerprint in listed.items() if seen.get(storable(name)) != fingerprint]
+    synced = []
+    for done, name in enumerate(waiting):
+        if progress:
+            progress(done, len(waiting))
+        mark = {"place": key, "name": storable(name), "fingerprint": listed[name]}
+        if found := _sync_folder(database, place, name, mark, project, environment):
+            synced.append(found)
+    if waiting:
+        with database.writing() as connection:
+            for gone in batches(seen.keys() - map(storable, listed)):
+                connection.execute(delete(tables.folders).filter_by(place=key).where(tables.folders.c.name.in_(gone)))
+    return synced
+
+
+def _seen(connection: Connection, key: str, retry: bool) -> dict[str, str]:
+    query = select(tables.folders).filter_by(place=key)
+    return {row.name: row.fingerprint for row in connection.execute(query) if not retry or row.outcome != "broken"}
+
+
+def _sync_folder(
+    database: Database, place: Place, name: str, mark: dict[str, str], project: str | None, environment: str | None
+) -> Synced | None:
+    """None if another process took it in meanwhile."""
+    from dbtol.catalog.intake import take_in
+
+    def is_done(connection: Connection) -> bool:
+        outcome = connection.scalar(select(tables.folders.c.outcome).filter_by(**mark))
+        return outcome not in (None, "broken")
+
+    with database.reading() as connection:
+        if is_done(connection):
+            return None
+    folder = place.address if name == "." else f"{place.address}/{name}"
+    run: Run | str
+    try:
+        run = place.read(name)
+    except DbtOlError as error:
+        run = masked(str(error))
+    with database.writing() as connection:
+        if is_done(connection):
+            return None
+        if isinstance(run, str):
+            upsert(connection, tables.folders, [{**mark, "outcome": "broken"}])
+            return Synced(folder, "broken", project, problem=run)
+        taken = take_in(connection, run, project, environment)
+        upsert(connection, tables.folders, [{**mark, "outcome": taken.outcome, "project_id": taken.project_id}])
+    return Synced(folder, taken.outcome, taken.project, taken.environment, taken.invocation_id)

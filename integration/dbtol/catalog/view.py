@@ -1,0 +1,145 @@
+"""An environment's applied state, in memory. Every question starts from one."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Mapping
+from datetime import timedelta
+from difflib import get_close_matches
+from functools import cached_property
+from typing import Any
+
+from sqlalchemy import select
+
+from dbtol.catalog.errors import NotFoundError
+from dbtol.catalog.health import Health, assess, listed
+from dbtol.catalog.projects import Environment, find_environment, find_project, now
+from dbtol.catalog.store import tables
+from dbtol.catalog.store.database import Database
+from dbtol.catalog.store.documents import CONFIG, State, Summary, decode_state, decode_summary
+from dbtol.errors import DbtOlError
+from dbtol.graph.selectors import Graph
+from dbtol.model import Kind
+from dbtol.model.project import BUILT_KINDS
+
+# Health depends on the time of day, too.
+_GOOD_FOR = timedelta(minutes=30)
+
+
+class View:
+    """Read-only, so threads may share one."""
+
+    def __init__(self, database: Database, environment: Environment) -> None:
+        self.database = database
+        self.environment = environment
+        self.made_at = now()
+        table = tables.nodes
+        query = select(table.c.id, table.c.summary, table.c.state).filter_by(environment_id=environment.id)
+        with database.reading() as connection:
+            rows = connection.execute(query).all()
+        # By the store's id, with those that are removed or not yet built.
+        self.by_id: Mapping[int, Summary] = {row[0]: decode_summary(row[1]) for row in rows}
+        self.ids: Mapping[str, int] = {node.unique_id: node_id for node_id, node in self.by_id.items()}
+        self.states: Mapping[str, State] = dict(zip(self.ids, [decode_state(row[2]) for row in rows], strict=True))
+        pairs = list(zip(self.by_id.values(), self.states.values(), strict=True))
+        self._defined = {node.unique_id: node for node, state in pairs if state.defined}
+        # The applied state.
+        self.nodes: Mapping[str, Summary] = {node.unique_id: node for node, state in pairs if state.shown}
+        # It also has the nodes that are not built yet, so that a selector reaches through them as dbt's does.
+        self.graph = Graph(self._defined, environment.dbt_project or environment.project, self._config_of)
+
+    @cached_property
+    def health(self) -> Mapping[str, Health]:
+        return assess(self._defined, self.states, self.made_at)
+
+    @cached_property
+    def tests(self) -> Mapping[str, list[str]]:
+        """The tests that count for each node that has any."""
+        tests = defaultdict(list)
+        for unique_id, node in self.nodes.items():
+            if node.test:
+                for tested in node.tested:
+                    tests[tested].append(unique_id)
+        return dict(tests)
+
+    @cached_property
+    def readers_by_hand(self) -> Mapping[str, list[str]]:
+        readers = defaultdict(list)
+        for unique_id, state in self.states.items():
+            for table in state.reads_by_hand:
+                readers[table].append(unique_id)
+        return dict(readers)
+
+    def parents(self, unique_id: str) -> list[str]:
+        if self.states[unique_id].external:
+            return []
+        return [each for each in self.nodes[unique_id].depends_on if each in self.nodes]
+
+    def children(self, unique_id: str) -> list[str]:
+        """Without tests."""
+        return [each for each in self.graph.children(unique_id) if each in self.nodes and not self.nodes[each].test]
+
+    def find(self, name: str) -> Summary:
+        """By unique id, name, `source.table`, `package.name`, `model.v2` or relation. Models come first."""
+        if found := self.lookup(name):
+            return found
+        if any(name in (node.unique_id, node.name) and node.kind in BUILT_KINDS for node in self._defined.values()):
+            raise NotFoundError(f"{name} is in the manifest, but no run in {self.environment.name} has built it")
+        names = (node.label for node in self.nodes.values() if node.kind is not Kind.MACRO and not node.test)
+        close = get_close_matches(name[:200], list(names), 1)
+        hint = f"Did you mean {close[0]}?" if close else "`dbt-ol catalog ls --search WORD` finds resources."
+        raise NotFoundError(f"there is no {name!r} in {self.environment.project} ({self.environment.name})", hint=hint)
+
+    def lookup(self, name: str) -> Summary | None:
+        if name in self.nodes:
+            return self.nodes[name]
+        lowered = name.lower()
+        found = [
+            node
+            for node in self.nodes.values()
+            if (lowered.endswith(node.name.lower()) or node.version or node.relation) and lowered in _names(node)
+        ]
+        for preferred in (
+            lambda node: name in (node.name, node.label),
+            lambda node: node.kind in BUILT_KINDS,
+            lambda node: node.kind is not Kind.MACRO,
+            lambda node: node.version == node.latest_version,
+            lambda node: node.package == self.environment.dbt_project,
+        ):
+            found = list(filter(preferred, found)) or found
+        if len(found) > 1:
+            choices = listed((node.unique_id for node in found), len(found))
+            raise DbtOlError(f"{name!r} may be {choices}", hint="Give the unique id.")
+        return next(iter(found), None)
+
+    def _config_of(self, unique_id: str) -> Mapping[str, Any]:
+        return self._configs.get(self.ids[unique_id], {})
+
+    @cached_property
+    def _configs(self) -> Mapping[int, Mapping[str, Any]]:
+        with self.database.reading() as connection:
+            return CONFIG.read(connection, (self.ids[each] for each in self._defined))
+
+
+def _names(node: Summary) -> list[str]:
+    versioned = f"{node.name}_v{node.version}" if node.version else ""
+    return f"{node.name}\0{node.label}\0{node.package}.{node.label}\0{versioned}\0{node.relation}".lower().split("\0")
+
+
+class Catalog:
+    """Keep one for the life of the process: it reads an environment again only when that has changed."""
+
+    def __init__(self, url: str | None = None) -> None:
+        self.database = Database(url)
+        self._views: dict[int, View] = {}
+        self._lock = threading.Lock()
+
+    def view(self, project: str | None = None, environment: str | None = None) -> View:
+        """By default, the production environment of the only project."""
+        return self.view_of(find_environment(find_project(self.database, project), environment))
+
+    def view_of(self, environment: Environment) -> View:
+        with self._lock:
+            held = self._views.get(environment.id)
+            if held is None or held.environment != environment or now() - held.made_at > _GOOD_FOR:
+                held = self._views[environment.id] = View(self.database, environment)
+            return held
