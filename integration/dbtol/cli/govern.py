@@ -1,0 +1,157 @@
+"""`dbt-ol govern`: the gate, the PII audit, the refs report and the diff."""
+
+import os
+from collections.abc import Callable, Mapping
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+import msgspec
+from attrs import asdict, evolve
+
+from dbtol.cli.output import format_option, print_json, print_rows, print_table, print_text
+from dbtol.errors import DbtOlError
+from dbtol.governance import gate
+from dbtol.governance.inputs import Artifacts, read_artifacts
+from dbtol.governance.markdown import to_markdown
+from dbtol.governance.policy import Policy, TeamsFrom
+from dbtol.governance.refs import cross_team_refs
+from dbtol.governance.report import Report, shown
+from dbtol.governance.rule_file import read_policy
+from dbtol.governance.sarif import to_sarif
+from dbtol.messages import hide, log
+from dbtol.secrets import Secrets, secret_variables
+
+FINDINGS = 1
+_PATH = click.Path(path_type=Path)
+_rules_option = click.option("--rules", type=_PATH, help="The rule file.  [default: the project's governance.yml]")
+Callback = TypeVar("Callback", bound=Callable[..., Any])
+
+
+class _Govern(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        """Python's exit code for a crash is 1, which CI would take for findings."""
+        try:
+            hide(_secrets().text)
+            return super().invoke(ctx)
+        except (DbtOlError, click.ClickException, click.Abort, click.exceptions.Exit):
+            raise
+        except Exception as error:
+            log.debug("the fault's origin", exc_info=True)
+            raise DbtOlError(
+                f"the report could not be made: {type(error).__name__}: {error}",
+                hint="OPENLINEAGE_DBT_LOGGING=DEBUG shows where.",
+            ) from error
+
+
+@click.group(cls=_Govern)
+def command() -> None:
+    """Governance reports from dbt's artifacts. Exit code 0 is clean, 1 is findings, 2 is unreadable input."""
+
+
+def _project_options(callback: Callback) -> Callback:
+    for option in (
+        _rules_option,
+        click.option("--target-path", help="As dbt's flag."),
+        click.option("--project-dir", type=_PATH, help="As dbt's flag."),
+        click.option("--manifest", type=_PATH, help="A manifest.json or its folder.  [default: the target directory]"),
+    ):
+        callback = option(callback)
+    return callback
+
+
+@command.command()
+@_project_options
+@click.option("--state", type=_PATH, help="The manifest before the change, or its folder. Its debt does not fail.")
+@click.option("--sarif", type=_PATH, help="Also write the findings to this file, as SARIF.")
+@format_option("markdown", "sarif")
+def check(state: Path | None, sarif: Path | None, output_format: str, **where: Any) -> int:
+    """The CI gate. It needs only `dbt parse`."""
+    artifacts, policy = _read(**where)
+    before = read_artifacts(state).project if state else None
+    report = _stamped(gate.check(artifacts.project, policy, before), asdict(artifacts.stamp()))
+    if sarif:
+        try:
+            sarif.write_bytes(msgspec.json.encode(to_sarif(report, artifacts.project_dir)))
+        except OSError as error:
+            raise DbtOlError(f"{sarif} cannot be written: {error.strerror}") from error
+    return _show(report, output_format, artifacts.project_dir)
+
+
+@command.command()
+@_project_options
+@format_option("markdown")
+def pii(output_format: str, **where: Any) -> int:
+    """Which exposures hold personal data, and by what path."""
+    from dbtol.governance.audit import Audit, lineages_of
+
+    artifacts, policy = _read(**where)
+    report = Audit(artifacts.project, lineages_of(artifacts.project), policy).report()
+    return _show(_stamped(report, asdict(artifacts.stamp())), output_format)
+
+
+@command.command()
+@_project_options
+@click.option("--teams-from", type=click.Choice([each.value for each in TeamsFrom]), help="What makes a team.")
+@format_option("markdown")
+def refs(teams_from: str | None, output_format: str, **where: Any) -> int:
+    """Refs across teams, and the models that can go private."""
+    artifacts, policy = _read(**where)
+    report = cross_team_refs(artifacts.project, evolve(policy, teams_from=TeamsFrom(teams_from or policy.teams_from)))
+    return _show(_stamped(report, asdict(artifacts.stamp())), output_format)
+
+
+@command.command()
+@click.argument("old", type=_PATH)
+@click.argument("new", type=_PATH)
+@_rules_option
+@format_option("markdown")
+def diff(old: Path, new: Path, rules: Path | None, output_format: str) -> int:
+    """What changed between two releases. Each is a manifest, its folder or a project."""
+    from dbtol.governance.diff import compare
+
+    before = read_artifacts(old)
+    after, policy = _read(new, rules)
+    stamp = asdict(after.stamp()) | {f"old_{key}": value for key, value in asdict(before.stamp()).items()}
+    return _show(_stamped(compare(before.project, after.project, policy), stamp), output_format)
+
+
+def _read(
+    manifest: Path | None, rules: Path | None, project_dir: Path | None = None, target_path: str | None = None
+) -> tuple[Artifacts, Policy]:
+    artifacts = read_artifacts(manifest, project_dir, target_path)
+    return artifacts, read_policy(rules, artifacts.project_dir or Path.cwd())
+
+
+def _secrets() -> Secrets:
+    return Secrets(secret_variables(os.environ).values())
+
+
+def _stamped(report: Report, stamp: Mapping[str, Any]) -> Report:
+    dated = evolve(report, stamp={"date": datetime.now(timezone.utc).replace(microsecond=0), **stamp})
+    return dated.plain(_secrets().text if secret_variables(os.environ) else None)
+
+
+def _show(report: Report, output_format: str, project_dir: Path | None = None) -> int:
+    if output_format == "json":
+        print_json(report.as_document())
+    elif output_format == "sarif":
+        print_json(to_sarif(report, project_dir))
+    elif output_format == "csv":
+        print_rows(*report.as_one_table(), "csv")
+    elif output_format == "markdown":
+        click.echo(to_markdown(report).encode())
+    else:
+        _print_tables(report)
+    return 0 if report.is_clean else FINDINGS
+
+
+def _print_tables(report: Report) -> None:
+    print_text(f"{report.title}: {report.stamp_line}")
+    for section in report.sections:
+        if section.rows:
+            print_text(f"\n{section.title}")
+            header = [name.replace("_", " ") for name in section.columns]
+            print_table(header, [[shown(row, name) for name in section.columns] for row in section.rows])
+    print_text(f"\n{report.summary}")

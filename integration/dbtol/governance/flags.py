@@ -1,0 +1,70 @@
+"""The ways in which a project marks personal data."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from attrs import frozen
+
+from dbtol.model import Column, Node
+
+KEY = "pii"
+TYPE_KEY = "pii_type"
+KEYS = frozenset({KEY, "sensitive", "gdpr"})
+# Stands for a column's name where the whole table is meant.
+WHOLE = "*"
+# dbt Core v2 keeps an unquoted `no` as text, where v1 makes it false.
+_NO = frozenset({"false", "no", "n", "0", ""})
+
+
+@frozen
+class Mark:
+    """A meta key or a tag that speaks of personal data, whether it says yes or no."""
+
+    word: str
+    value: object = True
+    is_tag: bool = False
+
+    @property
+    def says_yes(self) -> bool:
+        return folded(self.value) not in _NO if isinstance(self.value, str) else bool(self.value)
+
+    def __str__(self) -> str:
+        return f"{'tag' if self.is_tag else 'meta'} {self.word}"
+
+
+@frozen
+class Marked:
+    """A table or a column with at least one mark."""
+
+    node: Node
+    column: str
+    marks: tuple[Mark, ...]
+    pii_type: str | None
+
+    @property
+    def is_flagged(self) -> bool:
+        return any(mark.says_yes for mark in self.marks)
+
+
+def marked_parts(node: Node, keys: Collection[str]) -> Iterator[Marked]:
+    # dbt Core v1 keeps the meta of a source apart from that of its tables.
+    own_meta = {**node.source.meta, **node.meta} if node.source else node.meta
+    parts: list[tuple[str, Node | Column, Mapping[str, Any]]] = [(WHOLE, node, own_meta)]
+    parts += [(column.name, column, column.meta) for column in node.columns if column.meta or column.tags]
+    for name, part, meta in parts:
+        marks = [Mark(key, value) for key, value in meta.items() if folded(key) in keys]
+        kind = meta.get(TYPE_KEY)
+        if kind and not marks:  # To name the kind of personal data is to say that there is some.
+            marks.append(Mark(TYPE_KEY, kind))
+        marks += [Mark(tag, is_tag=True) for tag in part.tags if folded(tag) in keys]
+        if marks:
+            yield Marked(node, name, tuple(marks), (str(kind).strip() or None) if kind else None)
+
+
+def flagged_parts(node: Node, keys: Collection[str]) -> dict[str, Marked]:
+    """By folded column name."""
+    return {folded(part.column): part for part in marked_parts(node, keys) if part.is_flagged}
+
+
+def folded(word: str) -> str:
+    return word.strip().casefold()

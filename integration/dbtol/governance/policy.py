@@ -1,0 +1,50 @@
+"""What a project may choose about its governance, and the defaults."""
+
+from collections.abc import Mapping
+from enum import Enum
+
+from attrs import field, frozen
+
+from dbtol.governance.flags import KEYS, folded
+
+_PERSONAL_WORDS = (
+    "email e_mail emailaddress phone phonenumber telephone cellphone mobile_number msisdn "
+    "national_id nationalid national_insurance social_security ssn nino passport tax_id"
+)
+
+
+class Level(str, Enum):
+    ERROR = "error"
+    WARN = "warn"
+    OFF = "off"
+
+
+class TeamsFrom(str, Enum):
+    AUTO = "auto"
+    GROUP = "group"
+    OWNER = "owner"
+    FOLDER = "folder"
+
+
+@frozen
+class Policy:
+    """Each field is a key of the rule file."""
+
+    version: int = 1
+    rules: Mapping[str, Level] = field(factory=dict)
+    packages: tuple[str, ...] = ()
+    intermediate_prefixes: tuple[str, ...] = ("int_",)
+    extra_pii_keys: tuple[str, ...] = ()
+    pii_column_words: tuple[str, ...] = tuple(_PERSONAL_WORDS.split())
+    teams_from: TeamsFrom = TeamsFrom.AUTO
+    layer_folders: tuple[str, ...] = ("base", "staging", "intermediate", "marts")
+
+    def level(self, rule: str) -> Level:
+        return self.rules.get(rule, Level.ERROR)
+
+    @property
+    def pii_keys(self) -> frozenset[str]:
+        return KEYS.union(map(folded, self.extra_pii_keys))
+
+    def is_intermediate(self, name: str) -> bool:
+        return any(folded(name).startswith(folded(prefix)) for prefix in self.intermediate_prefixes)

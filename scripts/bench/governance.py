@@ -1,0 +1,97 @@
+"""Times `dbt-ol govern` on generated projects that have been given PII flags, groups and exposures.
+
+usage: python -m scripts.bench.governance [MODELS...]    1000 and 10000 by default
+"""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from scripts.bench.projects import SEED, built_project
+
+DBT_OL = Path(sys.executable).parent / "dbt-ol"
+REPEATS = 3
+TEAMS = ("finance", "growth", "ops")
+COMMANDS = {
+    "check": "check --manifest parsed",
+    "check --state": "check --manifest changed --state parsed",
+    "pii, compiled": "pii --manifest compiled",
+    "pii, half compiled": "pii --manifest half",
+    "pii, parsed": "pii --manifest parsed",
+    "refs": "refs --manifest parsed",
+    "diff": "diff compiled changed",
+}
+
+
+def add_governance(manifest: dict[str, Any], models: list[dict[str, Any]], chance: random.Random) -> None:
+    """Three flags a source in three spellings, three groups, an exposure for 20 models, and 40% described."""
+    for source in manifest["sources"].values():
+        columns = [column for name, column in source["columns"].items() if name != "id"]
+        for column, key in zip(chance.sample(columns, 3), ("pii", "sensitive", "gdpr"), strict=True):
+            column["meta"] = {key: True}
+    manifest["groups"] = {f"group.big.{team}": {"name": team, "owner": {"name": team}} for team in TEAMS}
+    for model in models:
+        model["group"] = chance.choice(TEAMS)
+        if chance.random() > 0.4:
+            model["description"] = ""
+    for index in range(len(models) // 20):
+        manifest["exposures"][f"exposure.big.board{index}"] = {
+            "name": f"board{index}",
+            "package_name": "big",
+            "owner": {"name": chance.choice(TEAMS)},
+            "depends_on": {"nodes": [model["unique_id"] for model in chance.sample(models, 3)]},
+        }
+
+
+def write_manifests(size: int, folder: Path) -> None:
+    chance = random.Random(SEED)
+    manifest = json.loads((built_project(size) / "target/manifest.json").read_bytes())
+    models = [node for _, node in sorted(manifest["nodes"].items()) if node["resource_type"] == "model"]
+    add_governance(manifest, models, chance)
+
+    def save(name: str) -> None:
+        (folder / name).write_text(json.dumps(manifest))
+
+    save("compiled")
+    edited = {model["unique_id"]: model for model in chance.sample(models, 10)}
+    for unique_id, model in edited.items():
+        code = {key: model[key].replace("sum(", "max(") for key in ("raw_code", "compiled_code")}
+        manifest["nodes"][unique_id] = model | code
+    save("changed")
+    manifest["nodes"] |= edited
+    for name, share in (("half", 0.5), ("parsed", 1)):
+        for node in manifest["nodes"].values():
+            if chance.random() < share:
+                node.pop("compiled_code", None)
+        save(name)
+
+
+def measure(words: str, folder: Path) -> tuple[float, float, int]:
+    """Wall seconds, CPU seconds and bytes of output, from the command's start to its exit."""
+    started, before = time.perf_counter(), os.times()
+    done = subprocess.run([DBT_OL, "govern", *words.split(), "--format", "json"], cwd=folder, capture_output=True)
+    wall, after = time.perf_counter() - started, os.times()
+    if done.returncode not in (0, 1):
+        sys.exit(done.stderr.decode())
+    cpu = after.children_user + after.children_system - before.children_user - before.children_system
+    return wall, cpu, len(done.stdout)
+
+
+def main(sizes: list[int]) -> None:
+    print(f"Best of {REPEATS}\n{'models':>6}  {'command':<20}{'wall s':>8}{'CPU s':>8}{'JSON MB':>9}")
+    for size in sizes:
+        with tempfile.TemporaryDirectory() as scratch:
+            write_manifests(size, Path(scratch))
+            for name, words in COMMANDS.items():
+                wall, cpu, output = map(min, zip(*(measure(words, Path(scratch)) for _ in range(REPEATS)), strict=True))
+                print(f"{size:>6}  {name:<20}{wall:>8.2f}{cpu:>8.2f}{output / 1e6:>9.1f}", flush=True)
+
+
+if __name__ == "__main__":
+    main([int(word) for word in sys.argv[1:]] or [1000, 10000])
