@@ -16,8 +16,8 @@ _NOT_AFTER_A_DOT = r"(?<![\w\"`\]]\.)(?<![\"`\]]\.[\"`\[])"
 _NOT_BEFORE_A_DOT = r"(?![\"`\]]?\.[\"`\[\w])"
 # Where dbt's artifacts hold free text, at any depth below.
 _TEXT_KEYS = frozenset(
-    "_message comment compiled_code compiled_sql description env error kwargs message meta query raw_code raw_sql "
-    "source_meta sql sql_header unrendered_config url where".split()
+    "_message batch_sql comment compiled_code compiled_sql description env error kwargs message meta query "
+    "raw_code raw_sql source_meta sql sql_header unrendered_config url where".split()
 )
 
 

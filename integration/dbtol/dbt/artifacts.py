@@ -42,7 +42,7 @@ def read_project(
 def with_surroundings(project: Project, target_dir: Path, project_dir: Path | None, state_dir: Path | None) -> Project:
     """Add the catalog, seed headers, microbatch SQL and the state that the run could defer to."""
     kept = find_artifact(target_dir, SUPPLEMENT)
-    extra = read(kept, Supplement) if kept else gather_supplement(project, target_dir, project_dir, state_dir)
+    extra = read(kept, Supplement) if kept else _gather(project, target_dir, project_dir, state_dir)
     nodes = dict(project.nodes)
     for unique_id in extra.seed_headers.keys() & nodes.keys():
         nodes[unique_id] = evolve(nodes[unique_id], seed_header=extra.seed_headers[unique_id])
@@ -57,9 +57,7 @@ def with_surroundings(project: Project, target_dir: Path, project_dir: Path | No
     return project
 
 
-def gather_supplement(
-    project: Project, target_dir: Path, project_dir: Path | None, state_dir: Path | None
-) -> Supplement:
+def _gather(project: Project, target_dir: Path, project_dir: Path | None, state_dir: Path | None) -> Supplement:
     nodes = project.nodes.values()
     seeds = [node for node in nodes if node.kind is Kind.SEED]
     batched = [node for node in nodes if is_microbatch(node) and not node.compiled_sql]
@@ -71,6 +69,16 @@ def gather_supplement(
         {n.unique_id: header for n in seeds if project_dir and (header := _seed_header(n, project, project_dir))},
         {n.unique_id: sql for n in batched if (sql := read_batch_sql(n, target_dir, project))},
         deferred,
+    )
+
+
+def supplement_of(project: Project, target_dir: Path) -> Supplement:
+    """What to archive with a run that has ended."""
+    batched = [node for node in project.nodes.values() if is_microbatch(node)]
+    return Supplement(
+        {node.unique_id: node.seed_header for node in project.nodes.values() if node.seed_header},
+        {node.unique_id: sql for node in batched if (sql := read_batch_sql(node, target_dir, project))},
+        dict(project.deferred),
     )
 
 

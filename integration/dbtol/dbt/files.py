@@ -67,10 +67,18 @@ class Metadata(msgspec.Struct):
     invocation_started_at: datetime | None = None
     project_name: str | None = None
     adapter_type: str | None = None
+    # From the DBT_ENV_CUSTOM_ENV_* variables.
+    env: dict[str, str] | None = None
 
     def __post_init__(self) -> None:
         self.generated_at = utc(self.generated_at)
         self.invocation_started_at = self.invocation_started_at and utc(self.invocation_started_at)
+
+
+class Stamped(msgspec.Struct):
+    """Any artifact, for its metadata alone."""
+
+    metadata: Metadata
 
 
 def utc(time: datetime) -> datetime:

@@ -128,6 +128,7 @@ class RawDetail(Shape):
     fqn: list[str] | None = None
     patch_path: str | None = None
     config: dict[str, Any] | None = None
+    unrendered_config: dict[str, Any] | None = None
     depends_on: DependsOn | None = None
     refs: list[dict[str, Any] | list[Any]] | None = None
 

@@ -61,6 +61,7 @@ def with_detail(node: Node, detail: RawDetail) -> Node:
         fqn=tuple(map(intern, detail.fqn or ())),
         yaml_path=detail.patch_path.split("://")[-1].replace("\\", "/") if detail.patch_path else None,
         config={intern(key): value for key, value in (detail.config or {}).items() if value not in (None, [], {})},
+        unrendered_config=detail.unrendered_config or EMPTY,
         macros=tuple(map(intern, (detail.depends_on and detail.depends_on.macros) or ())),
         refs=tuple(str(ref["name"] if isinstance(ref, dict) else ref[-1]) for ref in detail.refs or ()),
     )

@@ -175,6 +175,8 @@ class Node:
     fqn: tuple[str, ...] = ()
     yaml_path: str | None = None
     config: Mapping[str, Any] = EMPTY
+    # As typed, before Jinja, so the same on every target.
+    unrendered_config: Mapping[str, Any] = EMPTY
     macros: tuple[str, ...] = ()
     # The names in its ref() calls, whether or not they resolved.
     refs: tuple[str, ...] = ()

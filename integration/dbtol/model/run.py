@@ -140,6 +140,7 @@ class Invocation:
     project_name: str
     invocation_id: str | None = None
     dbt_version: str | None = None
+    runtime: Literal["core", "cloud"] = "core"
     project_version: str | None = None
     profile_name: str | None = None
     target_name: str | None = None

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import datetime, timedelta, timezone
@@ -27,9 +27,9 @@ _ABANDONED_AFTER_SECONDS = 7 * 24 * 3600
 
 def archive_folder() -> Path | None:
     """None if archiving is off."""
-    given = settings.ARCHIVE.get()
-    if given and given.lower() in ("off", "false"):
+    if settings.archive_is_off():
         return None
+    given = settings.ARCHIVE.get()
     return Path(given).expanduser().absolute() if given else settings.home() / "archive"
 
 
@@ -54,9 +54,10 @@ class ArchiveEntry:
             self._events = gzip.GzipFile(self._partial / EVENTS, "wb", _GZIP_LEVEL)
         self._events.write(event + b"\n")
 
-    def complete(self, invocation: Invocation, artifacts: Mapping[str, bytes]) -> None:
-        """`artifacts` are free of secrets."""
+    def complete(self, invocation: Invocation, gather: Callable[[], Mapping[str, bytes]]) -> None:
+        """`gather` gives the artifacts, free of secrets."""
         try:
+            artifacts = gather()
             if self._events:
                 self._events.close()
             with ThreadPoolExecutor() as pool:

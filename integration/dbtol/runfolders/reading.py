@@ -12,7 +12,7 @@ from dbtol.dbt.manifest import read_manifest
 from dbtol.dbt.project_file import project_above
 from dbtol.dbt.results import Results, read_freshness, read_results
 from dbtol.errors import ArtifactError
-from dbtol.model import Invocation, NodeResult, Outcome, Project, Run, Status
+from dbtol.model import Invocation, Kind, NodeResult, Outcome, Project, Run, Status
 from dbtol.model.ids import run_id
 from dbtol.runfolders.record import read_record
 from dbtol.warehouses import warehouse_for
@@ -64,10 +64,16 @@ def read_run(folder: Path, *, detail: bool = False, project_dir: Path | None = N
 
 
 def outcome_of(results: Iterable[NodeResult]) -> Outcome:
-    statuses = {result.status for result in results}
-    if Status.INTERRUPTED in statuses:
+    statuses = {(Kind.of(result.unique_id), result.status) for result in results}
+    if any(status is Status.INTERRUPTED for _, status in statuses):
         return Outcome.ABORTED
-    return Outcome.NODES_FAILED if statuses & {Status.ERROR, Status.FAIL} else Outcome.SUCCESS
+    if (Kind.OPERATION, Status.ERROR) in statuses:  # a project's hook
+        return Outcome.ERROR
+    return (
+        Outcome.NODES_FAILED
+        if any(status in (Status.ERROR, Status.FAIL) for _, status in statuses)
+        else Outcome.SUCCESS
+    )
 
 
 def _from_results(results: Results, project: Project) -> Invocation:

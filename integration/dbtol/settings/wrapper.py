@@ -41,6 +41,10 @@ AIRFLOW_CONFIG_PATH = Setting[Path | None]("AIRFLOW__OPENLINEAGE__CONFIG_PATH", 
 AIRFLOW_NAMESPACE = Setting[str | None]("AIRFLOW__OPENLINEAGE__NAMESPACE", str, None)
 
 
+def archive_is_off() -> bool:
+    return (ARCHIVE.get() or "").lower() in ("off", "false")
+
+
 def home() -> Path:
     """Holds the outbox, the archive and the SQLite catalog. Create it with `make_private`."""
     import platformdirs

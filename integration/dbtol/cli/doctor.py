@@ -1,0 +1,32 @@
+"""`dbt-ol doctor`."""
+
+import os
+
+import click
+
+from dbtol.cli.output import format_option, print_rows, print_text
+from dbtol.dbt.arguments import CommandLine
+from dbtol.messages import hide, masked
+from dbtol.secrets import Secrets, secret_variables
+from dbtol.wrapper.doctor import examine
+
+
+@click.command(context_settings={"ignore_unknown_options": True})
+@format_option()
+@click.argument("dbt_flags", nargs=-1, type=click.UNPROCESSED)
+def command(output_format: str, dbt_flags: tuple[str, ...]) -> int:
+    """Check dbt, the project, the backend and the outbox. Sends no event.
+
+    It takes the flags that you give dbt, such as --project-dir and --target. Exits 1 if it finds a fault.
+    """
+    hide(Secrets(secret_variables(os.environ).values()).name)
+    checks = list(examine(CommandLine(dbt_flags)))
+    rows = [{"subject": c.subject, "verdict": c.verdict, "finding": masked(c.finding), "fix": c.fix} for c in checks]
+    if output_format != "table":
+        print_rows(rows, list(rows[0]), output_format)
+    else:
+        for row in rows:
+            print_text(f"{row['verdict']:<6}{row['subject']:<11}{row['finding']}")
+            if row["fix"]:
+                print_text(f"{'':<17}-> {row['fix']}")
+    return int(any(check.verdict == "fault" for check in checks))

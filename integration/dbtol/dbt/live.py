@@ -1,0 +1,72 @@
+"""What the readers of a running dbt share: their news, and following a growing file."""
+
+from collections.abc import Iterator
+from io import FileIO
+from pathlib import Path
+from typing import Protocol
+
+from attrs import frozen
+
+from dbtol.model import Kind, Node, NodeResult, NodeStart, Project, Relation, Statement
+
+_CHUNK_BYTES = 2**18
+
+
+@frozen
+class Began:
+    invocation_id: str | None
+    dbt_version: str | None
+
+
+@frozen
+class Failure:
+    """An error of dbt's that belongs to no node. An empty one is an interruption."""
+
+    message: str
+
+
+News = Began | Project | NodeStart | NodeResult | Statement | Failure
+
+
+class Reader(Protocol):
+    def read(self) -> Iterator[News]:
+        """What has happened since the last call."""
+
+
+class Tail:
+    """The whole lines that are added to a file, which need not exist yet."""
+
+    def __init__(self, path: Path, start: int = 0) -> None:
+        self._path = path
+        self._start = start
+        self._file: FileIO | None = None
+        self._unfinished: list[bytes] = []
+
+    def lines(self) -> Iterator[bytes]:
+        if self._file is None:
+            if not self._path.exists():
+                return
+            self._file = FileIO(self._path)
+            self._file.seek(self._start)
+        while chunk := self._file.read(_CHUNK_BYTES):
+            *whole, rest = chunk.split(b"\n")
+            if whole:
+                whole[0] = b"".join([*self._unfinished, whole[0]])
+                self._unfinished.clear()
+            self._unfinished.append(rest)
+            yield from whole
+
+
+def bare_node(unique_id: str, name: str, materialized: str | None, relation: Relation, path: str) -> Node:
+    """A node as a log describes it."""
+    has_table = relation.identifier and materialized != "ephemeral"
+    return Node(
+        unique_id,
+        Kind.of(unique_id),
+        name,
+        package=[*unique_id.split("."), ""][1],
+        relation=relation if has_table else None,
+        materialized=materialized,
+        language="python" if path.endswith(".py") else "sql",
+        path=path,
+    )

@@ -1,0 +1,102 @@
+"""dbt Core v1 has one file logger, and we take it for JSON. This writes the logs/dbt.log that the user asked for."""
+
+import logging
+from datetime import datetime, timezone
+from functools import lru_cache
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+
+from msgspec import Struct
+
+from dbtol.dbt.v1_logging import LEVELS, LogWishes
+from dbtol.messages import log
+from dbtol.secrets import Secrets
+
+_BACKUPS = 5
+_BATCH_CHARACTERS = 2**16
+
+
+class Info(Struct, gc=False):
+    name: str = ""
+    level: str = "debug"
+    msg: str = ""
+    ts: str = ""
+    thread: str = ""
+    invocation_id: str = ""
+
+
+class _File(RotatingFileHandler):
+    def handleError(self, record: logging.LogRecord) -> None:
+        raise  # Called while the fault is being handled.
+
+
+class Mirror:
+    def __init__(self, wishes: LogWishes, taken_folder: Path, secrets: Secrets) -> None:
+        self._wishes = wishes
+        self._taken_folder = taken_folder
+        self._secrets = secrets
+        self._levels = frozenset(LEVELS[LEVELS.index(wishes.level) :]) - {"none"}
+        self._reset = "\x1b[0m" if wishes.colours else ""
+        self._file: _File | None = None
+        self._lines: list[str] = []
+        self._size = 0
+        # A file is rotated between batches, so they must be small beside it.
+        self._batch_size = min(_BATCH_CHARACTERS, wishes.max_bytes // 16) if wishes.max_bytes else _BATCH_CHARACTERS
+
+    def add(self, line: bytes, info: Info) -> None:
+        if info.name == "MainReportVersion":
+            self._open()
+        if info.level not in self._levels:
+            return
+        if self._wishes.format == "json":
+            text = self._secrets.event(line).decode(errors="replace")
+        elif self._wishes.format == "text":
+            text = info.msg if info.name == "PrintEvent" else f"{self._reset}{info.ts[11:19]}  {info.msg}"
+        else:
+            time = _local_time(info.ts[:19]) + (info.ts[19:-1] or ".").ljust(7, "0")
+            text = f"{self._reset}{time} [{info.level:<5}] [{info.thread[:10]:<10}]: {info.msg}"
+            if info.name == "MainReportVersion":
+                text = f"\n\n{'=' * 30} {time} | {info.invocation_id} {'=' * 30}\n{text}"
+        if info.name == "MainReportArgs":
+            text = text.replace(str(self._taken_folder), str(self._wishes.folder))
+        self._lines.append(text)
+        self._size += len(text)
+        if self._size >= self._batch_size:
+            self.flush()
+
+    def flush(self) -> None:
+        text = "\n".join(self._lines)
+        self._lines.clear()
+        self._size = 0
+        if text and self._open() and self._file:
+            try:
+                # dbt masks secret variables after it has escaped them, and so misses some.
+                masked = text if self._wishes.format == "json" else self._secrets.name(text)
+                self._file.handle(logging.makeLogRecord({"msg": masked}))
+            except OSError as error:
+                self._give_up(error)
+
+    def _open(self) -> bool:
+        if self._file is None:
+            self._file = _File(
+                *(self._wishes.folder / "dbt.log", "a", self._wishes.max_bytes, _BACKUPS, "utf-8"),
+                delay=True,
+                errors="replace",
+            )
+            try:
+                self._wishes.folder.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                self._give_up(error)
+        return bool(self._levels)
+
+    def _give_up(self, error: OSError) -> None:
+        log.warning("cannot write %s: %s", self._wishes.folder / "dbt.log", error.strerror)
+        self._levels = frozenset()
+
+
+@lru_cache(maxsize=4)
+def _local_time(utc_second: str) -> str:
+    try:
+        return datetime.fromisoformat(utc_second).replace(tzinfo=timezone.utc).astimezone().strftime("%H:%M:%S")
+    except ValueError:  # dbt has masked a short secret in it.
+        return utc_second[11:]

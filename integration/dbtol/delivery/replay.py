@@ -1,0 +1,81 @@
+"""Sends a finished run from its run folder."""
+
+import math
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from attrs import evolve
+
+from dbtol.dbt.arguments import CommandLine
+from dbtol.dbt.files import RUN_RESULTS
+from dbtol.delivery.client import Client
+from dbtol.delivery.courier import Tally
+from dbtol.delivery.publisher import Publisher
+from dbtol.errors import ArtifactError, DbtOlError
+from dbtol.events.builder import EventBuilder
+from dbtol.events.disclosure import Disclosure
+from dbtol.events.envelope import Event
+from dbtol.events.jobs import job_for
+from dbtol.model import Outcome, Run
+from dbtol.runfolders.reading import SENDING_COMMANDS
+from dbtol.secrets import Secrets
+from dbtol.settings import wrapper as settings
+
+
+def connected_client() -> Client:
+    client = Client()
+    if not client.is_configured:
+        raise DbtOlError("no backend is configured", hint="Set OPENLINEAGE_URL, or a transport in openlineage.yml.")
+    return client
+
+
+def check_sendable(run: Run, folder: Path | str) -> None:
+    invocation = run.invocation
+    if invocation.command in ("parse", "freshness") or (
+        run.results is None and invocation.outcome not in (Outcome.ERROR, Outcome.ABORTED)
+    ):
+        raise ArtifactError(
+            f"{folder} has no {RUN_RESULTS} of the last run", hint="Run dbt first, without --no-write-json."
+        )
+    if invocation.command not in SENDING_COMMANDS | {"retry"}:
+        command = "docs generate" if invocation.command == "generate" else invocation.command
+        raise ArtifactError(
+            f"{RUN_RESULTS} in {folder} was left by `dbt {command}`, so it does not tell what was built",
+            hint="Send the events before that command, or give it its own --target-path.",
+        )
+    if missing := [name for name in invocation.secret_use.variables_in_names if not os.environ.get(name)]:
+        raise DbtOlError(
+            f"the run's tables are named after {missing[0]}, which cannot be masked without its value",
+            hint="Set it as it was for the run.",
+        )
+
+
+def send_run(
+    run: Run,
+    client: Client,
+    secrets: Secrets,
+    line: CommandLine | None = None,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> list[Tally]:
+    """The run needs a location. Nobody waits for dbt here, so it goes on for as long as there is progress."""
+    job = job_for(run.invocation, line or CommandLine([]))
+    location = run.invocation.location
+    if location and (namespace := settings.DATASET_NAMESPACE.get()):
+        location = evolve(location, namespace=namespace, attached={})
+    run = evolve(run, invocation=evolve(run.invocation, job=job, location=location))
+    publisher = Publisher(client, job.name, secrets)
+    for event in _events(run, secrets):
+        publisher.publish(event)
+    return publisher.finish(math.inf, progress=progress)
+
+
+def _events(run: Run, secrets: Secrets) -> Iterator[Event]:
+    builder = EventBuilder(run.invocation, Disclosure(secrets, run.invocation.secret_use))
+    yield builder.start()
+    if run.project and run.results:
+        builder.use_project(run.project)
+        for result in run.results:
+            yield from builder.node_ended(result)
+        yield from builder.end_tests()
+    yield builder.end(run.invocation)

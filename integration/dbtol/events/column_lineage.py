@@ -1,0 +1,69 @@
+"""A node's Lineage as facets."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+from dbtol.events.datasets import Datasets
+from dbtol.events.facets import Json, facet
+from dbtol.model import Edge, EdgeKind, Lineage, Table, Use
+
+_PLAIN = {
+    EdgeKind.PASSTHROUGH: {"type": "DIRECT", "subtype": "IDENTITY", "description": "passthrough"},
+    EdgeKind.RENAME: {"type": "DIRECT", "subtype": "IDENTITY", "description": "rename"},
+    EdgeKind.MATCHED_BY_NAME: {"type": "DIRECT", "subtype": "MATCHED_BY_NAME", "description": "matched by name"},
+}
+_INDIRECT = {use: {"type": "INDIRECT", "subtype": use.value} for use in Use}
+
+
+def column_lineage_facet(lineage: Lineage, datasets: Datasets, shown: Callable[[str], str | None]) -> Json:
+    """`shown` gives a formula as it may be sent, if it may."""
+
+    def how(edge: Edge) -> Json:
+        return _PLAIN.get(edge.kind) or {
+            "type": "DIRECT",
+            "subtype": "AGGREGATION" if edge.aggregated else "TRANSFORMATION",
+            "description": (edge.formula and shown(edge.formula)) or "transformed",
+        }
+
+    def input_field(table: Table, column: str, transformations: list[Json]) -> Json:
+        namespace, name = datasets.name(table)
+        return {"namespace": namespace, "name": name, "field": column, "transformations": transformations}
+
+    def output_field(edges: tuple[Edge, ...]) -> Json:
+        if not edges:
+            return {"inputFields": []}
+        ways = [how(edge) for edge in edges]
+        subtypes = {way["subtype"] for way in ways}
+        return {
+            "inputFields": [input_field(edge.table, edge.column, [way]) for edge, way in zip(edges, ways, strict=True)],
+            # Marquez reads these two older fields, and not `transformations`.
+            "transformationType": subtypes.pop() if len(subtypes) == 1 else "TRANSFORMATION",
+            "transformationDescription": "; ".join(dict.fromkeys(way["description"] for way in ways)),
+        }
+
+    if not lineage.columns and not lineage.influences:
+        return {}
+    uses = defaultdict(list)
+    for influence in lineage.influences:
+        uses[influence.table, influence.column].append(_INDIRECT[influence.use])
+    return facet(
+        "columnLineage",
+        fields={column: output_field(edges) for column, edges in lineage.columns.items()},
+        dataset=[input_field(table, column, ways) for (table, column), ways in uses.items()],
+    )
+
+
+def columns_named(lineage: Lineage) -> dict[Table, dict[str, None]]:
+    """The input columns that the facet names, in order."""
+    named: dict[Table, dict[str, None]] = defaultdict(dict)
+    for edges in lineage.columns.values():
+        for edge in edges:
+            named[edge.table][edge.column] = None
+    for influence in lineage.influences:
+        named[influence.table][influence.column] = None
+    return named
+
+
+def extraction_error_facet(lineage: Lineage) -> Json:
+    errors = [{"errorMessage": gap, "task": "column lineage"} for gap in lineage.gaps]
+    return facet("extractionError", totalTasks=1, failedTasks=1, errors=errors) if errors else {}

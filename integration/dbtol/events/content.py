@@ -1,0 +1,144 @@
+"""What the events of a node say: its facets, inputs and outputs."""
+
+from collections.abc import Callable
+
+from dbtol.columns import Tracer
+from dbtol.events.assertions import NOT_RUN, Tested, assertions_facet, results_facet
+from dbtol.events.column_lineage import column_lineage_facet, columns_named, extraction_error_facet
+from dbtol.events.datasets import Datasets
+from dbtol.events.disclosure import Disclosure
+from dbtol.events.facets import Json, error_facet, facet, tag_list
+from dbtol.model import Invocation, Kind, Lineage, Location, Node, NodeResult, Project, Status, Table
+from dbtol.model.reads import tables_read
+
+_COMPLETED = (Status.SUCCESS, Status.REUSED, Status.WARN)
+_WORST_FIRST = (
+    Status.ERROR,
+    Status.FAIL,
+    Status.INTERRUPTED,
+    Status.WARN,
+    Status.SUCCESS,
+    Status.REUSED,
+    Status.SKIPPED,
+)
+
+
+def end_type(status: Status) -> str:
+    return "COMPLETE" if status in _COMPLETED else "ABORT" if status in NOT_RUN else "FAIL"
+
+
+def worst(tested: Tested) -> Status:
+    return min((result.status for _, result in tested), key=_WORST_FIRST.index)
+
+
+class Content:
+    def __init__(self, project: Project, invocation: Invocation, location: Location, disclosure: Disclosure) -> None:
+        self.project = project
+        self._invocation = invocation
+        self._location = location
+        self._disclosure = disclosure
+        self._secrets = disclosure.secrets
+        self._tracer = Tracer(project)
+        self._datasets = Datasets(project, location, self._tracer, self._secrets)
+
+    def trace(self, node: Node, sql: str | None) -> Lineage:
+        if node.kind in (Kind.MODEL, Kind.SNAPSHOT) and sql is not None:
+            return self._tracer.trace(node, sql)
+        tables = () if node.kind is Kind.UNIT_TEST else tables_read(self.project, node, sql)
+        return Lineage({}, tables=tables)
+
+    def build_start(self, node: Node, sql: str | None, lineage: Lineage) -> Json:
+        return self._about(node, sql) | {
+            "inputs": [self._datasets.describe(table) for table in lineage.tables],
+            "outputs": [self._datasets.describe(table) for table in _own_table(node)],
+        }
+
+    def build_end(self, node: Node, sql: str | None, lineage: Lineage, result: NodeResult) -> Json:
+        if result.status not in _COMPLETED:
+            content = self.build_start(node, sql, lineage)
+            content["run"] |= self._outcome([(node, result)])
+            return content | ({"outputs": []} if result.status in NOT_RUN else {})
+        if sql is None and node.kind is not Kind.SEED:
+            lineage = self._tracer.trace(node, None)
+        named = columns_named(lineage)
+        content = self._about(node, sql)
+        content["run"] |= self._outcome([(node, result)]) | extraction_error_facet(lineage)
+        content["inputs"] = [self._datasets.describe(table, named.get(table, ())) for table in lineage.tables]
+        for table in _own_table(node):
+            output = self._datasets.describe(table, lineage.columns)
+            output["facets"] |= column_lineage_facet(lineage, self._datasets, self._shown(node))
+            reused = result.status is Status.REUSED
+            output["outputFacets"] = {} if reused else self._datasets.statistics(table, result.usage)
+            content["outputs"] = [output]
+        return content
+
+    def tests_start(self, job_node: Node, sql: str | None, tables: list[Table]) -> Json:
+        """`job_node` is a test, or the table whose tests share a job."""
+        return self._about(job_node, sql) | {"inputs": [self._datasets.describe(table) for table in tables]}
+
+    def tests_end(self, job_node: Node, sql: str | None, tables: list[Table], tested: Tested) -> Json:
+        content = self.tests_start(job_node, sql, tables)
+        content["run"] |= self._outcome(tested) | results_facet(tested, self._secrets)
+        subject = job_node.test.subject if job_node.test else job_node.unique_id
+        for table, dataset in zip(tables, content["inputs"], strict=True):
+            if subject and table.unique_id == subject:
+                dataset["inputFacets"] = assertions_facet(tested, self._secrets)
+                dataset["facets"] |= dataset["inputFacets"]  # where Marquez looks
+        if worst(tested) not in NOT_RUN:
+            stored = [node for node, result in tested if self._stored_failures(node, result)]
+            content["outputs"] = [self._datasets.describe(Table(node.relation)) for node in stored if node.relation]
+        return content
+
+    def sql_facet(self, node: Node, sql: str | None) -> Json:
+        shown = sql and node.language == "sql" and self._disclosure.show(node, sql)
+        return facet("sql", query=shown, dialect=self._location.adapter) if shown else {}
+
+    def query_facet(self, query_id: str | None) -> Json:
+        return facet("externalQuery", externalQueryId=query_id, source=self._location.namespace) if query_id else {}
+
+    def _shown(self, node: Node) -> Callable[[str], str | None]:
+        return (lambda _: None) if self._disclosure.withholds(node) else self._secrets.text
+
+    def _stored_failures(self, test: Node, result: NodeResult) -> bool:
+        if test.kind is not Kind.TEST or result.status not in (Status.SUCCESS, Status.WARN, Status.FAIL):
+            return False
+        configured = test.test.stores_failures if test.test else None
+        return self._invocation.store_failures if configured is None else configured
+
+    def _about(self, node: Node, sql: str | None) -> Json:
+        name, relation, test = self._secrets.name, node.relation, node.test
+        identity = facet(
+            "dbt_node",
+            unique_id=node.unique_id,
+            original_file_path=node.path or None,
+            database=name(relation.database) or None if relation else None,
+            schema=name(relation.schema) if relation else None,
+            alias=name(relation.identifier) if relation else None,
+            test_type=test
+            and ("unit" if node.kind is Kind.UNIT_TEST else "generic" if test.generic_name else "singular"),
+            tested_node_unique_id=test and test.subject,
+        )
+        tags = tag_list(node.tags, node.meta, self._secrets)
+        return {"job": identity | self.sql_facet(node, sql), "run": facet("runTags", tags=tags) if tags else {}}
+
+    def _outcome(self, results: Tested) -> Json:
+        status = worst(results)
+        node, first = results[0]
+        note = first.message if len(results) == 1 and status in (Status.REUSED, Status.SKIPPED) else None
+        facets = facet("dbt_result", status=status.value, reason=note and self._disclosure.show(node, note))
+        if len(results) == 1:
+            facets |= self.query_facet(first.usage.query_id)
+        failed = [self._failure(node, result) for node, result in results if end_type(result.status) == "FAIL"]
+        return facets | (error_facet("\n".join(failed)) if failed else {})
+
+    def _failure(self, node: Node, result: NodeResult) -> str:
+        if result.status is Status.FAIL and node.kind is Kind.TEST:
+            return f"{node.name} found {result.failures} failing {'row' if result.failures == 1 else 'rows'}."
+        if not result.message:
+            return f"{node.name} failed, and dbt gave no reason."
+        withheld = f"{node.name} failed. dbt's message is withheld, since it may quote a secret."
+        return self._disclosure.show(node, result.message) or withheld
+
+
+def _own_table(node: Node) -> list[Table]:
+    return [Table(node.relation, node.unique_id)] if node.relation else []

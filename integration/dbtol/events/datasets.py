@@ -1,0 +1,110 @@
+"""Tables as OpenLineage datasets."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from urllib.parse import quote
+
+from dbtol.columns import Tracer
+from dbtol.events.facets import Json, facet, present, tag_list
+from dbtol.model import Column, Kind, Location, Node, Project, Table, Usage
+from dbtol.model.reads import table_parents
+from dbtol.secrets import Secrets
+from dbtol.warehouses import dataset_name, dataset_namespace
+from dbtol.warehouses.naming import glue_name
+
+
+class Datasets:
+    def __init__(self, project: Project, location: Location, tracer: Tracer, secrets: Secrets) -> None:
+        self._project = project
+        self._location = location
+        self._tracer = tracer
+        self._secrets = secrets
+        self._names: dict[Table, tuple[str, str]] = {}
+        self._sources: dict[str, Json] = {}
+        self._exposures: dict[str, list[Json]] = defaultdict(list)
+        for node in project.nodes.values():
+            if node.exposure:
+                url = node.exposure.url and secrets.text(node.exposure.url)
+                entry = present(unique_id=node.unique_id, name=node.name, type=node.exposure.type, url=url)
+                for parent in table_parents(project, node):
+                    self._exposures[parent.unique_id].append(entry)
+
+    def name(self, table: Table) -> tuple[str, str]:
+        """Its namespace and name."""
+        if (known := self._names.get(table)) is None:
+            name = self._secrets.name(dataset_name(self._location, table.relation))
+            known = self._names[table] = dataset_namespace(self._location, table.relation), name
+        return known
+
+    def describe(self, table: Table, also_named: Iterable[str] = ()) -> Json:
+        """Every mention is whole, because Marquez forgets a description that a later event leaves out.
+
+        It also drops the lineage of a column that the schema lacks, so `also_named` go into the schema.
+        """
+        namespace, name = self.name(table)
+        columns = self._tracer.columns_of(table)
+        fields = [self._field(column) for column in columns]
+        if also_named:
+            known = {column.name for column in columns}
+            fields += [{"name": column} for column in also_named if column not in known]
+        facets = dict(self._source(namespace))
+        if fields:
+            facets |= facet("schema", fields=fields)
+        if glue := self._location.glue_namespace:
+            link = {"namespace": glue, "name": self._secrets.name(glue_name(table.relation)), "type": "TABLE"}
+            facets |= facet("symlinks", identifiers=[link])
+        if node := self._project.nodes.get(table.unique_id or ""):
+            facets |= self._declared(node, columns)
+        return {"namespace": namespace, "name": name, "facets": facets}
+
+    def statistics(self, table: Table, usage: Usage) -> Json:
+        """The run's own counts, else those of catalog.json."""
+        rows, size = usage.rows, usage.bytes_read
+        seen = self._project.tables.get(table.unique_id or "")
+        if seen and seen.relation.dotted.lower() == table.relation.dotted.lower():
+            rows, size = seen.rows if rows is None else rows, seen.size_bytes if size is None else size
+        return {} if rows is None and size is None else facet("outputStatistics", rowCount=rows, size=size)
+
+    def _field(self, column: Column) -> Json:
+        field = {"name": column.name}
+        if column.data_type:
+            field["type"] = column.data_type
+        if column.description:
+            field["description"] = self._secrets.text(column.description)
+        return field
+
+    def _source(self, namespace: str) -> Json:
+        if namespace not in self._sources:
+            self._sources[namespace] = facet("dataSource", name=namespace, uri=_as_uri(namespace))
+        return self._sources[namespace]
+
+    def _declared(self, node: Node, columns: Iterable[Column]) -> Json:
+        facets: Json = {}
+        if node.description:
+            facets |= facet("documentation", description=self._secrets.text(node.description))
+        if owners := self._project.owners(node):
+            facets |= facet("ownership", owners=[{"name": self._secrets.text(owner)} for owner in owners])
+        tags = tag_list(node.tags, node.meta, self._secrets)
+        for column in columns:
+            if column.tags or column.meta:
+                tags += tag_list(column.tags, column.meta, self._secrets, field=column.name)
+        if tags:
+            facets |= facet("datasetTags", tags=tags)
+        if node.kind is not Kind.SOURCE:
+            config = present(
+                materialized=node.materialized, access=node.access, group=node.group, incremental=node.incremental
+            )
+            facets |= facet("dbt_model", config=config)
+        if exposures := self._exposures.get(node.unique_id):
+            facets |= facet("dbt_exposures", exposures=exposures)
+        return facets
+
+
+def _as_uri(namespace: str) -> str:
+    """The facet's schema wants a URI, which `bigquery`, `duckdb://:memory:` and a path with a space are not."""
+    scheme, _, rest = namespace.partition("://")
+    if not rest:
+        return quote(namespace, safe=":/*") if ":" in namespace else f"{quote(namespace, safe='')}://"
+    has_port = re.fullmatch(r"[^:/]+:\d+(/.*)?", rest)
+    return f"{scheme.replace('_', '-')}://{quote(rest, safe='/*:' if has_port else '/*')}"

@@ -1,0 +1,98 @@
+"""What all the events of one invocation share."""
+
+from datetime import datetime
+
+from attrs import frozen
+
+from dbtol import __version__
+from dbtol.events.facets import PRODUCER, RUN_EVENT_SCHEMA, Json, facet, facet_maps, present
+from dbtol.model import Invocation, Job, RunRef
+from dbtol.model.ids import run_id
+from dbtol.secrets import Secrets
+
+
+@frozen
+class Event:
+    body: Json
+    # The run id of the node that it belongs to, or empty for the invocation's own. A lane's events keep their order.
+    lane: str
+
+
+class Envelope:
+    def __init__(self, invocation: Invocation, job: Job, secrets: Secrets, disabled_facets: frozenset[str]) -> None:
+        self.job = job
+        self._secrets = secrets
+        self._disabled_facets = disabled_facets
+        self.own = RunRef(job.namespace, secrets.name(job.name), invocation.run_id)
+        self._as_parent = self._parent_facet(self.own)
+        self.latest = invocation.started_at
+        self.update(invocation)
+
+    def update(self, invocation: Invocation) -> None:
+        """Old versions of dbt tell their invocation id only when they end."""
+        self.invocation = invocation
+        self._run_facets = self._dbt_run()
+        if version := invocation.dbt_version:
+            self._run_facets |= facet("dbt_version", version=version)
+            self._run_facets |= facet(
+                "processing_engine", name="dbt", version=version, openlineageAdapterVersion=__version__
+            )
+
+    def child(self, key: str, job_name: str) -> RunRef:
+        identifier = run_id(self.invocation.started_at, self.invocation.run_id, key)
+        return RunRef(self.job.namespace, self._secrets.name(job_name), identifier)
+
+    def invocation_event(self, event_type: str, at: datetime, run_facets: Json) -> Event:
+        run_facets |= self._dbt_run(pre_parse=self.invocation.pre_parse, write_json=self.invocation.write_json)
+        if self.job.parent:
+            run_facets |= self._parent_facet(self.job.parent)
+        return Event(self._body(event_type, at, self.own, "JOB", run_facets, {}), "")
+
+    def child_event(
+        self, event_type: str, at: datetime, run: RunRef, job_type: str, content: Json, parent: RunRef | None = None
+    ) -> Event:
+        """`content` may have `run` and `job` (their facets), `inputs` and `outputs`."""
+        run_facets = content.get("run", {}) | (self._parent_facet(parent) if parent else self._as_parent)
+        return Event(self._body(event_type, at, run, job_type, run_facets, content), (parent or run).run_id)
+
+    def _body(self, event_type: str, at: datetime, run: RunRef, job_type: str, run_facets: Json, content: Json) -> Json:
+        self.latest = max(self.latest, at)
+        job_facets = facet("jobType", processingType="BATCH", integration="DBT", jobType=job_type)
+        body = {
+            "eventType": event_type,
+            "eventTime": max(at, self.invocation.started_at).isoformat(timespec="microseconds"),
+            "run": {"runId": run.run_id, "facets": self._run_facets | run_facets},
+            "job": {"namespace": run.namespace, "name": run.name, "facets": job_facets | content.get("job", {})},
+            "inputs": content.get("inputs", []),
+            "outputs": content.get("outputs", []),
+            "producer": PRODUCER,
+            "schemaURL": RUN_EVENT_SCHEMA,
+        }
+        for _, facets in facet_maps(body) if self._disabled_facets else ():
+            for name in self._disabled_facets & facets.keys():
+                del facets[name]
+        return body
+
+    def _dbt_run(self, **more: object) -> Json:
+        invocation = self.invocation
+        return facet(
+            "dbt_run",
+            invocation_id=invocation.invocation_id,
+            project_name=invocation.project_name,
+            project_version=invocation.project_version,
+            profile_name=invocation.profile_name,
+            target_name=invocation.target_name and self._secrets.name(invocation.target_name),
+            dbt_runtime=invocation.runtime,
+            full_refresh=invocation.full_refresh,
+            **more,
+        )
+
+    def _parent_facet(self, parent: RunRef) -> Json:
+        return facet("parent", **_reference(parent), root=_reference(self.job.root or self.own))
+
+
+def _reference(run: RunRef) -> Json:
+    return {
+        "run": present(runId=run.run_id, facets=run.run_facets),
+        "job": present(namespace=run.namespace, name=run.name, facets=run.job_facets),
+    }

@@ -1,0 +1,58 @@
+"""What a run of plain dbt does not record (its target and namespace) comes from the project's files."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve
+
+from dbtol.dbt.arguments import CommandLine, Options
+from dbtol.dbt.files import RUN_RESULTS, find_artifact
+from dbtol.dbt.profile import Profile, read_profile
+from dbtol.dbt.project_file import parse_variables, read_project_file
+from dbtol.dbt.results import read_arguments
+from dbtol.errors import DbtOlError, ProjectError
+from dbtol.model import Run
+
+
+def identify(run: Run, line: CommandLine, folder: Path | None = None) -> tuple[Run, Profile]:
+    """Flags outrank what the artifacts in `folder` say of the run, which outranks the environment."""
+    path = find_artifact(folder, RUN_RESULTS) if folder and run.results is not None else None
+    arguments: Mapping[str, Any] = read_arguments(path) if path else {}
+    variables = arguments.get("vars")
+    known = {"DBT_PROFILE": run.invocation.profile_name or ""}
+    usual = {}
+    if os.path.isfile(f"{arguments.get('profiles_dir')}/profiles.yml"):
+        usual["DBT_PROFILES_DIR"] = arguments["profiles_dir"]
+    options = Options(line, env={**usual, **os.environ, **{name: value for name, value in known.items() if value}})
+    project = read_project_file(options, parse_variables(variables) if isinstance(variables, str) else variables)
+    profile = read_profile(options, project, run.invocation.target_name)
+    if run.invocation.job:
+        return run, profile
+    if profile.location is None:
+        raise ProjectError(f"{profile.path}: the profile {profile.name!r} has no target {profile.target_name!r}")
+    if run.project and run.project.adapter not in ("", profile.location.adapter):
+        raise ProjectError(
+            f"dbt ran on {run.project.adapter}, but the target {profile.target_name!r} is {profile.location.adapter}",
+            hint="Name the run's target with --target.",
+        )
+    invocation = evolve(
+        run.invocation,
+        project_name=project.name,
+        project_version=project.version,
+        profile_name=profile.name,
+        target_name=profile.target_name,
+        location=profile.location,
+    )
+    return evolve(run, invocation=invocation), profile
+
+
+def identified(run: Run, project_dir: Path | None) -> Run:
+    """With its target and location if the project's files give them, and otherwise as it is."""
+    if project_dir and not run.invocation.job:
+        beside = ["--profiles-dir", str(project_dir)] if (project_dir / "profiles.yml").is_file() else []
+        with suppress(DbtOlError):
+            return identify(run, CommandLine(["--project-dir", str(project_dir), *beside]))[0]
+    return run

@@ -1,0 +1,148 @@
+"""Checks each thing that a wrapped run depends on, without running dbt's tasks or sending an event."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from datetime import datetime, timezone
+from importlib import metadata
+from pathlib import Path
+from typing import Literal
+
+from attrs import frozen
+
+from dbtol.dbt.arguments import CommandLine
+from dbtol.dbt.executable import find_dbt
+from dbtol.dbt.installation import Installation, inspect
+from dbtol.delivery.client import Client
+from dbtol.delivery.destinations import Destination
+from dbtol.delivery.faults import DeniedError
+from dbtol.delivery.outbox import outbox_folder, survey
+from dbtol.delivery.publisher import events
+from dbtol.errors import DbtOlError
+from dbtol.events.jobs import job_for
+from dbtol.messages import one_line
+from dbtol.runfolders.archive import archive_folder
+from dbtol.secrets import MASK
+from dbtol.settings import wrapper as settings
+from dbtol.warehouses import WAREHOUSES
+from dbtol.wrapper.plan import Plan, make_plan
+
+_OVERRIDE = f"Set {settings.DATASET_NAMESPACE.name}."
+
+
+@frozen
+class Check:
+    subject: str
+    verdict: Literal["ok", "note", "fault"]
+    finding: str
+    fix: str | None = None
+
+
+def examine(line: CommandLine) -> Iterator[Check]:
+    if settings.DISABLED.get():
+        yield Check("dbt-ol", "fault", "turned off, so every command is plain dbt", f"Unset {settings.DISABLED.name}.")
+    try:
+        dbt = inspect(find_dbt())
+        yield _dbt(dbt)
+    except (DbtOlError, OSError) as error:
+        dbt = Installation("dbt", None)
+        yield Check("dbt", "fault", getattr(error, "message", str(error)), "Install dbt, or activate its environment.")
+    try:
+        yield from _project(make_plan(Installation(dbt.path, dbt.version), line))
+    except DbtOlError as error:
+        fix = error.hint or "Mend the file, or point to the right one with --project-dir or --profiles-dir."
+        yield Check("project", "fault", error.message, fix)
+    try:
+        client = Client()
+        destinations = client.destinations
+        yield from map(_transport, destinations) if destinations else [_no_transport()]
+    except DbtOlError as error:
+        destinations = []
+        yield Check("transport", "fault", error.message, "Mend openlineage.yml or the OPENLINEAGE__* variables.")
+    yield from _outbox({each.key for each in destinations})
+    yield _peer()
+
+
+def _dbt(dbt: Installation) -> Check:
+    if dbt.is_cloud_cli:
+        return Check("dbt", "fault", f"{dbt.path} is the dbt Cloud CLI", "Put dbt Core first on PATH.")
+    if dbt.version is None:
+        return Check("dbt", "fault", f"{dbt.path} gives no version", "See that `dbt --version` works.")
+    if not dbt.at_least(1, 5):
+        return Check("dbt", "note", f"{dbt.version} at {dbt.path}; events come after the run", "dbt 1.5 is live.")
+    return Check("dbt", "ok", f"{dbt.version} at {dbt.path}")
+
+
+def _project(plan: Plan) -> Iterator[Check]:
+    profile, location = plan.profile, plan.profile.location
+    yield Check("project", "ok", f"{plan.project.name} in {plan.project.directory}")
+    yield Check("profile", "ok", f"{profile.name} in {profile.path}")
+    if location is None:
+        fix = "Add it under `outputs`, or choose another with --target."
+        yield Check("target", "fault", f"the profile has no target {profile.target_name!r}", fix)
+    else:
+        yield Check("target", "ok", f"{profile.target_name} ({location.adapter})")
+        if MASK in location.namespace:
+            yield Check("datasets", "fault", f"{location.namespace} has a secret in it, masked", _OVERRIDE)
+        elif location.adapter not in WAREHOUSES and not settings.DATASET_NAMESPACE.get():
+            yield Check("datasets", "note", f"in {location.namespace}, a generic name", _OVERRIDE)
+        else:
+            yield Check("datasets", "ok", f"in {location.namespace}")
+    job = job_for(plan.invocation(datetime.now(timezone.utc)), plan.line)
+    by = "database.schema.alias" if job.node_names == "relation" else "unique id"
+    if job.upstream_names:
+        by += ", as openlineage-dbt names them"
+    parent = f"; parent {job.parent.namespace}/{job.parent.name}" if job.parent else ""
+    yield Check("jobs", "ok", f"{job.namespace}/{job.name}; nodes by {by}{parent}")
+
+
+def _no_transport() -> Check:
+    where = f"events are written to {folder}" if (folder := archive_folder()) else "events go nowhere"
+    return Check("transport", "note", f"none, so {where}", "Set OPENLINEAGE_URL to send them.")
+
+
+def _transport(destination: Destination) -> Check:
+    try:
+        return Check("transport", "ok", f"{destination.label} {destination.sender.probe()}")
+    except DeniedError as error:
+        fix = "Check OPENLINEAGE_API_KEY, or the transport's `auth`."
+        return Check("transport", "fault", f"{destination.label} refuses us: {error}", fix)
+    except Exception as error:  # noqa: BLE001  A transport may be anybody's code.
+        fix = "Check the address, and that the backend is up. Until then, events wait in the outbox."
+        return Check("transport", "fault", f"{destination.label} does not work: {one_line(error)}", fix)
+
+
+def _outbox(configured: set[str]) -> Iterator[Check]:
+    folder = outbox_folder()
+    nearest = next(each for each in (folder, *folder.parents) if each.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        yield Check(
+            "outbox", "fault", f"{folder} cannot be written", f"Point {settings.HOME.name} at a folder that can."
+        )
+        return
+    found = survey()
+    idle = [batch for batch in found if batch.state in ("waiting", "killed")]
+    if ours := [batch for batch in idle if batch.destination_key in configured]:
+        yield Check(
+            "outbox", "fault", f"{events(sum(b.events for b in ours))} waiting in {folder}", "Run `dbt-ol flush`."
+        )
+    if others := [batch for batch in idle if batch not in ours]:
+        finding = f"{events(sum(b.events for b in others))} waiting for {others[0].destination}"
+        yield Check("outbox", "note", finding, "Run `dbt-ol flush` with that backend configured.")
+    if rejected := sum(batch.rejected for batch in found):
+        finding = f"{events(rejected)} rejected by the backend"
+        yield Check(
+            "outbox", "note", finding, f"The reasons are in {folder}/*/rejected.jsonl; delete those folders after."
+        )
+    if not idle and not rejected:
+        yield Check("outbox", "ok", f"nothing waits in {folder}")
+
+
+def _peer() -> Check:
+    scripts = filter(None, (shutil.which("dbt-ol", path=folder) for folder in os.get_exec_path()))
+    theirs = [script for script in scripts if b"openlineage.dbt" in Path(script).read_bytes()]
+    if theirs or any(metadata.distributions(name="openlineage-dbt")):
+        where = theirs[0] if theirs else "this environment"
+        fix = "Run `pip uninstall openlineage-dbt` there. If that was this environment, install dbt-ol again."
+        return Check("conflicts", "fault", f"openlineage-dbt has a `dbt-ol` script too, in {where}", fix)
+    return Check("conflicts", "ok", "openlineage-dbt's `dbt-ol` is not installed")

@@ -1,0 +1,27 @@
+"""How the invocation ended, from dbt's exit code and all else that we saw."""
+
+from collections.abc import Collection
+
+from dbtol.model import Kind, NodeResult, Outcome, Status
+from dbtol.runfolders.reading import outcome_of
+
+_ERRORS_KEPT = 5
+_FAILED_CHECKS_EXIT_CODE = 1
+
+
+def ending(
+    code: int, *, stopped: bool, errors: list[str], results: Collection[NodeResult], checks_only: bool
+) -> tuple[Outcome, str | None]:
+    """The outcome and dbt's reason. An empty one among `errors` is an interruption that only dbt saw."""
+    if code == 0:
+        return Outcome.SUCCESS, None
+    if stopped or code < 0 or "" in errors:
+        return Outcome.ABORTED, None
+    hooks = [each for each in results if Kind.of(each.unique_id) is Kind.OPERATION and each.status is Status.ERROR]
+    if reasons := list(dict.fromkeys(errors or [hook.message or f"{hook.unique_id} failed" for hook in hooks])):
+        return Outcome.ERROR, "\n".join(reasons[:_ERRORS_KEPT])
+    if (outcome := outcome_of(results)) is not Outcome.SUCCESS:
+        return outcome, None
+    if checks_only and code == _FAILED_CHECKS_EXIT_CODE:
+        return Outcome.NODES_FAILED, None
+    return Outcome.ERROR, f"dbt exited with code {code}. Its own output has the reason."

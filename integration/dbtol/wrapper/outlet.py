@@ -1,0 +1,78 @@
+"""Where a wrapped run goes: its events to the backend, and its run folder to the archive."""
+
+import time
+from collections.abc import Callable, Mapping
+from datetime import datetime
+
+from dbtol.delivery.client import Client, ClientConfigError
+from dbtol.delivery.publisher import Publisher, events, summary
+from dbtol.messages import log
+from dbtol.model import Invocation
+from dbtol.runfolders.archive import EVENTS, ArchiveEntry, archive_folder
+from dbtol.secrets import Secrets
+from dbtol.settings import wrapper as settings
+from dbtol.wrapper.boundary import never_fails_dbt
+
+_NOT_ARCHIVED = "the run is not archived"
+
+
+class Outlet:
+    def __init__(self, started_at: datetime, job_name: str, secrets: Secrets, *, sends_events: bool) -> None:
+        self._entry: ArchiveEntry | None = None
+        self._why_not_sent = "no backend is configured"
+        self._keeps_events = False
+        self._archive_fault: OSError | None = None
+        if folder := archive_folder():
+            try:
+                self._entry = ArchiveEntry(folder, started_at)
+            except OSError as error:
+                self._archive_fault = error
+        self.publisher = self._publisher(job_name, secrets) if sends_events else None
+
+    def _publisher(self, job_name: str, secrets: Secrets) -> Publisher:
+        try:
+            client = Client()
+        except ClientConfigError as error:
+            log.warning("%s", error)
+            self._why_not_sent = "the backend's settings do not work"
+            client = Client(connect=False)
+        if client.is_configured:
+            self._why_not_sent = "the transport is noop"
+        publisher = Publisher(client, job_name, secrets, keep=None if client.is_configured else self._keep)
+        self._keeps_events = not client.is_configured
+        publisher.start_backlog()
+        return publisher
+
+    def _keep(self, event: bytes) -> None:
+        if self._entry:
+            try:
+                self._entry.add_event(event)
+            except OSError as error:
+                self._entry.discard()
+                self._entry, self._archive_fault = None, error
+
+    def archive(self, invocation: Invocation, artifacts: Callable[[], Mapping[str, bytes]]) -> None:
+        entry, self._entry = self._entry, None
+        with never_fails_dbt(_NOT_ARCHIVED):
+            # The outbox is usually on the same disk, and one warning about that is enough.
+            if self._archive_fault and not (self.publisher and self.publisher.disk_fault_told):
+                raise self._archive_fault
+            if entry:
+                entry.complete(invocation, artifacts)
+                self._entry = entry
+
+    def finish(self, dbt_ended: float, give_up: Callable[[], bool]) -> str | None:
+        """The last line: how many events went where."""
+        if self.publisher is None:
+            return None
+        tallies = self.publisher.finish(dbt_ended + settings.DRAIN_TIMEOUT.get(), give_up)
+        log.debug("delivery ended %.2f s after dbt", time.monotonic() - dbt_ended)
+        if tallies:
+            older = self.publisher.older_sent
+            return summary(tallies) + (f"; also sent {events(older)} of earlier runs" if older else "")
+        count = events(self.publisher.count)
+        if self._entry and self._keeps_events:
+            return f"{self._why_not_sent}, so wrote {count} to {self._entry.folder / EVENTS}"
+        return (
+            f"{self._why_not_sent}{', and there is no archive' if self._keeps_events else ''}, so {count} went nowhere"
+        )

@@ -1,0 +1,116 @@
+"""All that is settled before dbt starts."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from attrs import frozen
+
+from dbtol.dbt.arguments import CommandLine, Options
+from dbtol.dbt.installation import Installation
+from dbtol.dbt.profile import Profile, read_profile
+from dbtol.dbt.project_file import ProjectFile, parse_variables, read_project_file
+from dbtol.errors import DbtOlError
+from dbtol.messages import hide
+from dbtol.model import Invocation
+from dbtol.model.ids import run_id
+from dbtol.model.run import PreParse
+
+
+@frozen
+class Plan:
+    dbt: Installation
+    options: Options
+    project: ProjectFile
+    profile: Profile
+    # dbt's word for the command in its artifacts. For a retry, that of the run which it repeats.
+    command: str
+    selection: tuple[str, ...]
+    full_refresh: bool
+    store_failures: bool
+    state_dir: Path | None
+
+    @property
+    def line(self) -> CommandLine:
+        return self.options.line
+
+    @property
+    def flags(self) -> Mapping[str, Any]:
+        """dbt Core v2 ignores those that matter to us."""
+        return {} if self.dbt.is_v2 else {**self.profile.flags, **self.project.flags}
+
+    def invocation(self, started_at: datetime, pre_parse: PreParse | None = None) -> Invocation:
+        """Its run id is random until dbt gives its own."""
+        name = self.profile.secrets.name
+        return Invocation(
+            run_id=run_id(started_at, os.urandom(16).hex()),
+            command=self.command,
+            started_at=started_at,
+            project_name=self.project.name,
+            dbt_version=self.dbt.version,
+            project_version=self.project.version,
+            profile_name=self.profile.name,
+            target_name=name(self.profile.target_name),
+            location=self.profile.location,
+            selection=tuple(map(name, self.selection)),
+            full_refresh=self.full_refresh,
+            store_failures=self.store_failures,
+            state_path=str(self.state_dir) if self.state_dir else None,
+            write_json=self.write_json,
+            pre_parse=pre_parse,
+        )
+
+    @property
+    def write_json(self) -> bool:
+        given = self.options.switch("--write-json")
+        return bool(self.flags.get("write_json", True)) if given is None else given
+
+
+def make_plan(dbt: Installation, line: CommandLine) -> Plan:
+    if dbt.is_cloud_cli:
+        raise DbtOlError("this `dbt` is the dbt Cloud CLI, whose runs happen elsewhere")
+    options = Options(line, dbt.variable_prefixes)
+    if dbt.version and not dbt.at_least(1, 8):
+        # These variables are newer than this dbt.
+        newer = {"DBT_TARGET", "DBT_PROFILE"} | (set() if dbt.at_least(1, 5) else {"DBT_PROJECT_DIR"})
+        options = Options(line, dbt.variable_prefixes, {k: v for k, v in os.environ.items() if k not in newer})
+    project = read_project_file(options)
+    state = options.text("--defer-state") or options.text("--state")
+    earlier = _run_to_retry(options, project) if line.command == "retry" else {}
+    command = str(earlier.get("which") or (line.subcommand if line.command in ("source", "docs") else line.command))
+    command = command.removeprefix("snapshot-")  # the old name of `source freshness`
+    # dbt Core v1 restores the earlier run's options, and v2 does not.
+    restored = {} if dbt.is_v2 else earlier
+    if restored:
+        variables = restored.get("vars")
+        options = Options(CommandLine(line.without({"--target", "--profile"})), env=_restoring(restored))
+        project = read_project_file(options, parse_variables(variables) if isinstance(variables, str) else variables)
+        state = options.text("--defer-state") or restored.get("state")
+    profile = read_profile(options, project)
+    hide(profile.secrets.text)
+    selection = [word for value in line.values("--select") for word in value.split()] or line.values("--selector")
+    return Plan(
+        *(dbt, Options(line, dbt.variable_prefixes), project, profile, command),
+        selection=tuple(selection or restored.get("select") or ()),
+        full_refresh=bool(options.switch("--full-refresh") or restored.get("full_refresh")),
+        store_failures=bool(options.switch("--store-failures") or restored.get("store_failures")),
+        state_dir=project.directory / state if state else None,
+    )
+
+
+def _run_to_retry(options: Options, project: ProjectFile) -> Mapping[str, Any]:
+    from dbtol.dbt.files import RUN_RESULTS
+    from dbtol.dbt.results import read_arguments
+
+    state = options.text("--state")
+    with suppress(DbtOlError):  # dbt says that there is nothing to retry.
+        return read_arguments((project.directory / state if state else project.target_dir) / RUN_RESULTS)
+    return {}
+
+
+def _restoring(arguments: Mapping[str, Any]) -> dict[str, str]:
+    restored = {f"DBT_ENGINE_{key.upper()}": str(arguments[key]) for key in ("target", "profile") if arguments.get(key)}
+    return {**os.environ, **restored}

@@ -1,0 +1,38 @@
+"""dbt Core v2 writes its manifest last, so a node's inputs come from a parse of our own beforehand."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from dbtol.messages import log
+from dbtol.model.run import PreParse
+from dbtol.settings import wrapper as settings
+from dbtol.wrapper.plan import Plan
+from dbtol.wrapper.supervisor import Supervisor
+
+# `parse` refuses many flags of `build`, and only these change the manifest.
+_PASSED_ON = ("--project-dir", "--profiles-dir", "--profile", "--target", "--vars", "--packages-install-path")
+# These would put the parse's traces among the run's.
+_WITHHELD = ("OTEL_FILE_NAME", "OTEL_PARQUET_FILE_NAME", "EXPORT_TO_OTLP", "INVOCATION_ID", "FULL_REFRESH")
+PARSED = "parsed"
+
+
+def pre_parse(plan: Plan, supervisor: Supervisor, temporary: Path | None) -> PreParse:
+    """On success, the manifest is in `temporary / PARSED`."""
+    if temporary is None or plan.line.has("--ol-skip-parse") or settings.SKIP_PARSE.get():
+        return "skipped"
+    places = ["--target-path", str(temporary / PARSED), "--log-path", str(temporary / "parse-logs")]
+    withheld = {prefix + name for prefix in plan.dbt.variable_prefixes for name in _WITHHELD}
+    supervisor.start(
+        [plan.dbt.path, "parse", "--write-json", *places, *plan.line.only(_PASSED_ON)],
+        {name: value for name, value in os.environ.items() if name not in withheld},
+        **dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL),
+    )
+    code = supervisor.wait(timeout := settings.PARSE_TIMEOUT.get())
+    if code is None:
+        supervisor.kill_tree()
+        supervisor.wait()
+        log.warning("`dbt parse` took over %g s, so final events will wait for the end of the run", timeout)
+        return "timed_out"
+    # A parse error is about to stop the run too, with dbt's own message.
+    return "succeeded" if code == 0 and (temporary / PARSED / "manifest.json").exists() else "failed"
