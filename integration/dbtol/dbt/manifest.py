@@ -24,7 +24,11 @@ def read_manifest(path: Path, *, detail: bool = False) -> Project:
     manifest = decode(content, Manifest, path)
 
     def node(unique_id: str, raw: Raw) -> Node:
-        plain = to_node(unique_id, decode(raw, RawNode, path))
+        plain = to_node(unique_id, entry := decode(raw, RawNode, path))
+        if plain.exposure and entry.metrics:
+            # dbt Core v2 leaves an exposure's metrics out of its `depends_on`.
+            metrics = (_metric_id(call, plain.package, manifest.metrics or ()) for call in entry.metrics)
+            plain = evolve(plain, depends_on=tuple(dict.fromkeys((*plain.depends_on, *metrics))))
         return with_detail(plain, decode(raw, RawDetail, path)) if detail else plain
 
     entries = manifest.resources() | ((manifest.macros or {}) if detail else {})
@@ -62,6 +66,13 @@ def read_compiled_sql(path: Path, unique_ids: Collection[str], invocation_id: st
         return {}
     nodes = {each: decode(manifest.nodes[each], RawNode, path) for each in unique_ids if each in manifest.nodes}
     return {each: node.compiled_code.strip() for each, node in nodes.items() if node.compiled_code}
+
+
+def _metric_id(call: list[str], package: str, known: Collection[str]) -> str:
+    nearest = f"metric.{call[0] if len(call) > 1 else package}.{call[-1]}"
+    if nearest in known or len(call) > 1:
+        return nearest
+    return next((unique_id for unique_id in known if unique_id.endswith(f".{call[-1]}")), nearest)
 
 
 def _likely_name(nodes: Mapping[str, Node]) -> str:

@@ -119,6 +119,8 @@ class RawNode(Labels):
     label: str | None = None
     maturity: str | None = None
     url: str | None = None
+    # An exposure's metric() calls. A semantic model has another shape here.
+    metrics: Any = None
 
 
 class RawDetail(Shape):

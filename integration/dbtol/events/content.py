@@ -97,7 +97,7 @@ class Content:
         return facet("externalQuery", externalQueryId=query_id, source=self._location.namespace) if query_id else {}
 
     def _shown(self, node: Node) -> Callable[[str], str | None]:
-        return (lambda _: None) if self._disclosure.withholds(node) else self._secrets.text
+        return (lambda _: None) if self._disclosure.has_secret(node) else self._secrets.text
 
     def _stored_failures(self, test: Node, result: NodeResult) -> bool:
         if test.kind is not Kind.TEST or result.status not in (Status.SUCCESS, Status.WARN, Status.FAIL):

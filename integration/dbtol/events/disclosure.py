@@ -18,6 +18,10 @@ class Disclosure:
     def withholds(self, node: Node) -> bool:
         return node.unique_id in self._unmaskable or not all(os.environ.get(name) for name in node.secret_variables)
 
+    def has_secret(self, node: Node) -> bool:
+        """A formula is cut and rewritten from the SQL, which could disguise a secret from masking."""
+        return self.withholds(node) or node.unique_id in self.nodes_with_secrets
+
     def show(self, node: Node, text: str) -> str | None:
         if self.withholds(node):
             return None
