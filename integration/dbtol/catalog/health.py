@@ -45,7 +45,7 @@ class Rule:
     # Its level for each kind downstream, and the reason there, which is given the nodes that it applies to.
     downstream: Mapping[Kind, Level] = {}
     reason: str = ""
-    # It applies to a node that no run has processed.
+    # It applies to an ephemeral model too.
     without_a_run: bool = False
 
 
@@ -65,54 +65,63 @@ def _not_built(s: Subject) -> bool:
     return s.node.materialized != "ephemeral" and _is_old(s.state.built_at, s)
 
 
-def _for_all(level: Level) -> Mapping[Kind, Level]:
-    return dict.fromkeys((*BUILT_KINDS, Kind.EXPOSURE), level)
-
-
 _SOURCE = frozenset({Kind.SOURCE})
 _TABLES = BUILT_KINDS | _SOURCE
-_DEGRADES: Mapping[Kind, Level] = {Kind.EXPOSURE: "degraded"}
-_CAUTIONS: Mapping[Kind, Level] = {Kind.EXPOSURE: "caution"}
+_DEGRADES_MODELS: dict[Kind, Level] = dict.fromkeys(BUILT_KINDS, "degraded")
+_CAUTIONS_MODELS: dict[Kind, Level] = dict.fromkeys(BUILT_KINDS, "caution")
+_DEGRADES_EXPOSURES: dict[Kind, Level] = {Kind.EXPOSURE: "degraded"}
+_CAUTIONS_EXPOSURES: dict[Kind, Level] = {Kind.EXPOSURE: "caution"}
 _DAYS = f"{RECENT_DAYS} days"
 RULES = (
     Rule(
         BUILT_KINDS,
         lambda s: (verdict := s.state.verdict) and verdict.status in FAILED,
-        *(("degraded", "its last build failed"), _DEGRADES, "the last build failed upstream"),
+        own=("degraded", "its last build failed"),
+        downstream=_DEGRADES_EXPOSURES,
+        reason="the last build failed upstream",
     ),
-    Rule(BUILT_KINDS, lambda s: s.failing, ("degraded", "a test fails: {failing}"), without_a_run=True),
-    Rule(_TABLES, lambda s: s.failing, None, _DEGRADES, "a test fails upstream"),
+    Rule(BUILT_KINDS, lambda s: s.failing, own=("degraded", "a test fails: {failing}"), without_a_run=True),
+    Rule(_TABLES, lambda s: s.failing, downstream=_DEGRADES_EXPOSURES, reason="a test fails upstream"),
     Rule(
         _SOURCE,
         _freshness("error"),
-        *(("degraded", "its freshness check gave an error"), _for_all("degraded"), "a freshness error upstream"),
+        own=("degraded", "its freshness check gave an error"),
+        downstream=_DEGRADES_MODELS | _DEGRADES_EXPOSURES,
+        reason="a freshness error upstream",
     ),
     Rule(
         _SOURCE,
         _unchecked,
-        ("caution", f"its freshness was not checked in {_DAYS}"),
-        *(dict.fromkeys(BUILT_KINDS, "degraded"), f"no freshness result in {_DAYS} upstream"),
+        own=("caution", f"its freshness was not checked in {_DAYS}"),
+        downstream=_DEGRADES_MODELS,
+        reason=f"no freshness result in {_DAYS} upstream",
     ),
     Rule(
         _SOURCE,
         _freshness("warn"),
-        *(("caution", "its freshness check gave a warning"), _for_all("caution"), "a freshness warning upstream"),
+        own=("caution", "its freshness check gave a warning"),
+        downstream=_CAUTIONS_MODELS | _CAUTIONS_EXPOSURES,
+        reason="a freshness warning upstream",
     ),
-    Rule(_SOURCE, lambda s: not s.node.checks_freshness, ("caution", "it has no freshness check")),
+    Rule(_SOURCE, lambda s: not s.node.checks_freshness, own=("caution", "it has no freshness check")),
     Rule(
         BUILT_KINDS,
         lambda s: s.state.last and s.state.last.status in UNFINISHED,
-        *(("caution", "it was skipped or stopped in its last run"), _CAUTIONS, "skipped upstream"),
+        own=("caution", "it was skipped or stopped in its last run"),
+        downstream=_CAUTIONS_EXPOSURES,
+        reason="skipped upstream",
     ),
     Rule(
         BUILT_KINDS,
         _not_built,
-        *(("caution", f"it was not built in {_DAYS}"), _CAUTIONS, f"not built in {_DAYS} upstream"),
+        own=("caution", f"it was not built in {_DAYS}"),
+        downstream=_CAUTIONS_EXPOSURES,
+        reason=f"not built in {_DAYS} upstream",
     ),
-    Rule(BUILT_KINDS, lambda s: s.warning, ("caution", "a test warns: {warning}"), without_a_run=True),
-    Rule(_TABLES, lambda s: s.warning, None, _CAUTIONS, "a test warns upstream"),
-    Rule(BUILT_KINDS, lambda s: not s.has_tests, ("caution", "it has no tests")),
-    Rule(_TABLES, lambda s: not s.node.description, ("caution", "it has no description")),
+    Rule(BUILT_KINDS, lambda s: s.warning, own=("caution", "a test warns: {warning}"), without_a_run=True),
+    Rule(_TABLES, lambda s: s.warning, downstream=_CAUTIONS_EXPOSURES, reason="a test warns upstream"),
+    Rule(BUILT_KINDS, lambda s: not s.has_tests, own=("caution", "it has no tests")),
+    Rule(_TABLES, lambda s: not s.node.description, own=("caution", "it has no description")),
 )
 _RULES_OF = {kind: [(index, rule) for index, rule in enumerate(RULES) if kind in rule.kinds] for kind in Kind}
 _BUILT = Health("healthy", (f"it was built in the last {_DAYS}, no test fails or warns, and no source is late",))
@@ -134,6 +143,12 @@ _OF_A_TEST = {
 
 def worst(levels: Iterable[Level]) -> Level:
     return min(levels, key=LEVELS.index, default="unknown")
+
+
+def pass_rate(statuses: Sequence[Status]) -> float | None:
+    """Of the tests that ran. One that warns has not passed."""
+    ran = len(statuses) - statuses.count(Status.SKIPPED) - statuses.count(Status.INTERRUPTED)
+    return (statuses.count(Status.SUCCESS) + statuses.count(Status.REUSED)) / ran if ran else None
 
 
 def listed(names: Iterable[str], count: int) -> str:

@@ -7,6 +7,7 @@ import msgspec
 from attrs import evolve
 
 from dbtol.catalog.store.documents import encode
+from dbtol.events.disclosure import Disclosure
 from dbtol.model import Node, NodeResult, Run, Status
 from dbtol.secrets import Secrets, secret_variables
 
@@ -28,11 +29,9 @@ def masked_run(run: Run) -> Run:
         safe = secrets.artifact(plain)
         return record if safe is plain else msgspec.json.decode(safe, type=type(record))
 
-    use = run.invocation.secret_use
     nodes = run.project.nodes if run.project else {}
-    unsafe = {each for each, node in nodes.items() if not variables.keys() >= set(node.secret_variables)}
-    if not variables.keys() >= set(use.variables):
-        unsafe.update(use.nodes)
+    disclosure = Disclosure(secrets, run.invocation.secret_use)
+    unsafe = {each for each, node in nodes.items() if disclosure.withholds(node)}
 
     def safe_node(node: Node) -> Node:
         return masked(evolve(node, compiled_sql=WITHHELD) if node.unique_id in unsafe and node.compiled_sql else node)

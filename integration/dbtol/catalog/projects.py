@@ -17,18 +17,11 @@ EnvironmentType = Literal["production", "staging", "development", "ci"]
 ENVIRONMENT_TYPES: tuple[EnvironmentType, ...] = get_args(EnvironmentType)
 STALE_DAYS = 90
 # The first type with a word in the name counts, so `prod_ci` is CI and `pre-prod` is staging.
-_TYPE_WORDS: dict[EnvironmentType, re.Pattern[str]] = {
-    kind: re.compile(rf"(?<![a-z])(?:{words})(?![a-z])")
-    for kind, words in zip(
-        ("ci", "staging", "development", "production"),
-        (
-            "(?:slim)?ci|cicd|pr|mr|pull.?request|merge.?request",
-            "staging|stage|stg|uat|qa|(?:pre|non).?prod(?:uction)?",
-            "dev|development|local|sandbox",
-            "prod|production|prd|live",
-        ),
-        strict=True,
-    )
+_TYPE_WORDS: dict[EnvironmentType, str] = {
+    "ci": "(?:slim)?ci|cicd|pr|mr|pull.?request|merge.?request",
+    "staging": "staging|stage|stg|uat|qa|(?:pre|non).?prod(?:uction)?",
+    "development": "dev|development|local|sandbox",
+    "production": "prod|production|prd|live",
 }
 _NAME = re.compile(r"\w[\w .-]{0,99}")
 
@@ -70,7 +63,10 @@ def now() -> datetime:
 
 
 def type_from_name(name: str) -> EnvironmentType:
-    return next((kind for kind, words in _TYPE_WORDS.items() if words.search(name.lower())), "development")
+    for kind, words in _TYPE_WORDS.items():
+        if re.search(rf"(?<![a-z])(?:{words})(?![a-z])", name.lower()):
+            return kind
+    return "development"
 
 
 def list_projects(database: Database) -> list[CatalogProject]:

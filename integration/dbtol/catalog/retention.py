@@ -6,7 +6,7 @@ from sqlalchemy import Connection, delete, select, update
 
 from dbtol.catalog.projects import Environment, list_projects, now, touch
 from dbtol.catalog.store import tables
-from dbtol.catalog.store.database import Database, batches
+from dbtol.catalog.store.database import Database, batches, fetch, fetch_values
 from dbtol.settings import catalog as settings
 
 
@@ -15,7 +15,7 @@ def forget_old_runs(connection: Connection, environment_id: int) -> None:
     runs, results, statements = tables.runs, tables.results, tables.statements
     oldest = now() - timedelta(days=min(settings.HISTORY_DAYS.get(), 36500))
     query = select(runs.c.id, runs.c.started_at, runs.c.in_full).filter_by(environment_id=environment_id)
-    rows = connection.execute(query.order_by(runs.c.started_at.desc())).all()
+    rows = fetch(connection, query.order_by(runs.c.started_at.desc()))
     full, rest = rows[: int(settings.FULL_RUNS.get())], rows[int(settings.FULL_RUNS.get()) :]
     for batch in batches(run.id for run in rest if run.started_at < oldest):
         connection.execute(delete(runs).where(runs.c.id.in_(batch)))
@@ -42,7 +42,7 @@ def prune(database: Database) -> list[Environment]:
         connection.execute(delete(environments).where(environments.c.id.in_([each.id for each in stale])))
         empty = projects.c.id.not_in(select(environments.c.project_id))
         connection.execute(delete(projects).where(empty, projects.c.place.is_(None)))
-        for environment_id in connection.scalars(select(environments.c.id)).all():
+        for environment_id in fetch_values(connection, select(environments.c.id)):
             forget_old_runs(connection, environment_id)
             touch(connection, environment_id)
     return stale

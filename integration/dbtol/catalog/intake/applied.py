@@ -43,7 +43,7 @@ def apply_run(nodes: Nodes, run: Run, manifest_at: datetime, newest: bool) -> No
     sound = run.invocation.outcome is not Outcome.ERROR
     built = _built(nodes, project, results)
     _apply_definitions(nodes, project, built, manifest_at, describes=newest and sound)
-    for unique_id in project.nodes if sound else results:
+    for unique_id in project.nodes.keys() if sound else results.keys():
         nodes.slots[unique_id].state.defined |= newest
     if newest and sound and _is_whole(run, project):
         for unique_id in nodes.slots.keys() - project.nodes.keys():
@@ -64,7 +64,7 @@ def apply_run(nodes: Nodes, run: Run, manifest_at: datetime, newest: bool) -> No
     FACTS.write(nodes.connection, facts)
     _save_links(nodes)
     if nodes.changed:
-        refresh_columns(nodes, project)
+        refresh_columns(nodes, project, built.keys())
         nodes.save()
 
 
@@ -138,6 +138,8 @@ def _difference(old: Node, new: Node) -> str:
 
 def _apply_sql(nodes: Nodes, slot: Slot, sql: str | None, at: datetime) -> None:
     slot.marks.code_at = at
+    if slot.marks.outdated:
+        nodes.changed.add(slot.summary.unique_id)
     if sql:
         nodes.set_sql(slot, sql, at)
         slot.marks.withheld = sql == WITHHELD
@@ -199,7 +201,7 @@ def _decide_what_shows(nodes: Nodes, project_name: str, at: datetime) -> None:
         for each, slot in defined.items()
         if (has_run(slot) if slot.summary.kind in BUILT_KINDS else slot.summary.kind not in _NOT_BY_THEMSELVES)
     )
-    shown = set(reachable(by_themselves, without_results))
+    shown: set[str] = {*reachable(list(by_themselves), without_results)}
     shown.update(
         each
         for each, slot in defined.items()

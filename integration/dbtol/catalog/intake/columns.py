@@ -1,10 +1,10 @@
 """Traces the nodes that a run changed, and those whose parents' columns changed with them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from attrs import evolve
 
-from dbtol.catalog.intake.nodes import Nodes
+from dbtol.catalog.intake.nodes import Nodes, Slot
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.database import storable, upsert
 from dbtol.catalog.store.documents import (
@@ -20,20 +20,20 @@ from dbtol.catalog.store.documents import (
 )
 from dbtol.columns import Tracer
 from dbtol.graph.order import parents_first
-from dbtol.model import Column, Kind, Lineage, Node, Project, TableFacts
+from dbtol.model import Column, Kind, Node, Project, TableFacts
 from dbtol.model.project import TABLE_KINDS
 from dbtol.model.reads import table_parents
 
 _WITHHELD = "Its SQL holds a secret whose variable was not set when the run was read, so it is not traced."
 
 
-def refresh_columns(nodes: Nodes, manifest: Project) -> None:
+def refresh_columns(nodes: Nodes, manifest: Project, built: Collection[str]) -> None:
     changed = {each: slot for each in nodes.changed if (slot := nodes.slots[each]).state.shown}
     texts = {}
     if any(nodes.slots[each].summary.kind in TABLE_KINDS for each in nodes.changed):
         project = _applied_project(nodes, manifest)
         known = {}
-        for node, traced in _retraced(nodes, project):
+        for node, traced in _retraced(nodes, project, built):
             node_id = nodes.slots[node.unique_id].id
             known[node_id] = _merged(node, project.tables.get(node.unique_id), traced)
             texts[node_id] = _words(node, known[node_id])
@@ -55,7 +55,7 @@ def _applied_project(nodes: Nodes, manifest: Project) -> Project:
     )
 
 
-def _retraced(nodes: Nodes, project: Project) -> Iterator[tuple[Node, Traced | None]]:
+def _retraced(nodes: Nodes, project: Project, built: Collection[str]) -> Iterator[tuple[Node, Traced | None]]:
     """Stores the new lineage, and yields each table whose columns may have changed."""
     slots = [nodes.slots[each] for each in project.nodes]
     stored = LINEAGE.read(nodes.connection, (slot.id for slot in slots if slot.marks.shape))
@@ -67,16 +67,16 @@ def _retraced(nodes: Nodes, project: Project) -> Iterator[tuple[Node, Traced | N
         node, slot = project.nodes[unique_id], nodes.slots[unique_id]
         traced = stored.get(slot.id)
         parents_changed = not reshaped.isdisjoint(node.depends_on)
-        if unique_id not in nodes.changed and not parents_changed:
-            if traced:
-                tracer.remember(node, list(traced.columns), traced.whole)
+        touched = parents_changed or unique_id in nodes.changed
+        # A table keeps its columns until it is built again, whatever becomes of its parents'.
+        settled = traced and traced.whole and not traced.gaps and unique_id not in built
+        if touched and not settled and _is_traceable(slot):
+            traced = fresh[slot.id] = _trace(tracer, project, slot, sql.get(slot.id))
+        elif traced:
+            slot.marks.outdated |= touched
+            tracer.remember(node, list(traced.columns), traced.whole)
+        if not touched:
             continue
-        if node.kind in (Kind.MODEL, Kind.SNAPSHOT) and slot.state.shown and not slot.state.external:
-            withheld = slot.marks.withheld
-            lineage = tracer.trace(node, None if withheld else sql.get(slot.id))
-            traced = fresh[slot.id] = _compact(lineage, withheld)
-            declared = {parent.unique_id for parent in table_parents(project, node)} | {unique_id}
-            slot.state.reads_by_hand = tuple(sorted({t.unique_id for t in lineage.tables if t.unique_id} - declared))
         names = [column.name for column in node.columns]
         shape = digest(encode([names, node.seed_header, slot.marks.facts, traced and [*traced.columns, traced.whole]]))
         # An ephemeral model's children read its parents.
@@ -87,7 +87,16 @@ def _retraced(nodes: Nodes, project: Project) -> Iterator[tuple[Node, Traced | N
     LINEAGE.write(nodes.connection, fresh)
 
 
-def _compact(lineage: Lineage, withheld: bool) -> Traced:
+def _is_traceable(slot: Slot) -> bool:
+    return slot.summary.kind in (Kind.MODEL, Kind.SNAPSHOT) and slot.state.shown and not slot.state.external
+
+
+def _trace(tracer: Tracer, project: Project, slot: Slot, sql: str | None) -> Traced:
+    node, withheld = project.nodes[slot.summary.unique_id], slot.marks.withheld
+    lineage = tracer.trace(node, None if withheld else sql)
+    declared = {node.unique_id, *(parent.unique_id for parent in table_parents(project, node))}
+    slot.state.reads_by_hand = tuple(sorted({each.unique_id for each in lineage.tables if each.unique_id} - declared))
+    slot.marks.outdated = False
     columns = {
         name: tuple(Input(e.table.unique_id or e.table.relation.dotted, e.column, e.kind, e.formula) for e in edges)
         for name, edges in lineage.columns.items()
@@ -119,6 +128,6 @@ _BLANK = Column("")
 
 def _words(node: Node, columns: tuple[KnownColumn, ...]) -> str:
     name = node.unique_id.split(".", 2)[-1] if node.kind is not Kind.TEST else node.name
-    others = (node.relation and node.relation.identifier, node.exposure and node.exposure.label, node.description)
-    lines = (name, *others, *(f"{column.name} {column.description}" for column in columns))
+    table, label = node.relation.identifier if node.relation else "", node.exposure.label if node.exposure else ""
+    lines = (name, table, label, node.description, *(f"{column.name} {column.description}" for column in columns))
     return storable("\n".join(filter(None, lines)).casefold())

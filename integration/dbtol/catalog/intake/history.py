@@ -130,10 +130,19 @@ def _summary(run: Run) -> RunSummary:
         return Counts(found.total(), found[Status.SUCCESS], found[Status.WARN], failed, skipped, found[Status.REUSED])
 
     return RunSummary(
-        *(invocation_key(invocation), _status(run), invocation.command, job_of(invocation), invocation.started_at),
-        ((invocation.ended_at or invocation.started_at) - invocation.started_at).total_seconds(),
-        *(counts(BUILT_KINDS), counts(TEST_KINDS), counts({Kind.SOURCE})),
-        *(invocation.selection, invocation.dbt_version, invocation.commit, invocation.error),
+        invocation_id=invocation_key(invocation),
+        status=_status(run),
+        command=invocation.command,
+        job=job_of(invocation),
+        started_at=invocation.started_at,
+        seconds=((invocation.ended_at or invocation.started_at) - invocation.started_at).total_seconds(),
+        models=counts(BUILT_KINDS),
+        tests=counts(TEST_KINDS),
+        sources=counts({Kind.SOURCE}),
+        selection=invocation.selection,
+        dbt_version=invocation.dbt_version,
+        commit=invocation.commit,
+        error=invocation.error,
     )
 
 

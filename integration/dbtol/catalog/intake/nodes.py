@@ -7,7 +7,7 @@ from attrs import define, evolve
 from sqlalchemy import Connection, bindparam, func, insert, select, update
 
 from dbtol.catalog.store import tables
-from dbtol.catalog.store.database import upsert
+from dbtol.catalog.store.database import fetch, upsert
 from dbtol.catalog.store.documents import (
     CONFIG,
     DEFINITION,
@@ -43,7 +43,7 @@ class Nodes:
         query = select(table.c.unique_id, table.c.id, table.c.summary, table.c.state, table.c.marks)
         self.slots = {
             unique_id: Slot(node_id, decode_summary(row[0]), decode_state(row[1]), decode_marks(row[2]), tuple(row))
-            for unique_id, node_id, *row in connection.execute(query.filter_by(environment_id=environment_id))
+            for unique_id, node_id, *row in fetch(connection, query.filter_by(environment_id=environment_id))
         }
         # The nodes whose definition, SQL or warehouse columns this run changed.
         self.changed: set[str] = set()
@@ -125,8 +125,20 @@ class Nodes:
 def _summary(definition: Definition) -> Summary:
     node = definition.node
     return Summary(
-        *(node.unique_id, node.kind, node.name, node.package, node.fqn, node.path, node.yaml_path, node.tags),
-        *(node.depends_on, node.access, node.group, node.version, node.latest_version, node.materialized),
+        unique_id=node.unique_id,
+        kind=node.kind,
+        name=node.name,
+        package=node.package,
+        fqn=node.fqn,
+        path=node.path,
+        yaml_path=node.yaml_path,
+        tags=node.tags,
+        depends_on=node.depends_on,
+        access=node.access,
+        group=node.group,
+        version=node.version,
+        latest_version=node.latest_version,
+        materialized=node.materialized,
         owners=definition.owners,
         description=node.description.strip().partition("\n")[0][:_SUMMARY_LENGTH],
         relation=node.relation.dotted if node.relation and not node.test else None,

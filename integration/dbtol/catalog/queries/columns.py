@@ -1,7 +1,7 @@
 """A node's columns, and a column's trace through the project."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Generic, Literal, TypeVar
 
 from sqlalchemy import Connection
@@ -105,6 +105,8 @@ def trace_column(
     with view.database.reading() as connection:
         walk = _Walk(view, connection)
         start = walk.start(unique_id, column)
+        if direction != "upstream" and walk.is_inlined(unique_id):
+            walk.note(unique_id, ["It is ephemeral, so the models built on it are traced to what it reads."])
         steps, cut = [], False
         for sign, follow in ((-1, walk.upstream), (1, walk.downstream)):
             if direction in ("both", "upstream" if sign < 0 else "downstream"):
@@ -122,7 +124,9 @@ def trace_column(
         )
 
 
-def _steps(start: Key, sign: int, follow: Any, limit: int | None) -> tuple[list[tuple[Key, Key, Input, int]], bool]:
+def _steps(
+    start: Key, sign: int, follow: Callable[[list[Key]], Iterable[tuple[Key, Key, Input]]], limit: int | None
+) -> tuple[list[tuple[Key, Key, Input, int]], bool]:
     steps: list[tuple[Key, Key, Input, int]] = []
     seen, frontier, distance = {start}, [start], 0
     while frontier:
@@ -185,26 +189,24 @@ class _Walk:
         for key in keys:
             table = key[0]
             if traced := self.lineage.of(table):
-                self._note(table, traced.gaps)
+                self.note(table, traced.gaps)
                 if not traced.gaps and key[1] not in self._inputs_of(table):
-                    self._note(table, [f"Its SQL has no column {key[1]}."])
+                    self.note(table, [f"Its SQL has no column {key[1]}."])
             elif table not in self._view.nodes:
-                self._note(table, ["It is not a built model or a declared source, so the trace ends here."])
+                self.note(table, ["It is not a built model or a declared source, so the trace ends here."])
             elif self._view.states[table].external:
-                self._note(table, [f"The project {self._view.nodes[table].package} builds it, and has the rest."])
+                self.note(table, [f"The project {self._view.nodes[table].package} builds it, and has the rest."])
             yield from ((self._key(edge), key, edge) for edge in self._inputs_of(table).get(key[1], ()))
 
     def downstream(self, keys: list[Key]) -> Iterator[tuple[Key, Key, Input]]:
         wanted = defaultdict(set)
         for table, column in keys:
             wanted[table].add(column)
-            if self._is_inlined(table):
-                self._note(table, ["It is ephemeral, so the models built on it are traced to what it reads."])
         readers = dict.fromkeys(reader for table in wanted for reader in self._readers(table))
         self.lineage.load(readers)
         for reader in readers:
             if traced := self.lineage.of(reader):
-                self._note(reader, traced.gaps)
+                self.note(reader, traced.gaps)
                 for name, edges in traced.columns.items():
                     for edge in edges:
                         if edge.table in wanted and edge.column.lower() in wanted[edge.table]:
@@ -251,15 +253,15 @@ class _Walk:
         self._spellings.setdefault(key, edge.column)
         return key
 
-    def _is_inlined(self, table: str) -> bool:
+    def is_inlined(self, table: str) -> bool:
         return table in self._view.nodes and self._view.nodes[table].materialized == "ephemeral"
 
     def _readers(self, table: str) -> Iterable[str]:
         def children(each: str) -> list[str]:
-            return self._view.children(each) if each == table or self._is_inlined(each) else []
+            return self._view.children(each) if each == table or self.is_inlined(each) else []
 
         by_hand = self._view.readers_by_hand.get(table, ())
         return [*(each for each in reachable([table], children) if each != table), *by_hand]
 
-    def _note(self, table: str, reasons: Iterable[str]) -> None:
+    def note(self, table: str, reasons: Iterable[str]) -> None:
         self.gaps.update(((table, reason), None) for reason in reasons)

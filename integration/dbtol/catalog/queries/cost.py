@@ -1,7 +1,7 @@
 """Estimated cost, usage and query time."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 from typing import Literal
 
@@ -10,6 +10,7 @@ from sqlalchemy import Connection, func, select
 from dbtol.catalog.queries.performance import DEFAULT_DAYS, first_day
 from dbtol.catalog.queries.runs import check_job
 from dbtol.catalog.store import tables, tallies
+from dbtol.catalog.store.database import fetch, fetch_values
 from dbtol.catalog.store.documents import Record
 from dbtol.catalog.store.tallies import Tally, usage_measure
 from dbtol.catalog.view import View
@@ -20,6 +21,7 @@ from dbtol.warehouses.billing import UNITS, Unit, billing_for
 Grouping = Literal["model", "job", "day", "day_and_job"]
 # A group's key: the store's id of a model, or a day and a job, of which one may be None.
 _Key = int | tuple[date | None, str | None]
+_ALL: _Key = (None, None)
 # A reuse saves what a build cost in this many days before it.
 _SAVINGS_DAYS = 10
 # The job of a query that no kept run accounts for.
@@ -75,47 +77,59 @@ def cost(
     """The dearest first, or by day."""
     since = first_day(days)
     if job != OTHER_JOB:
-        check_job(view, job)
+        check_job(view.database, view.environment, job)
     only = view.ids[view.find(model).unique_id] if model else None
     with view.database.reading() as connection:
-
-        def read(*measures: str, since: date = since, job: str | None = job) -> list[Tally]:
-            return [row for each in measures for row in tallies.read(connection, view.environment.id, each, since, job)]
-
         chosen = _unit(connection, view, unit)
-        used = read(usage_measure(chosen.name), usage_measure(chosen.name, tests=True)) if chosen else []
-        reuses, saved = read(tallies.REUSES), []
-        if chosen and reuses:
-            earlier = since - timedelta(days=_SAVINGS_DAYS)
-            history = (read(each, since=earlier, job=None) for each in (usage_measure(chosen.name), tallies.BUILDS))
-            saved = list(_savings(reuses, *history))
-        # The warehouse's own time where it has been read for that day and job, and otherwise dbt's.
-        timed = read(tallies.QUERY_SECONDS)
-        covered = {(row.day, row.job) for row in timed}
-        timed += [row for row in read(*_ELAPSED) if (row.day, row.job) not in covered]
-        measures = (read(tallies.BUILDS, tallies.FAILURES), reuses, timed, used, saved)
+        measures = _measures(connection, view, since, job, chosen)
     price = chosen.price.get() if chosen else None
-    sums = [_grouped(rows, by, only) for rows in measures]
+    builds, reuses, seconds, usage, saved = (_grouped(rows, by, only) for rows in measures)
 
-    def row(key: _Key | None, builds: float, reuses: float, seconds: float, *amounts: float | None) -> CostRow:
+    def row(key: _Key) -> CostRow:
         node = view.by_id.get(key) if isinstance(key, int) else None
         day, job = key if isinstance(key, tuple) else (None, None)
-        usage, saved = amounts
         return CostRow(
-            *(node and node.unique_id, node and node.label, job, day, int(builds), int(reuses), seconds),
-            *(usage, _priced(usage, price), saved, _priced(saved, price)),
+            unique_id=node.unique_id if node else None,
+            name=node.label if node else None,
+            job=job,
+            day=day,
+            builds=int(builds.get(key, 0)),
+            reuses=int(reuses.get(key, 0)),
+            query_seconds=seconds.get(key, 0),
+            usage=usage.get(key),
+            cost=_priced(usage.get(key), price),
+            saved_usage=saved.get(key),
+            savings=_priced(saved.get(key), price),
         )
 
-    built, reused, seconds, usage, savings = sums
-    rows = [
-        row(key, built.get(key, 0), reused.get(key, 0), seconds.get(key, 0), usage.get(key), savings.get(key))
-        for key in built | reused | seconds | usage
-    ]
+    rows = list(map(row, builds | reuses | seconds | usage))
     rows.sort(key=lambda each: (each.day or since, -(each.usage or 0), -each.query_seconds))
-    counts = (sum(each.values()) for each in (built, reused, seconds))
-    total = row(None, *counts, *(sum(each.values()) if each else None for each in (usage, savings)))  # type: ignore[arg-type]
+    for sums in filter(None, (builds, reuses, seconds, usage, saved)):
+        sums[_ALL] = sum(sums.values())
     name, label = (chosen.name, chosen.label) if chosen else (None, None)
-    return Cost(since, name, label, price, settings.CURRENCY.get(), _notes(view, chosen, price, used), total, rows)
+    notes = _notes(view, chosen, price, bool(usage))
+    return Cost(since, name, label, price, settings.CURRENCY.get(), notes, row(_ALL), rows)
+
+
+def _measures(
+    connection: Connection, view: View, since: date, job: str | None, unit: Unit | None
+) -> tuple[list[Tally], ...]:
+    """Builds, reuses, query time, usage and saved usage."""
+
+    def read(*measures: str, since: date = since, job: str | None = job) -> list[Tally]:
+        return [row for each in measures for row in tallies.read(connection, view.environment.id, each, since, job)]
+
+    used = read(usage_measure(unit.name), usage_measure(unit.name, tests=True)) if unit else []
+    reuses, saved = read(tallies.REUSES), []
+    if unit and reuses:
+        earlier = since - timedelta(days=_SAVINGS_DAYS)
+        history = (read(each, since=earlier, job=None) for each in (usage_measure(unit.name), tallies.BUILDS))
+        saved = list(_savings(reuses, *history))
+    # The warehouse's own time where it has been read for that day and job, and otherwise dbt's.
+    timed = read(tallies.QUERY_SECONDS)
+    covered = {(row.day, row.job) for row in timed}
+    timed += [row for row in read(*_ELAPSED) if (row.day, row.job) not in covered]
+    return read(tallies.BUILDS, tallies.FAILURES), reuses, timed, used, saved
 
 
 def readers(view: View, days: int = DEFAULT_DAYS, model: str | None = None) -> list[Reader]:
@@ -126,7 +140,7 @@ def readers(view: View, days: int = DEFAULT_DAYS, model: str | None = None) -> l
     if model:
         query = query.filter_by(node_id=view.ids[view.find(model).unique_id])
     with view.database.reading() as connection:
-        rows = connection.execute(query.group_by(table.c.node_id, table.c.reader)).all()
+        rows = fetch(connection, query.group_by(table.c.node_id, table.c.reader))
     found = [Reader(node.unique_id, node.label, *rest) for each, *rest in rows if (node := view.by_id.get(each))]
     return sorted(found, key=lambda each: (-each.queries, each.name, each.reader))
 
@@ -142,7 +156,7 @@ def units_for(view: View, name: str | None) -> list[Unit]:
 def _unit(connection: Connection, view: View, name: str | None) -> Unit | None:
     units = units_for(view, name)
     query = select(tables.tallies.c.measure).filter_by(environment_id=view.environment.id).distinct()
-    stored = {measure.partition(":")[2] for measure in connection.scalars(query)}
+    stored = {measure.partition(":")[2] for measure in fetch_values(connection, query)}
     return next((unit for unit in units or UNITS.values() if unit.name in stored), units[0] if units else None)
 
 
@@ -166,28 +180,29 @@ def _savings(reuses: Sequence[Tally], usage: Sequence[Tally], builds: Sequence[T
     """Each reuse saves the average usage of the model's builds in the days before, if there were any."""
     # Only builds whose usage is known count, so that days which the usage views lack do not thin the average.
     counts = {(row.day, row.job): row for row in builds}
-    days: dict[date, list[tuple[Mapping[int, float], Mapping[int, float]]]] = defaultdict(list)
-    reused = {node_id for row in reuses for node_id in row.node_ids}
+    days = defaultdict(list)
     for row in usage:
         if built := counts.get((row.day, row.job)):
-            amounts, numbers = row.by_node(), built.by_node()
-            both = reused & amounts.keys() & numbers.keys()
-            days[row.day].append(({each: amounts[each] for each in both}, {each: numbers[each] for each in both}))
+            days[row.day].append((row, built))
+    reused = set[int]().union(*(row.node_ids for row in reuses))
+    used, made = dict.fromkeys(reused, 0.0), dict.fromkeys(reused, 0.0)
     window: set[date] = set()
-    used, made = Counter[int](), Counter[int]()
     for row in sorted(reuses, key=lambda row: row.day):
         wanted = {row.day - timedelta(days=back) for back in range(_SAVINGS_DAYS + 1)}
         for day in window ^ wanted:
-            for pair in days.get(day, ()):
-                for total, amounts in zip((used, made), pair, strict=True):
-                    (total.update if day in wanted else total.subtract)(amounts)  # type: ignore[arg-type]
+            sign = 1 if day in wanted else -1
+            for spent, built in days.get(day, ()):
+                amounts, numbers = spent.by_node(), built.by_node()
+                for each in reused & amounts.keys() & numbers.keys():
+                    used[each] += sign * amounts[each]
+                    made[each] += sign * numbers[each]
         window = wanted
         saved = {each: count * used[each] / made[each] for each, count in row.by_node().items() if made[each] > 0}
         if saved:
             yield Tally(row.day, row.job, *tallies.packed(saved))
 
 
-def _notes(view: View, unit: Unit | None, price: float | None, used: Sequence[Tally]) -> list[str]:
+def _notes(view: View, unit: Unit | None, price: float | None, used: bool) -> list[str]:
     if unit is None:
         return [f"{view.environment.adapter or 'This adapter'} has no billing unit, so there is only query time."]
     notes = []

@@ -6,15 +6,16 @@ from datetime import datetime
 
 from sqlalchemy import select
 
-from dbtol.catalog.health import Level
+from dbtol.catalog.health import Health, Level, pass_rate
 from dbtol.catalog.store import tables
-from dbtol.catalog.store.database import storable
-from dbtol.catalog.store.documents import BUILT, COLUMNS, Record, Summary
+from dbtol.catalog.store.database import fetch_values, storable
+from dbtol.catalog.store.documents import COLUMNS, Record, Summary
 from dbtol.catalog.view import View
 from dbtol.errors import DbtOlError
 from dbtol.model import Kind, Status
 
 _MAX_WORDS = 50
+_REMOVED = Health("unknown", ("it is no longer in the project",))
 _ORDER = (Kind.MODEL, Kind.SOURCE, Kind.SEED, Kind.SNAPSHOT, Kind.EXPOSURE)
 _RANKS = {kind: _ORDER.index(kind) if kind in _ORDER else len(_ORDER) + index for index, kind in enumerate(Kind)}
 
@@ -56,28 +57,36 @@ class Hit(Record, frozen=True):
 
 def entries(view: View, unique_ids: Iterable[str]) -> list[Entry]:
     """A removed node has one too."""
-    health, tests, states = view.health, view.tests, view.states
-    found = []
-    for unique_id in unique_ids:
-        node, state = view.by_id[view.ids[unique_id]], states[unique_id]
-        own, last = health.get(unique_id), state.last
-        passed = [v.status in _PASSED for test in tests.get(unique_id, ()) if (v := states[test].verdict)]
-        found.append(
-            Entry(
-                *(unique_id, node.kind, node.label),
-                *((own.level, own.reasons) if own else _REMOVED),
-                *(node.package, node.path, node.description, node.materialized, node.relation, node.access),
-                *(node.group, node.tags, node.owners, state.external),
-                *((last.status, last.at, last.seconds) if last else (None, None, None)),
-                sum(passed) / len(passed) if passed else None,
-                *(state.changed_at, state.change),
-            )
-        )
-    return found
+    return [_entry(view, unique_id) for unique_id in unique_ids]
 
 
-_PASSED = BUILT - {Status.WARN}
-_REMOVED: tuple[Level, tuple[str, ...]] = ("unknown", ("it is no longer in the project",))
+def _entry(view: View, unique_id: str) -> Entry:
+    node, state = view.by_id[view.ids[unique_id]], view.states[unique_id]
+    health, last = view.health.get(unique_id, _REMOVED), state.last
+    verdicts = [view.states[test].verdict for test in view.tests.get(unique_id, ())]
+    return Entry(
+        unique_id=unique_id,
+        resource_type=node.kind,
+        name=node.label,
+        health=health.level,
+        reasons=health.reasons,
+        package=node.package,
+        path=node.path,
+        description=node.description,
+        materialized=node.materialized,
+        relation=node.relation,
+        access=node.access,
+        group=node.group,
+        tags=node.tags,
+        owners=node.owners,
+        external=state.external,
+        last_status=last.status if last else None,
+        last_run_at=last.at if last else None,
+        last_seconds=last.seconds if last else None,
+        test_pass_rate=pass_rate([verdict.status for verdict in verdicts if verdict]),
+        changed_at=state.changed_at,
+        change=state.change,
+    )
 
 
 def in_order(view: View, unique_ids: Iterable[str]) -> list[str]:
@@ -155,5 +164,5 @@ def _found(view: View, words: list[str]) -> set[str]:
     table = tables.words
     query = select(table.c.node_id).filter_by(environment_id=view.environment.id)
     with view.database.reading() as connection:
-        ids = connection.scalars(query.where(*(table.c.text.contains(word, autoescape=True) for word in words))).all()
+        ids = fetch_values(connection, query.where(*(table.c.text.contains(word, autoescape=True) for word in words)))
     return {view.by_id[each].unique_id for each in ids if each in view.by_id} & view.nodes.keys()

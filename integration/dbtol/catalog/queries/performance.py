@@ -5,14 +5,16 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime, timedelta
 from statistics import fmean, median
+from typing import Any
 
 from sqlalchemy import Connection, select
 
+from dbtol.catalog.health import pass_rate
 from dbtol.catalog.projects import now
 from dbtol.catalog.queries.runs import check_job, midnight
 from dbtol.catalog.store import tables, tallies
-from dbtol.catalog.store.database import batches
-from dbtol.catalog.store.documents import FAILED, UNFINISHED, Record
+from dbtol.catalog.store.database import batches, fetch, fetch_values
+from dbtol.catalog.store.documents import FAILED, Record
 from dbtol.catalog.view import View
 from dbtol.errors import DbtOlError
 from dbtol.model import Status
@@ -116,7 +118,7 @@ _MEASURES = (
 
 def performance(view: View, days: int = DEFAULT_DAYS, job: str | None = None, limit: int = 10) -> Performance:
     since = first_day(days)
-    check_job(view, job)
+    check_job(view.database, view.environment, job)
     with view.database.reading() as connection:
         rows = [tallies.read(connection, view.environment.id, measure, since, job) for measure in _MEASURES]
         builds, failures, reuses, seconds, failed_seconds, tests, test_failures = map(tallies.totals, rows)
@@ -125,14 +127,20 @@ def performance(view: View, days: int = DEFAULT_DAYS, job: str | None = None, li
     def ranked(node_id: int) -> Ranked:
         node, done, failed = view.by_id[node_id], builds.get(node_id, 0), failures.get(node_id, 0)
         return Ranked(
-            *(node.unique_id, node.label, int(done + failed), int(failed), int(reuses.get(node_id, 0))),
-            *(seconds[node_id] / done if done else None, seconds.get(node_id, 0) + failed_seconds.get(node_id, 0)),
-            *(int(tests.get(node_id, 0)), int(test_failures.get(node_id, 0))),
+            unique_id=node.unique_id,
+            name=node.label,
+            builds=int(done + failed),
+            failures=int(failed),
+            reuses=int(reuses.get(node_id, 0)),
+            average_seconds=seconds[node_id] / done if done else None,
+            total_seconds=seconds.get(node_id, 0) + failed_seconds.get(node_id, 0),
+            tests=int(tests.get(node_id, 0)),
+            test_failures=int(test_failures.get(node_id, 0)),
         )
 
-    def top(among: Mapping[int, float], key: Callable[[int], object]) -> list[Ranked]:
+    def top(among: Mapping[int, float], key: Callable[[int], Any]) -> list[Ranked]:
         known = (each for each in among if each in view.by_id)
-        return list(map(ranked, heapq.nlargest(limit, known, key=key)))  # type: ignore[arg-type]
+        return list(map(ranked, heapq.nlargest(limit, known, key=key)))
 
     return Performance(
         since,
@@ -150,8 +158,8 @@ def _day_totals(measures: Sequence[Sequence[tallies.Tally]]) -> list[DayTotal]:
 
     def total(key: tuple[date, str]) -> DayTotal:
         builds, failures, reuses, seconds, failed_seconds, tests, test_failures = (each.get(key, 0) for each in sums)
-        counts = map(int, (builds + failures, failures, reuses))
-        return DayTotal(*key, *counts, seconds + failed_seconds, int(tests), int(test_failures))  # type: ignore[call-arg,arg-type]
+        counts = (int(builds + failures), int(failures), int(reuses))
+        return DayTotal(*key, *counts, seconds + failed_seconds, int(tests), int(test_failures))
 
     return list(map(total, sorted(set().union(*sums))))
 
@@ -167,7 +175,7 @@ def _slower(
     runs = tables.runs
     query = select(runs.c.invocation_id).filter_by(environment_id=view.environment.id)
     query = query.where(runs.c.started_at >= midnight(since))
-    counted = set(connection.scalars(query.where(tallies.of_job(runs.c.job, job)) if job else query))
+    counted = set(fetch_values(connection, query.where(tallies.of_job(runs.c.job, job)) if job else query))
     found = []
     for node_id, count in builds.items():
         node = view.by_id.get(node_id)
@@ -187,7 +195,7 @@ def _slower(
 
 def model_performance(view: View, name: str, days: int = DEFAULT_DAYS, job: str | None = None) -> ModelPerformance:
     node, since = view.find(name), first_day(days)
-    check_job(view, job)
+    check_job(view.database, view.environment, job)
     builds = _history(view, [node.unique_id] if node.kind in BUILT_KINDS or node.test else [], since, job)
     tests = _history(view, view.tests.get(node.unique_id, ()), since, job)
     by_day: dict[date, tuple[list[Build], list[Build]]] = defaultdict(lambda: ([], []))
@@ -209,9 +217,9 @@ def _history(view: View, unique_ids: Sequence[str], since: date, job: str | None
     query = query.where(tallies.of_job(runs.c.job, job)) if job else query
     with view.database.reading() as connection:
         found = [
-            Build(run, of, at, Status(status), seconds, rows and int(rows))
+            Build(run, of, at, Status(status), seconds, None if rows is None else int(rows))
             for batch in batches(view.ids[each] for each in unique_ids)
-            for run, of, at, status, seconds, rows in connection.execute(query.where(results.c.node_id.in_(batch)))
+            for run, of, at, status, seconds, rows in fetch(connection, query.where(results.c.node_id.in_(batch)))
         ]
     return sorted(found, key=lambda each: each.started_at)
 
@@ -221,8 +229,7 @@ def _times(builds: Sequence[Build]) -> list[float]:
 
 
 def _pass_rate(tests: Sequence[Build]) -> float | None:
-    passed = [each.status in (Status.SUCCESS, Status.REUSED) for each in tests if each.status not in UNFINISHED]
-    return fmean(passed) if passed else None
+    return pass_rate([each.status for each in tests])
 
 
 def _model_day(day: date, builds: list[Build], tests: list[Build]) -> ModelDay:

@@ -98,7 +98,7 @@ def describe(view: View, name: str) -> Resource:
         macros=node.macros,
         tests=describe_tests(view, [unique_id] if node.test else in_order(view, view.tests.get(unique_id, ()))),
         referenced_by=references(view.database, unique_id) if public else [],
-        source=node.source and _source(node.source, state.freshness),
+        source=_source(node.source, state.freshness) if node.source else None,
         exposure=node.exposure,
         test=node.test,
     )
@@ -120,7 +120,7 @@ def source_collections(view: View) -> list[SourceCollection]:
 
 def _source(source: Source, freshness: FreshnessResult | None) -> SourceFacts:
     def after(word: str, rule: FreshnessRule | None) -> str | None:
-        return rule and f"{word} after {rule.count} {rule.period}{'' if rule.count == 1 else 's'}"
+        return f"{word} after {rule.count} {rule.period}{'' if rule.count == 1 else 's'}" if rule else None
 
     rule = ", ".join(filter(None, (after("warn", source.warn_after), after("error", source.error_after))))
     return SourceFacts(source.name, source.description, source.loader, source.loaded_at, rule or None, freshness)

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, select
 from dbtol.catalog.errors import NotFoundError
 from dbtol.catalog.projects import Environment
 from dbtol.catalog.store import tables
-from dbtol.catalog.store.database import Database, storable
+from dbtol.catalog.store.database import Database, batches, fetch, fetch_values, storable
 from dbtol.catalog.store.documents import Record, RunSummary, decode_run, read_sql
 from dbtol.catalog.store.tallies import of_job
 from dbtol.catalog.view import View
@@ -62,18 +62,20 @@ def list_runs(
     if day:
         query = query.where(runs.c.started_at >= midnight(day), runs.c.started_at < midnight(day) + timedelta(days=1))
     with database.reading() as connection:
-        return [decode_run(summary) for summary in connection.scalars(query.limit(limit))]
+        return [decode_run(summary) for summary in fetch_values(connection, query.limit(limit))]
 
 
 def list_jobs(database: Database, environment: Environment) -> list[str]:
     with database.reading() as connection:
-        return sorted(connection.scalars(select(tables.runs.c.job).filter_by(environment_id=environment.id).distinct()))
+        return sorted(
+            fetch_values(connection, select(tables.runs.c.job).filter_by(environment_id=environment.id).distinct())
+        )
 
 
-def check_job(view: View, job: str | None) -> None:
+def check_job(database: Database, environment: Environment, job: str | None) -> None:
     """A mistyped job must not look like one that cost nothing."""
-    if job and not list_runs(view.database, view.environment, job, limit=1):
-        jobs = "; ".join(list_jobs(view.database, view.environment)[:10])
+    if job and not list_runs(database, environment, job, limit=1):
+        jobs = "; ".join(list_jobs(database, environment)[:10])
         raise NotFoundError(f"no run of the job {job!r} is kept", hint=f"The jobs are: {jobs or 'none'}.")
 
 
@@ -81,19 +83,30 @@ def midnight(day: date) -> datetime:
     return datetime.combine(day, time(), timezone.utc)
 
 
-def describe_run(view: View, invocation_id: str) -> RunDetail:
+def describe_run(view: View, invocation_id: str, *, critical_only: bool = False) -> RunDetail:
     """The start of an id is enough, and `latest` is the newest run."""
     table = tables.results
     names = "node_id status start seconds message failures row_count sql_digest".split()
     with view.database.reading() as connection:
         run = _find(connection, view, invocation_id)
-        rows = connection.execute(select(*(table.c[name] for name in names)).filter_by(run_id=run.id)).all()
-    path = msgspec.json.decode(run.critical_path, type=list[str])
+        path = msgspec.json.decode(run.critical_path, type=list[str])
+        query = select(*(table.c[name] for name in names)).filter_by(run_id=run.id)
+        on_path = [query.where(table.c.node_id.in_(batch)) for batch in batches(view.ids.get(each) for each in path)]
+        rows = [row for each in (on_path if critical_only else [query]) for row in fetch(connection, each)]
     critical, nodes = set(path), view.by_id
     results = [
         Result(
-            *(node.unique_id, node.kind, node.label, _STATUSES[status], start, seconds, message),
-            *(failures and int(failures), count and int(count), sql is not None, node.unique_id in critical),
+            unique_id=node.unique_id,
+            resource_type=node.kind,
+            name=node.label,
+            status=_STATUSES[status],
+            start=start,
+            seconds=seconds,
+            message=message,
+            failures=None if failures is None else int(failures),
+            rows=None if count is None else int(count),
+            has_sql=sql is not None,
+            critical=node.unique_id in critical,
         )
         for node_id, status, start, seconds, message, failures, count, sql in rows
         if (node := nodes.get(node_id))
@@ -108,7 +121,7 @@ def run_sql(view: View, invocation_id: str, unique_id: str | None = None) -> dic
     table = tables.results
     with view.database.reading() as connection:
         query = select(table.c.node_id, table.c.sql_digest).filter_by(run_id=_find(connection, view, invocation_id).id)
-        rows = connection.execute(query.filter_by(node_id=view.ids.get(unique_id, 0)) if unique_id else query)
+        rows = fetch(connection, query.filter_by(node_id=view.ids.get(unique_id, 0)) if unique_id else query)
         found = read_sql(connection, {node_id: digest for node_id, digest in rows if digest})
     return {view.by_id[each].unique_id: sql for each, sql in found.items() if each in view.by_id}
 
@@ -117,7 +130,7 @@ def _find(connection: Connection, view: View, given: str) -> Any:
     runs = tables.runs
     query = select(runs).filter_by(environment_id=view.environment.id).order_by(runs.c.started_at.desc())
     starting = query.where(runs.c.invocation_id.startswith(storable(given), autoescape=True))
-    found = connection.execute(query.limit(1) if given == LATEST else starting).all()
+    found = fetch(connection, query.limit(1) if given == LATEST else starting)
     found = [row for row in found if row.invocation_id == given] or found
     if len(found) > 1:
         raise DbtOlError(f"the ids of {len(found)} runs start with {given!r}", hint="Give more of the id.")

@@ -6,12 +6,12 @@ from datetime import datetime
 
 from sqlalchemy import select
 
-from dbtol.catalog.health import LEVELS, Level
+from dbtol.catalog.health import LEVELS, Level, pass_rate
 from dbtol.catalog.store import tables
-from dbtol.catalog.store.database import batches
-from dbtol.catalog.store.documents import UNFINISHED, Latest, Record
+from dbtol.catalog.store.database import batches, fetch
+from dbtol.catalog.store.documents import Latest, Record
 from dbtol.catalog.view import View
-from dbtol.model import Status
+from dbtol.model import Kind, Status
 
 _HISTORY = 30
 
@@ -68,18 +68,23 @@ def describe_tests(view: View, unique_ids: Sequence[str]) -> list[TestEntry]:
     history = defaultdict(list)
     with view.database.reading() as connection:
         for batch in batches(view.ids[each] for each in unique_ids):
-            for node_id, run, at, status in connection.execute(query.where(results.c.node_id.in_(batch))):
+            for node_id, run, at, status in fetch(connection, query.where(results.c.node_id.in_(batch))):
                 history[node_id].append(Past(run, at, Status(status)))
 
     def entry(unique_id: str) -> TestEntry:
         node, past = view.nodes[unique_id], sorted(history[view.ids[unique_id]], key=lambda each: each.at)
         assert node.test
-        passed = [each.status in (Status.SUCCESS, Status.REUSED) for each in past if each.status not in UNFINISHED]
-        kind = node.test.generic_name or ("singular" if node.kind == "test" else "unit")
         return TestEntry(
-            *(unique_id, node.name, kind, node.tested, node.test.column, node.test.severity),
-            *(view.health[unique_id].level, view.states[unique_id].verdict),
-            *(sum(passed) / len(passed) if passed else None, past[-_HISTORY:]),
+            unique_id=unique_id,
+            name=node.name,
+            type=node.test.generic_name or ("singular" if node.kind is Kind.TEST else "unit"),
+            tested=node.tested,
+            column=node.test.column,
+            severity=node.test.severity,
+            health=view.health[unique_id].level,
+            result=view.states[unique_id].verdict,
+            pass_rate=pass_rate([each.status for each in past]),
+            history=past[-_HISTORY:],
         )
 
     return list(map(entry, unique_ids))

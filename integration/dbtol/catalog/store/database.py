@@ -9,7 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, inspect, make_url, text
+from sqlalchemy import URL, Connection, Engine, Executable, Table, create_engine, event, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from dbtol.catalog.errors import StoreError
@@ -68,6 +68,15 @@ class Database:
             raise StoreError(f"the catalog at {self.name} cannot be used: {one_line(error.orig)}") from error
 
 
+def fetch(connection: Connection, query: Executable) -> Sequence[Any]:
+    return connection.execute(query).all()
+
+
+def fetch_values(connection: Connection, query: Executable) -> Sequence[Any]:
+    """The first column."""
+    return connection.scalars(query).all()
+
+
 def upsert(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
     """Insert rows, or update those whose primary key is there. All rows have the same keys."""
     if rows:
@@ -113,7 +122,7 @@ def _address(url: str | None) -> URL:
 def _postgres(address: URL) -> Engine:
     try:
         return create_engine(
-            address.update_query_dict({"connect_timeout": "10", **address.query}),  # type: ignore[dict-item]
+            address.update_query_dict({"connect_timeout": "10", **address.query}),
             pool_pre_ping=True,
         )
     except ImportError as error:

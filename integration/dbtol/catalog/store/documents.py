@@ -10,7 +10,7 @@ from msgspec import Struct
 from sqlalchemy import Connection, select
 
 from dbtol.catalog.store import tables
-from dbtol.catalog.store.database import batches, upsert
+from dbtol.catalog.store.database import batches, fetch, upsert
 from dbtol.model import EdgeKind, FreshnessResult, Kind, Node, Status, TableFacts, Test
 
 T = TypeVar("T")
@@ -116,6 +116,8 @@ class Marks(Struct, gc=False, omit_defaults=True):
     removed_at: datetime | None = None
     # Of what a child's trace depends on.
     shape: str | None = None
+    # Its parents' columns have changed since it was traced, so its next build is traced again.
+    outdated: bool = False
 
 
 class Definition(Record, frozen=True):
@@ -189,7 +191,7 @@ class Part(Generic[T]):
         return {
             node_id: decode(body)
             for batch in batches(node_ids)
-            for node_id, body in connection.execute(query.where(table.c.node_id.in_(batch))).all()
+            for node_id, body in fetch(connection, query.where(table.c.node_id.in_(batch)))
         }
 
     def write(self, connection: Connection, values: Mapping[int, T]) -> None:
@@ -216,6 +218,6 @@ def read_sql(connection: Connection, digests: Mapping[int, str | None]) -> dict[
     return {
         node_id: body.decode()
         for batch in batches(digests)
-        for node_id, found, body in connection.execute(query.where(table.c.node_id.in_(batch)))
+        for node_id, found, body in fetch(connection, query.where(table.c.node_id.in_(batch)))
         if found == digests[node_id]
     }

@@ -9,7 +9,7 @@ from functools import cached_property
 import msgspec
 from sqlalchemy import ColumnElement, Connection, or_, select
 
-from dbtol.catalog.store.database import upsert
+from dbtol.catalog.store.database import fetch, upsert
 from dbtol.catalog.store.tables import tallies
 
 # Builds that ran to their end, and the time that they took. A test counts for the node that it tests.
@@ -71,7 +71,7 @@ def read(connection: Connection, environment_id: int, measure: str, since: date,
     query = select(tallies.c.day, tallies.c.job, tallies.c.node_ids, tallies.c.amounts).where(
         tallies.c.environment_id == environment_id, tallies.c.measure == measure, tallies.c.day >= since
     )
-    return [Tally(*row) for row in connection.execute(query.where(of_job(tallies.c.job, job)) if job else query)]
+    return [Tally(*row) for row in fetch(connection, query.where(of_job(tallies.c.job, job)) if job else query)]
 
 
 def totals(rows: Iterable[Tally]) -> dict[int, float]:
@@ -92,7 +92,7 @@ def add(
 ) -> None:
     key = {"environment_id": environment_id, "day": day, "job": job}
     query = select(tallies.c.measure, tallies.c.node_ids, tallies.c.amounts).filter_by(**key)
-    stored = {measure: Tally(day, job, *blobs) for measure, *blobs in connection.execute(query)}
+    stored = {measure: Tally(day, job, *blobs) for measure, *blobs in fetch(connection, query)}
     rows = []
     for measure, amounts in measures.items():
         summed = stored[measure].by_node() if measure in stored else {}

@@ -1,0 +1,43 @@
+"""`dbt-ol catalog`."""
+
+from importlib import import_module
+from importlib.util import find_spec
+
+import click
+
+from dbtol.errors import DbtOlError
+
+# Each subcommand's module here, in which it is the click command of its own name.
+_MODULES = {
+    "ls": "resources",
+    "show": "resources",
+    "trace": "resources",
+    "runs": "runs",
+    "performance": "performance",
+    "cost": "cost",
+    "serve": "serve",
+    "project": "projects",
+    "environment": "projects",
+    "prune": "projects",
+}
+
+
+class _Subcommands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for name, module in _MODULES.items() if find_spec(f"{__name__}.{module}")]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        if not all(map(find_spec, ("sqlalchemy", "alembic"))):
+            raise DbtOlError("the catalog is not installed", hint="Run: pip install 'dbt-ol[catalog]'")
+        found: click.Command = getattr(import_module(f"{__name__}.{_MODULES[cmd_name]}"), cmd_name)
+        return found
+
+
+@click.group(cls=_Subcommands)
+def command() -> None:
+    """What is built, how healthy, how slow and how costly.
+
+    Every subcommand first takes in the runs that dbt-ol has archived since the last.
+    """

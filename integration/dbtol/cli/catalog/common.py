@@ -1,0 +1,109 @@
+"""What the catalog's subcommands share."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import wraps
+from typing import Any
+
+import click
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from dbtol.catalog.projects import STALE_DAYS, Environment, find_environment, find_project
+from dbtol.catalog.sync import Synced, sync_archive
+from dbtol.catalog.view import Catalog
+from dbtol.cli.output import cell, print_json, print_rows, print_table, print_text, progress
+from dbtol.errors import ArtifactError
+from dbtol.messages import log
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+project_option = click.option("--project", help="The project, where the catalog has several.")
+
+
+def opened() -> Catalog:
+    """With what is new in the archive."""
+    catalog = Catalog()
+    click.get_current_context().call_on_close(catalog.database.close)
+    try:
+        with progress("Taking in runs") as show:
+            warn_of_broken(sync_archive(catalog.database, show))
+    except ArtifactError as error:
+        log.warning("going on without the archive: %s", error)
+    return catalog
+
+
+def warn_of_broken(synced: Iterable[Synced]) -> None:
+    for each in synced:
+        if each.problem:
+            log.warning("skipped %s: %s", each.folder, each.problem)
+
+
+def in_environment(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds --project and --environment, and passes the catalog and the environment that they name."""
+
+    @project_option
+    @click.option("--environment", help="By default production, or the only one there is.")
+    @wraps(function)
+    def chosen(project: str | None, environment: str | None, **options: object) -> object:
+        catalog = opened()
+        found: Environment = find_environment(find_project(catalog.database, project), environment)
+        if found.stale:
+            log.warning("%s is stale: it has had no run in %d days", found.name, STALE_DAYS)
+        return function(catalog, found, **options)
+
+    return chosen
+
+
+def days_option(default: int, most: int) -> Decorator:
+    return click.option("--days", type=click.IntRange(1, most), default=default, show_default=True)
+
+
+job_option = click.option("--job", help="One job alone, as `catalog runs` names it.")
+
+
+def print_records(records: Sequence[Struct], columns: Sequence[str], output_format: str, **formats: Any) -> None:
+    """`formats` word a column's values for the table. JSON and CSV have the values themselves."""
+    if output_format == "json":
+        print_json(records)
+    elif output_format == "csv":
+        print_rows(list(map(asdict, records)), columns, output_format)
+    else:
+        worded = [(key, formats.get(key) or _default_format(key)) for key in columns]
+        rows = [[None if (v := getattr(each, key)) is None else word(v) for key, word in worded] for each in records]
+        print_table([_TITLES.get(key) or key.removesuffix("_seconds").replace("_", " ") for key in columns], rows)
+
+
+def print_section(title: str, records: Sequence[Struct], columns: Sequence[str], **formats: Any) -> None:
+    if records:
+        print_text(f"\n{title}")
+        print_records(records, columns, "table", **formats)
+
+
+def print_facts(facts: dict[str, object]) -> None:
+    """Those that have a value, a line each."""
+    width = max(map(len, facts)) + 2
+    for title, value in facts.items():
+        lines = "\n".join(map(str, value)) if isinstance(value, list | tuple) else "" if value is None else str(value)
+        if lines.strip():
+            print_text(f"{title:<{width}}" + f"\n{'':<{width}}".join(lines.strip().splitlines()))
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.2f}s" if seconds < 10 else f"{seconds:.1f}s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes}m{rest:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
+
+
+def percent(share: float) -> str:
+    # Rounding must not turn one failure in a thousand into 100%.
+    return f"{min(share, 0.99) if share < 1 else share:.0%}"
+
+
+_TITLES = {"resource_type": "type", "seconds": "time", "query_seconds": "query time", "data_type": "type"}
+
+
+def _default_format(key: str) -> Callable[[Any], object]:
+    if key.endswith("seconds"):
+        return duration
+    return percent if key.endswith("rate") else cell

@@ -1,0 +1,106 @@
+"""`catalog cost`."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import click
+
+from dbtol.catalog.projects import Environment
+from dbtol.catalog.queries import cost as queries
+from dbtol.catalog.queries.performance import DEFAULT_DAYS, MAX_DAYS
+from dbtol.catalog.view import Catalog, View
+from dbtol.cli.catalog.common import days_option, duration, in_environment, job_option, print_records
+from dbtol.cli.output import format_option, print_json, print_rows, print_text
+from dbtol.messages import log
+from dbtol.warehouses.billing import UNITS
+
+_KEYS = {"model": ["name"], "job": ["job"], "day": ["day"], "day_and_job": ["day", "job"]}
+_AMOUNTS = ["usage", "cost", "saved_usage", "savings"]
+_DBT_FLAGS = ("project_dir", "profiles_dir", "profile", "target", "vars")
+
+
+def _dbt_options(function: Any) -> Any:
+    for name in reversed(_DBT_FLAGS):
+        function = click.option(f"--{name.replace('_', '-')}", help="For dbt, with --refresh.")(function)
+    return function
+
+
+@click.command()
+@click.argument("model", required=False)
+@click.option("--by", type=click.Choice([*_KEYS, "reader"]), help="By default model, or with MODEL, day.")
+@days_option(DEFAULT_DAYS, MAX_DAYS)
+@job_option
+@click.option("--unit", type=click.Choice(list(UNITS)), help="Where the warehouse bills in two ways.")
+@click.option("--refresh", is_flag=True, help="First read the warehouse's usage views, through dbt.")
+@click.option("--from-csv", type=click.Path(path_type=Path), help="First take the same rows from a file.")
+@click.option("--print-sql", is_flag=True, help="Print the queries of --refresh, and run nothing.")
+@_dbt_options
+@format_option()
+@in_environment
+def cost(catalog: Catalog, environment: Environment, model: str | None, output_format: str, **options: Any) -> None:
+    """Estimated cost, usage and query time. `--by reader` shows who queries each table."""
+    view = catalog.view_of(environment)
+    by: queries.Grouping | Literal["reader"] = options["by"] or ("day" if model else "model")
+    days, unit = options["days"], options["unit"]
+    if options["print_sql"]:
+        from dbtol.catalog.usage.fetching import usage_queries
+
+        for name, sql in usage_queries(view, days, unit).items():
+            print_text(f"-- {f'Usage in {name}' if name else 'Readers'}\n{sql.strip()};\n")
+        return
+    if options["refresh"] or options["from_csv"]:
+        _take_usage(view, options)
+    if by == "reader":
+        found = queries.readers(view, days, model)
+        if not found:
+            log.info("no reader is known for these days. --refresh reads them from the warehouse.")
+        print_records(found, ["name", "reader", "queries", "query_seconds", "last_day"], output_format)
+    else:
+        _print_cost(queries.cost(view, by, days, options["job"], model, unit), by, output_format)
+
+
+def _take_usage(view: View, options: dict[str, Any]) -> None:
+    from dbtol.catalog.usage import fetching, rows, storing
+
+    def tell(stored: storing.Stored) -> None:
+        counts = (stored.of_dbt, stored.of_readers, stored.left_out)
+        log.info("took in %d queries of dbt and %d of readers; %d were of other projects or targets", *counts)
+
+    if options["from_csv"]:
+        tell(storing.store_usage(view, rows.read_csv(options["from_csv"]), options["unit"]))
+    if options["refresh"]:
+        flags = [word for key in _DBT_FLAGS if options[key] for word in (f"--{key.replace('_', '-')}", options[key])]
+        log.info("reading the usage views through dbt")
+        tell(fetching.refresh(view, options["days"], options["unit"], flags))
+
+
+def _print_cost(found: queries.Cost, by: str, output_format: str) -> None:
+    for note in found.notes:
+        log.info("%s", note)
+    columns = [*_KEYS[by], "builds", "reuses", "query_seconds"]
+    if output_format == "json":
+        print_json(found)
+    elif output_format == "csv":
+        columns = ["unique_id", *columns, *_AMOUNTS] if by == "model" else columns + _AMOUNTS
+        units = {"unit": found.unit, "currency": None if found.price is None else found.currency}
+        rows = [{key: getattr(row, key) for key in columns} | units for row in found.rows]
+        print_rows(rows, [*columns, *units], "csv")
+    else:
+        total = found.total
+
+        def amount(usage: float) -> str:
+            return f"{_figure(usage)} {found.unit_label}"
+
+        def money(value: float) -> str:
+            return f"{_figure(value)} {found.currency}"
+
+        formats = {"usage": amount, "saved_usage": amount, "cost": money, "savings": money}
+        known = {key: value for key in _AMOUNTS if (value := getattr(total, key)) is not None}
+        print_records(found.rows, [*columns, *known], "table", **formats)
+        parts = [f"{key.replace('_', ' ')} {formats[key](value)}" for key, value in known.items()]
+        print_text(f"\nSince {found.since}: " + ", ".join([f"query time {duration(total.query_seconds)}", *parts]))
+
+
+def _figure(value: float) -> str:
+    """A small amount keeps its digits, so that it does not read as nothing."""
+    return f"{value:,.2f}" if value >= 0.1 or not value else f"{value:.2g}"

@@ -1,0 +1,211 @@
+"""`catalog ls`, `show` and `trace`."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from dbtol.catalog.health import LEVELS
+from dbtol.catalog.projects import Environment
+from dbtol.catalog.queries.columns import ColumnFacts, Step, Trace, find_column, trace_column
+from dbtol.catalog.queries.listing import latest_changes, list_resources, selected
+from dbtol.catalog.queries.resources import Resource, SourceCollection, describe, source_collections
+from dbtol.catalog.view import Catalog
+from dbtol.cli.catalog.common import duration, in_environment, percent, print_facts, print_records, print_section
+from dbtol.cli.output import cell, format_option, print_json, print_rows, print_text
+from dbtol.messages import log, one_line
+
+_CSV = "unique_id resource_type name health reasons materialized relation owners tags last_status last_run_at".split()
+_CHANGES = 50
+_DEEPEST_INDENT = 20
+
+
+class _Selectors(click.Command):
+    """As in dbt, the words after --select and --exclude are theirs, up to the next option."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        words: list[str] = []
+        flag = None
+        for word in args:
+            if word.startswith("-"):
+                flag = name if (name := word.partition("=")[0]) in ("--select", "-s", "--exclude") else None
+            elif flag and words[-1] != flag:
+                words.append(flag)
+            words.append(word)
+        return super().parse_args(ctx, words)
+
+
+@click.command(cls=_Selectors)
+@click.option("--select", "-s", multiple=True, help="dbt's selectors and graph operators.")
+@click.option("--exclude", multiple=True)
+@click.option("--search", default="", help="Words to find in names, columns and descriptions.")
+@click.option("--health", type=click.Choice(LEVELS), multiple=True, help="Only resources in this health.")
+@click.option("--changed", is_flag=True, help=f"The latest {_CHANGES} updates, newest first.")
+@format_option()
+@in_environment
+def ls(
+    catalog: Catalog,
+    environment: Environment,
+    select: tuple[str, ...],
+    exclude: tuple[str, ...],
+    search: str,
+    health: tuple[str, ...],
+    changed: bool,
+    output_format: str,
+) -> None:
+    """List resources, with their health.
+
+    Tests and macros are listed only when asked for, as with `--select resource_type:test`.
+    """
+    view = catalog.view_of(environment)
+    choice = (" ".join(select), " ".join(exclude), search)
+    if changed:
+        found = latest_changes(view, None if health else _CHANGES, selected(view, *choice) if any(choice) else None)
+    else:
+        found = list_resources(view, *choice)
+    found = [each for each in found if not health or each.health in health][: _CHANGES if changed else None]
+    if not found:
+        log.warning("nothing in %s (%s) matches", environment.project, environment.name)
+    first = ["changed_at", "change"] if changed else []
+    columns = _CSV if output_format == "csv" else ["resource_type", "name", "health", "reasons"]
+    print_records(found, first + columns, output_format)
+
+
+@click.command()
+@click.argument("node")
+@click.option("--format", "output_format", type=click.Choice(["table", "json"]), default="table", show_default=True)
+@in_environment
+def show(catalog: Catalog, environment: Environment, node: str, output_format: str) -> None:
+    """Show all that is known of a resource, or of a collection of sources."""
+    view = catalog.view_of(environment)
+    collections = () if view.lookup(node) else source_collections(view)
+    found = next((each for each in collections if each.name == node), None) or describe(view, node)
+    if output_format == "json":
+        print_json(found)
+    elif isinstance(found, SourceCollection):
+        print_facts({"collection": found.name, "health": [found.health, *(f"- {each}" for each in found.reasons)]})
+        print_section("Sources", found.sources, ["name", "health", "reasons"])
+    else:
+        _print_resource(found)
+
+
+def _print_resource(resource: Resource) -> None:
+    print_facts(dict(_facts(resource)))
+    if resource.columns:
+        print_text("\nColumns")
+        rows = list(map(_column_row, resource.columns))
+        print_rows(rows, [key for key in rows[0] if any(row[key] for row in rows)], "table")
+    for gap in resource.gaps:
+        print_text(f"Incomplete: {gap}")
+    columns = ["name", "health", "pass_rate", "result"]
+    print_section("Tests", resource.tests, columns, result=lambda last: f"{last.status.value} {last.message or ''}")
+    for title, sql in (("Raw code", resource.raw_sql), ("Compiled code", resource.compiled_sql)):
+        if sql:
+            print_text(f"\n{title}\n{sql.strip()}")
+
+
+def _facts(resource: Resource) -> Iterator[tuple[str, Any]]:
+    entry, last = resource.entry, resource.last_run
+    yield entry.resource_type.value, entry.unique_id
+    yield "health", [entry.health, *(f"- {each}" for each in entry.reasons)]
+    yield "description", resource.description
+    yield from ((key, ", ".join(getattr(entry, key))) for key in ("owners", "tags"))
+    yield "meta", (resource.meta and json.dumps(resource.meta, ensure_ascii=False)) or None
+    yield from (
+        (key, getattr(entry, key)) for key in ("materialized", "relation", "package", "path", "access", "group")
+    )
+    yield "version", resource.version and f"{resource.version} (the latest is {resource.latest_version})"
+    yield "rows", resource.rows
+    if last:
+        yield "last run", f"{last.status.value} at {cell(last.at)} in {duration(last.seconds)} ({last.invocation_id})"
+        yield "message", last.message
+    yield "tests passed", None if entry.test_pass_rate is None else percent(entry.test_pass_rate)
+    if source := resource.source:
+        yield "loader", source.loader
+        yield "freshness rule", source.freshness_rule
+        if checked := source.freshness:
+            newest = f", newest row {cell(checked.max_loaded_at)}" if checked.max_loaded_at else ""
+            yield "freshness", f"{checked.status} at {cell(checked.checked_at)}{newest}\n{checked.message or ''}"
+    if exposure := resource.exposure:
+        yield from ((key, getattr(exposure, key)) for key in ("label", "type", "maturity", "url"))
+        yield "email", exposure.owner.email
+    yield "depends on", [f"{each.name} ({each.health})" for each in resource.parents]
+    yield "used by", [f"{each.name} ({each.health})" for each in resource.children]
+    yield "referenced by", [f"{each.referrer} in {each.project}" for each in resource.referenced_by]
+
+
+def _column_row(column: ColumnFacts) -> dict[str, object]:
+    labels = {"tags": column.tags, "constraints": column.constraints, "tests": _tests(column)}
+    return {"name": column.name, "type": column.data_type, **labels, "description": _description(column)}
+
+
+def _description(column: ColumnFacts) -> str:
+    origin = column.described_by
+    return one_line(column.description) + (
+        f" (from {origin.table.split('.', 2)[-1]}.{origin.column})" if origin else ""
+    )
+
+
+def _tests(column: ColumnFacts) -> str:
+    return ", ".join(f"{each.name} ({each.status.value if each.status else 'not run'})" for each in column.tests)
+
+
+@click.command()
+@click.argument("column", metavar="NODE.COLUMN")
+@click.option("--downstream", is_flag=True, help="Where the column goes, and not where it comes from.")
+@format_option()
+@in_environment
+def trace(catalog: Catalog, environment: Environment, column: str, downstream: bool, output_format: str) -> None:
+    """Follow a column through the project, step by step."""
+    view = catalog.view_of(environment)
+    node, name = find_column(view, column)
+    found = trace_column(view, node.unique_id, name, "downstream" if downstream else "upstream", limit=None)
+    rows = [_step_row(found, step) for step in found.steps]
+    if output_format == "json":
+        print_json({"column": found.columns[0], "steps": rows, "gaps": found.gaps})
+        return
+    gaps = [f"Incomplete at {gap.table_name}: {gap.reason}" for gap in found.gaps]
+    if output_format == "csv":
+        print_rows(rows, ["distance", "from", "to", "kind", "formula", "model", "tests", "description"], "csv")
+        for gap in gaps:
+            log.warning("%s", gap)
+    else:
+        print_text("\n".join([*_tree(found, downstream), *gaps]))
+
+
+def _label(column: ColumnFacts) -> str:
+    return f"{column.table_name}.{column.name}"
+
+
+def _step_row(found: Trace, step: Step) -> dict[str, object]:
+    """The tests and the description are those of the column that the step reaches."""
+    source, target = found.columns[step.source], found.columns[step.target]
+    reached = target if step.distance > 0 else source
+    how = {"kind": step.kind, "formula": step.formula, "model": target.table}
+    about = {"tests": _tests(reached), "description": _description(reached)}
+    return {"distance": abs(step.distance), "from": _label(source), "to": _label(target), **how, **about}
+
+
+def _tree(found: Trace, downstream: bool) -> Iterator[str]:
+    """A column that is reached twice is followed once."""
+    onward = defaultdict(list)
+    for each in found.steps:
+        onward[each.source if downstream else each.target].append(each)
+    waiting: list[tuple[int, Step | None]] = [(0, None)]
+    while waiting:
+        depth, step = waiting.pop()
+        place = 0 if step is None else step.target if downstream else step.source
+        column, indent = found.columns[place], "   " * min(depth, _DEEPEST_INDENT)
+        line = _label(column)
+        if step:
+            how = f"{step.kind.value.replace('_', ' ')} in {found.columns[step.target].table_name}"
+            formula = f": {one_line(step.formula)}" if step.formula else ""
+            line = f"{indent[3:]}{'->' if downstream else '<-'} {line}  [{how}{formula}]"
+        yield line
+        notes = (_description(column), column.tests and f"tests: {_tests(column)}")
+        yield from (f"{indent}  {note}" for note in notes if note)
+        waiting += ((depth + 1, each) for each in reversed(onward.pop(place, [])))
+    if not found.steps and not found.gaps:
+        yield "No model reads it." if downstream else "It comes from no other column."

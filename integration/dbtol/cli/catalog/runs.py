@@ -1,0 +1,82 @@
+"""`catalog runs`."""
+
+import click
+from msgspec.structs import asdict
+
+from dbtol.catalog.projects import Environment
+from dbtol.catalog.queries.runs import RunDetail, check_job, describe_run, list_runs, run_sql
+from dbtol.catalog.store.documents import Counts
+from dbtol.catalog.view import Catalog, View
+from dbtol.cli.catalog.common import duration, in_environment, job_option, print_facts, print_records, print_section
+from dbtol.cli.output import cell, format_option, print_json, print_rows, print_text
+
+_RUN = ["started_at", "invocation_id", "status", "job", "seconds"]
+_KINDS = ["models", "tests", "sources"]
+_RESULT = ["resource_type", "name", "status", "seconds", "message"]
+
+
+@click.command()
+@click.argument("run", required=False)
+@job_option
+@click.option("--limit", type=click.IntRange(1, 10**6), help="The newest runs alone.")
+@click.option("--sql", is_flag=True, help="With RUN: each result's SQL too.")
+@format_option()
+@in_environment
+def runs(
+    catalog: Catalog,
+    environment: Environment,
+    run: str | None,
+    job: str | None,
+    limit: int | None,
+    sql: bool,
+    output_format: str,
+) -> None:
+    """List runs, newest first, or show one with its results and critical path.
+
+    RUN is an invocation id, its start, or `latest`.
+    """
+    if run:
+        _print_run(catalog.view_of(environment), run, sql, output_format)
+        return
+    if sql:
+        raise click.UsageError("--sql needs a RUN, such as `latest`.")
+    check_job(catalog.database, environment, job)
+    found = list_runs(catalog.database, environment, job, limit=limit)
+    if output_format == "csv":
+        counts = [(kind, name) for kind in _KINDS for name in Counts.__struct_fields__]
+        rows = [asdict(each) | {f"{k}_{n}": getattr(getattr(each, k), n) for k, n in counts} for each in found]
+        print_rows(rows, [*_RUN, *(f"{kind}_{name}" for kind, name in counts)], "csv")
+    else:
+        print_records(found, _RUN + _KINDS, output_format, **dict.fromkeys(_KINDS, _counted))
+
+
+def _counted(counts: Counts) -> str:
+    return ", ".join(f"{count} {name}" for name, count in asdict(counts).items() if count and name != "total")
+
+
+def _print_run(view: View, run: str, with_sql: bool, output_format: str) -> None:
+    detail = describe_run(view, run)
+    sql = run_sql(view, detail.run.invocation_id) if with_sql else {}
+    if output_format == "table":
+        _print_table(detail)
+        for result in detail.results:
+            if result.unique_id in sql:
+                print_text(f"\n-- {result.unique_id}\n{sql[result.unique_id]}")
+        return
+    rows = [asdict(each) | ({"sql": sql.get(each.unique_id)} if with_sql else {}) for each in detail.results]
+    if output_format == "json":
+        print_json(asdict(detail) | {"results": rows})
+    else:
+        print_rows(rows, ["unique_id", *_RESULT, "start", "critical", *(["sql"] if with_sql else [])], "csv")
+
+
+def _print_table(detail: RunDetail) -> None:
+    run = detail.run
+    facts = {"run": run.invocation_id, "status": run.status, "job": run.job, "started": cell(run.started_at)}
+    counts = {kind: _counted(getattr(run, kind)) for kind in _KINDS}
+    note = None if detail.in_full else "Its messages and SQL are no longer kept."
+    rest = {"dbt": run.dbt_version, "commit": run.commit, "error": run.error, "note": note}
+    print_facts({**facts, "time": duration(run.seconds), **counts, **rest})
+    critical = [each for each in detail.results if each.critical]
+    print_section(f"Critical path: {duration(detail.critical_seconds)}", critical, ["resource_type", "name", "seconds"])
+    print_section("Results", detail.results, _RESULT)

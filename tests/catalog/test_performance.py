@@ -1,0 +1,66 @@
+from attrs import evolve
+
+from dbtol.model import Job
+from tests.catalog.made import ago, check, model, run, take
+
+JSON = ("--format", "json")
+A = model("a")
+B = model("b", A)
+NODES = [A, check("t", A), B]
+
+
+def test_rankings_by_job_and_days(catalog, ask):
+    hourly = {"only": ["a"], "command": "run", "job": Job("dbt", "hourly", "relation")}
+    take(catalog, run(NODES, 20, seconds={"a": 500}), run(NODES, 3, seconds={"b": 9}, statuses={"t": "fail"}))
+    take(catalog, run(NODES, 2, statuses={"b": "error"}), run(NODES, 1, **hourly), run(NODES, 0.9, **hourly))
+
+    def top(ranking, measure, *words):
+        return [(each["name"], each[measure]) for each in ask("performance", *words, *JSON).json[ranking]]
+
+    assert top("most_executed", "builds") == [("a", 4), ("b", 2)]
+    assert top("longest", "average_seconds") == [("b", 9), ("a", 1)]
+    assert top("longest", "average_seconds", "--days", 90)[0] == ("a", 100.8)
+    assert top("most_failing", "failures") == [("b", 1)]
+    assert top("most_failing_tests", "test_failures") == [("a", 1)]
+    assert top("most_executed", "builds", "--job", "hourly") == [("a", 2)]
+    assert "hourly (run)" in ask("performance", "--job", "hour").stderr
+    assert ask("performance", "--days", 91).code == 2
+    assert "most_failing,model.p.b" in ask("performance", "--format", "csv").stdout
+
+
+def test_one_model_by_day_and_models_that_got_slower(catalog, ask):
+    runs = [
+        run(NODES, 3, seconds={"a": 10, "b": 0.1}),
+        run(NODES, 2, seconds={"a": 10, "b": 0.1}, statuses={"t": "fail"}),
+        run(NODES, 1.9, statuses={"a": "reused", "b": "skipped"}),
+        run(NODES, 1, only=["a"], statuses={"a": "error"}),
+        run(NODES, 0, seconds={"a": 25, "b": 0.5}),
+    ]
+    take(catalog, *runs)
+    found = ask("performance", "a", *JSON).json
+    keys = ("builds", "reuses", "failures", "average_seconds", "test_pass_rate")
+    assert [tuple(day[key] for key in keys) for day in found["days"]] == [
+        (1, 0, 0, 10, 1),
+        (1, 1, 0, 10, 0.5),
+        (1, 0, 1, None, None),
+        (1, 0, 0, 25, 1),
+    ]
+    assert found["days"][1]["runs"] == [each.invocation.invocation_id for each in runs[1:3]]
+    assert (found["average_seconds"], found["trend"], found["test_pass_rate"]) == (15, 2.5, 0.75)
+    assert "+150%" in ask("performance", "a").stdout
+    assert [(each["name"], each["ratio"]) for each in ask("performance", *JSON).json["slower"]] == [("a", 2.5)]
+
+
+def test_the_critical_path_is_the_slowest_chain(catalog, ask):
+    inlined, side = model("inlined", A, materialized="ephemeral"), model("side")
+    nodes = [A, side, check("t", A), inlined, model("end", inlined, side)]
+    spans = {"a": (0, 4), "side": (0, 6), "t": (4, 7), "end": (7, 9)}
+    made = run(nodes)
+    times = [(ago(0, start), ago(0, end)) for start, end in spans.values()]
+    results = [
+        evolve(each, started_at=start, ended_at=end) for each, (start, end) in zip(made.results, times, strict=True)
+    ]
+    take(catalog, evolve(made, results=tuple(results)))
+    found = ask("runs", "latest", *JSON).json
+    assert (found["critical_path"], found["critical_seconds"]) == (["model.p.a", "test.p.t", "model.p.end"], 9)
+    assert "Critical path of the latest build: 9.00s" in ask("performance").stdout

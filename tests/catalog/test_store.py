@@ -1,0 +1,54 @@
+import sys
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from dbtol.catalog.store import tables
+from tests.catalog.made import model, run, take
+
+
+def test_the_migrations_make_the_tables(catalog):
+    with catalog.database.reading() as connection:
+        context = MigrationContext.configure(connection, opts={"version_table": tables.VERSION_TABLE})
+        assert context.get_current_revision() == tables.REVISION
+        assert compare_metadata(context, tables.metadata) == []
+
+
+def test_a_newer_catalog_is_refused(catalog, ask):
+    with catalog.database.writing() as connection:
+        connection.exec_driver_sql(f"update {tables.VERSION_TABLE} set version_num = '9999'")
+    assert "from a newer dbt-ol" in ask("ls").stderr
+
+
+def test_a_run_goes_in_whole_or_not_at_all(catalog, ask, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("dbtol.catalog.intake.touch", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        take(catalog, run([model("a")]))
+    assert "the catalog is empty. Run `dbt-ol build`" in ask("ls").stderr
+
+
+@pytest.mark.parametrize(
+    ("address", "said"),
+    [
+        ("mysql://user:hunter22@127.0.0.1/db", "is not a URL of PostgreSQL or SQLite"),
+        ("hunter22", "is not a URL of PostgreSQL or SQLite"),
+        ("postgresql://postgres:hunter22@127.0.0.1:{port}/postgres", "password authentication failed"),
+        ("sqlite:///{root}/project/notes.txt", "file is not a database"),
+    ],
+)
+def test_a_catalog_that_cannot_be_opened_says_why(workspace, postgres, address, said):
+    workspace.write({"notes.txt": "Not a database. " * 20})
+    done = workspace.run(
+        "catalog", "ls", OPENLINEAGE_DBT_CATALOG=address.format(port=postgres.port, root=workspace.root)
+    )
+    assert (done.code, said in done.stderr, "hunter22" in done.stderr, done.stderr.count("\n")) == (2, True, False, 1)
+
+
+def test_without_the_extra_it_gives_the_install_line(workspace):
+    code = "import sys; sys.modules['sqlalchemy'] = None; from dbtol.cli import run; run()"
+    done = workspace.run("-c", code, "catalog", "ls", program=sys.executable)
+    assert (done.code, "pip install 'dbt-ol[catalog]'" in done.stderr) == (2, True)
