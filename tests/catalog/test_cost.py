@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 
 import duckdb
 import pytest
@@ -88,8 +89,8 @@ def test_usage_rows_are_tied_to_nodes_and_jobs_and_may_come_twice(catalog, ask, 
     "text",
     [
         "query_id,started_at,seconds,node_id,usage\nq,2026-01-31T14:05:00Z,1.5,n,0.25\n",
-        "\ufeffUsage export\r\n\r\nQUERY_ID;Started At;SECONDS;NODE_ID;USAGE\r\n;;;;\r\nq;2026/01/31 14:05;1,5;n;0,25\r\n",
-        "usage\tnode_id\tseconds\tstarted_at\tquery_id\n2.5E-1\tn\t1.5\t2026-01-31 06:05:00.000 -0800\tq\n",
+        "\ufeffUsage\r\n\r\nQUERY_ID;Started At;SECONDS;NODE_ID;USAGE\r\n;;;;\r\nq;2026/01/31 14:05;1,5;n;0,25\r\n",
+        "usage\tnode_id\tseconds\tstarted_at\tquery_id\n25E-2\tn\t1.5\t2026-01-31 06:05:00.000 -0800\tq\n",
         '"query_id", "started_at", "seconds", "node_id", "usage", reader\n"q", 1769868300, 1.5, n, .25, NULL\n',
     ],
 )
@@ -159,7 +160,10 @@ def on_duckdb(sql, adapter):
         table.set("this", exp.to_identifier(table.name.split(".")[-1]))
         table.set("db", None)
         table.set("catalog", None)
-    return tree.sql("duckdb")
+    # sqlglot carries over neither Redshift's 'e' (the first group) nor Snowflake's FLATTEN.
+    for search in tree.find_all(exp.RegexpExtract):
+        search.set("group", exp.Literal.number(1))
+    return re.sub(r"CROSS JOIN UNNEST\(input => (.*?)\) AS o\(.*?\)", r"UNNEST(\1) AS o(value)", tree.sql("duckdb"))
 
 
 @pytest.mark.parametrize("adapter", BILLING)
@@ -177,7 +181,7 @@ def test_the_queries_on_tables_shaped_like_the_views(adapter):
             assert (row.query_id, row.started_at, row.seconds) == ("1", START, 30)
             assert (row.node_id, row.target_name, row.usage) == ("model.p.a", "prod", approx(0.75))
     row = only_row(BILLING[adapter].readers_query)
-    assert (row.started_at, row.seconds, row.reader, row.relation.lower()) == (START, 10, "LOOKER", "db.s.a")
+    assert (row.started_at, row.seconds, row.reader, row.relation.lower().strip('"')) == (START, 10, "LOOKER", "db.s.a")
 
 
 @pytest.mark.parametrize("url", ["sqlite"], indirect=True)

@@ -22,7 +22,7 @@ def test_a_newer_catalog_is_refused(catalog, ask):
 
 
 def test_a_run_goes_in_whole_or_not_at_all(catalog, ask, monkeypatch):
-    def interrupt(*_):
+    def interrupt(*_, **__):
         raise KeyboardInterrupt
 
     monkeypatch.setattr("dbtol.catalog.intake.touch", interrupt)

@@ -9,8 +9,9 @@ from scripts.environments import bin_folder
 from tests.support.workspace import Workspace
 
 SELECTS = """
-stg_orders stg_orders+ +fct_orders +fct_orders+ 1+dim_customers stg_customers+1 2+fct_orders+2 0+fct_orders @int_payments
-@stg_customers staging shop.staging shop marts.* *.stg_* stg_* stg_?rders [a-f]* * shop.*.dim_customers shop.marts.fct
+stg_orders stg_orders+ +fct_orders +fct_orders+ 1+dim_customers stg_customers+1 2+fct_orders+2 0+fct_orders
+@int_payments @stg_customers
+staging shop.staging shop marts.* *.stg_* stg_* stg_?rders [a-f]* * shop.*.dim_customers shop.marts.fct
 revenue_by_country revenue_by_country.v1 revenue_by_country_v2 revenue_* fqn:marts.revenue_by_country customers
 source:crm source:store.orders+ source:shop.*.pay* source:* +exposure:newsletter exposure:shop.rev* unit_test:*
 tag:daily tag:da*+ tag:none package:this package:kit package:sh* group:finance group:g* access:public access:protected

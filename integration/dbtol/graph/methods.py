@@ -2,10 +2,10 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from fnmatch import translate
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Protocol
 
 from attrs import frozen
@@ -49,6 +49,7 @@ class Selectable(Protocol):
 
 @frozen
 class Context:
+    nodes: Iterable[Selectable]
     project_name: str
     config_of: Callable[[str], Mapping[str, Any]]
 
@@ -139,15 +140,15 @@ def _group(atom: Atom, context: Context) -> Matcher:
 
 
 def _path(atom: Atom, context: Context) -> Matcher:
-    """dbt globs the project's folder. The stored paths stand in for it, so they are the root project's alone."""
-    parts = posixpath.normpath(atom.value.replace("\\", "/")).split("/")
+    """dbt globs the project's folder. The paths of the root project's nodes stand in for it."""
+    parts = posixpath.normpath(atom.value.replace("\\", "/")).removesuffix("/**").split("/")
     globs = [None if part == "**" else _glob(part) for part in parts if part != "."]
 
     @cache
-    def states(path: str) -> tuple[frozenset[int], bool]:
-        """How many parts of the pattern the path can use up, and whether it or a folder above it matched whole."""
+    def states(path: str) -> frozenset[int]:
+        """How many parts of the pattern the path can use up."""
         folder, _, name = path.rpartition("/")
-        before, matched = states(folder) if path else (frozenset(), False)
+        before = states(folder) if path else frozenset()
         after = set() if path else {0}
         for index in before - {len(globs)}:
             if (glob := globs[index]) is None or glob(name):
@@ -155,12 +156,29 @@ def _path(atom: Atom, context: Context) -> Matcher:
         for index, glob in enumerate(globs):
             if glob is None and index in after:
                 after.add(index + 1)
-        return frozenset(after), matched or len(globs) in after
+        return frozenset(after)
 
-    def is_yaml(path: str | None) -> object:
-        return path and globs and globs[-1] is not None and len(globs) in states(path)[0]
+    own = {folder for node in context.nodes if node.package == context.project_name for folder in _above(node.path)}
 
-    return lambda node: node.package == context.project_name and (states(node.path)[1] or is_yaml(node.yaml_path))
+    def is_matched(path: str) -> bool:
+        return len(globs) in states(path)
+
+    @cache
+    def is_inside(path: str) -> bool:
+        return any(folder in own and is_matched(folder) for folder in _above(path))
+
+    def matches(node: Selectable) -> object:
+        return is_inside(node.path) or (
+            node.yaml_path and node.package == context.project_name and is_matched(node.yaml_path)
+        )
+
+    return matches
+
+
+@lru_cache(maxsize=2**17)
+def _above(path: str) -> tuple[str, ...]:
+    """The path, and each folder that holds it."""
+    return (path, *_above(path.rpartition("/")[0])) if path else ("",)
 
 
 def _file(atom: Atom, context: Context) -> Matcher:

@@ -21,7 +21,7 @@ class Graph:
         self, nodes: Mapping[str, Selectable], project_name: str, config_of: Callable[[str], Mapping[str, Any]]
     ) -> None:
         self._nodes = nodes
-        self._context = Context(project_name, config_of)
+        self._context = Context(nodes.values(), project_name, config_of)
 
     @cached_property
     def _children(self) -> Mapping[str, list[str]]:
