@@ -51,11 +51,12 @@ def test_bigquery_is_priced_from_its_results_and_never_at_zero(catalog, ask, mon
 
 def test_a_reuse_saves_the_average_build_of_the_ten_days_before(catalog, ask, monkeypatch):
     monkeypatch.setenv("OPENLINEAGE_DBT_PRICE_PER_TIB", "10")
-    builds = {30: 100, 22: 2, 18: 4}
+    builds = {30: 100, 22: 2}
     take(
         catalog, *(run(NODES, days, adapter="bigquery", usage={"a": tib(n), "t": tib(9)}) for days, n in builds.items())
     )
     take(catalog, *(run(NODES, days, adapter="bigquery", statuses={"a": "reused"}) for days in (13, 12.9, 8, 7)))
+    take(catalog, run(NODES, 18, adapter="bigquery", usage={"a": tib(4)}))  # It arrives late.
     assert [row["savings"] for row in ask("cost", "a", *JSON).json["rows"]] == [60, 40, None]
 
 
@@ -91,6 +92,7 @@ def test_usage_rows_are_tied_to_nodes_and_jobs_and_may_come_twice(catalog, ask, 
         "query_id,started_at,seconds,node_id,usage\nq,2026-01-31T14:05:00Z,1.5,n,0.25\n",
         "\ufeffUsage\r\n\r\nQUERY_ID;Started At;SECONDS;NODE_ID;USAGE\r\n;;;;\r\nq;2026/01/31 14:05;1,5;n;0,25\r\n",
         "usage\tnode_id\tseconds\tstarted_at\tquery_id\n25E-2\tn\t1.5\t2026-01-31 06:05:00.000 -0800\tq\n",
+        "query_id|started_at|seconds|node_id|usage\nq|31 Jan 2026 14:05:00|1.5|n|0,000.25",
         '"query_id", "started_at", "seconds", "node_id", "usage", reader\n"q", 1769868300, 1.5, n, .25, NULL\n',
     ],
 )
@@ -114,6 +116,12 @@ def test_csv_as_it_is_really_saved(tmp_path, text):
 def test_csv_that_is_ambiguous_is_refused(tmp_path, line, said):
     (tmp_path / "usage.csv").write_text(f"{HEADER}\n{line}\n")
     with pytest.raises(DbtOlError, match=said):
+        read_csv(tmp_path / "usage.csv")
+
+
+def test_csv_with_two_decimal_signs_is_refused(tmp_path):
+    (tmp_path / "usage.csv").write_text("query_id;started_at;seconds;node_id;usage\nq;1769868300;1.234;n;0,5")
+    with pytest.raises(DbtOlError, match="line 2: numbers have both"):
         read_csv(tmp_path / "usage.csv")
 
 

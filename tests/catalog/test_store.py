@@ -1,10 +1,13 @@
 import sys
+from types import SimpleNamespace
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from attrs import evolve
 
 from dbtol.catalog.store import tables
+from dbtol.catalog.sync import sync_place
 from tests.catalog.made import model, run, take
 
 
@@ -52,3 +55,11 @@ def test_without_the_extra_it_gives_the_install_line(workspace):
     code = "import sys; sys.modules['sqlalchemy'] = None; from dbtol.cli import run; run()"
     done = workspace.run("-c", code, "catalog", "ls", program=sys.executable)
     assert (done.code, "pip install 'dbt-ol[catalog]'" in done.stderr) == (2, True)
+
+
+def test_a_run_that_cannot_be_stored_does_not_stop_the_rest(catalog, ask):
+    good = run([model("a")])
+    runs = {"odd": evolve(good, freshness=(None,)), "good": good}
+    place = SimpleNamespace(address="memory", folders=lambda: dict.fromkeys(runs, "1"), read=runs.get)
+    assert [each.outcome for each in sync_place(catalog.database, place)] == ["broken", "new"]
+    assert sync_place(catalog.database, place) == []

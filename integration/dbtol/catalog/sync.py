@@ -1,18 +1,21 @@
 """Takes in what is new in a place."""
 
+import os
 from collections.abc import Callable
 
 from sqlalchemy import Connection, delete, select
+from sqlalchemy.exc import DataError
 
+from dbtol.catalog.errors import StoreError
 from dbtol.catalog.places import Archive, Place, open_place
 from dbtol.catalog.projects import CatalogProject, place_key
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.database import Database, batches, storable, upsert
 from dbtol.catalog.store.documents import Record
 from dbtol.errors import DbtOlError
-from dbtol.messages import masked
-from dbtol.model import Run
+from dbtol.messages import log, one_line
 from dbtol.runfolders.archive import archive_folder
+from dbtol.secrets import Secrets, secret_variables
 
 Progress = Callable[[int, int], None]
 
@@ -29,10 +32,10 @@ class Synced(Record, frozen=True):
     problem: str | None = None
 
 
-def sync_archive(database: Database, progress: Progress | None = None) -> list[Synced]:
-    """Each run goes to the project of its dbt project's name. A broken folder is tried, and reported, once."""
+def sync_archive(database: Database, progress: Progress | None = None, *, retry: bool = False) -> list[Synced]:
+    """Each run goes to the project of its dbt project's name. Without `retry`, a broken folder is reported once."""
     archive = archive_folder()
-    return sync_place(database, Archive(archive), progress=progress) if archive else []
+    return sync_place(database, Archive(archive), retry=retry, progress=progress) if archive else []
 
 
 def sync_project(database: Database, project: CatalogProject, progress: Progress | None = None) -> list[Synced]:
@@ -90,17 +93,22 @@ def _sync_folder(
         if is_done(connection):
             return None
     folder = place.address if name == "." else f"{place.address}/{name}"
-    run: Run | str
     try:
         run = place.read(name)
-    except DbtOlError as error:
-        run = masked(str(error))
-    with database.writing() as connection:
-        if is_done(connection):
-            return None
-        if isinstance(run, str):
+        with database.writing() as connection:
+            if is_done(connection):
+                return None
+            taken = take_in(connection, run, project, environment)
+            upsert(connection, tables.folders, [{**mark, "outcome": taken.outcome, "project_id": taken.project_id}])
+    except Exception as error:
+        # Whatever is wrong with one folder must not stand in the way of every later command.
+        if isinstance(error, StoreError) and not isinstance(error.__cause__, DataError):
+            raise
+        log.debug("taking in %s failed", folder, exc_info=True)
+        with database.writing() as connection:
+            if is_done(connection):
+                return None
             upsert(connection, tables.folders, [{**mark, "outcome": "broken"}])
-            return Synced(folder, "broken", project, problem=run)
-        taken = take_in(connection, run, project, environment)
-        upsert(connection, tables.folders, [{**mark, "outcome": taken.outcome, "project_id": taken.project_id}])
+        problem = str(error) if isinstance(error, DbtOlError) else f"{type(error).__name__}: {one_line(error)[:300]}"
+        return Synced(folder, "broken", project, problem=Secrets(secret_variables(os.environ).values()).text(problem))
     return Synced(folder, taken.outcome, taken.project, taken.environment, taken.invocation_id)

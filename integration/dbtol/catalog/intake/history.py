@@ -8,6 +8,7 @@ from attrs import evolve
 from sqlalchemy import delete, insert, select
 
 from dbtol.catalog.intake.nodes import Nodes
+from dbtol.catalog.savings import tally_savings
 from dbtol.catalog.store import tables, tallies
 from dbtol.catalog.store.database import storable
 from dbtol.catalog.store.documents import FAILED, UNFINISHED, Counts, RunStatus, RunSummary, digest, encode
@@ -62,6 +63,7 @@ def record_run(nodes: Nodes, run: Run) -> bool:
         nodes.save_statements()
         day = invocation.started_at.astimezone(timezone.utc).date()
         tallies.add(connection, nodes.environment_id, day, summary.job, _measures(nodes, run, results))
+        tally_savings(connection, nodes.environment_id, [day])
     return True
 
 

@@ -1,8 +1,8 @@
 """Estimated cost, usage and query time."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from datetime import date, timedelta
+from collections.abc import Sequence
+from datetime import date
 from typing import Literal
 
 from sqlalchemy import Connection, func, select
@@ -10,7 +10,7 @@ from sqlalchemy import Connection, func, select
 from dbtol.catalog.queries.performance import DEFAULT_DAYS, first_day
 from dbtol.catalog.queries.runs import check_job
 from dbtol.catalog.store import tables, tallies
-from dbtol.catalog.store.database import fetch, fetch_values
+from dbtol.catalog.store.database import fetch
 from dbtol.catalog.store.documents import Record
 from dbtol.catalog.store.tallies import Tally, usage_measure
 from dbtol.catalog.view import View
@@ -22,8 +22,6 @@ Grouping = Literal["model", "job", "day", "day_and_job"]
 # A group's key: the store's id of a model, or a day and a job, of which one may be None.
 _Key = int | tuple[date | None, str | None]
 _ALL: _Key = (None, None)
-# A reuse saves what a build cost in this many days before it.
-_SAVINGS_DAYS = 10
 # The job of a query that no kept run accounts for.
 OTHER_JOB = "other"
 _ELAPSED = (tallies.BUILD_SECONDS, tallies.FAILED_SECONDS, tallies.TEST_SECONDS)
@@ -116,20 +114,16 @@ def _measures(
 ) -> tuple[list[Tally], ...]:
     """Builds, reuses, query time, usage and saved usage."""
 
-    def read(*measures: str, since: date = since, job: str | None = job) -> list[Tally]:
+    def read(*measures: str) -> list[Tally]:
         return [row for each in measures for row in tallies.read(connection, view.environment.id, each, since, job)]
 
     used = read(usage_measure(unit.name), usage_measure(unit.name, tests=True)) if unit else []
-    reuses, saved = read(tallies.REUSES), []
-    if unit and reuses:
-        earlier = since - timedelta(days=_SAVINGS_DAYS)
-        history = (read(each, since=earlier, job=None) for each in (usage_measure(unit.name), tallies.BUILDS))
-        saved = list(_savings(reuses, *history))
+    saved = read(tallies.saved_measure(unit.name)) if unit else []
     # The warehouse's own time where it has been read for that day and job, and otherwise dbt's.
     timed = read(tallies.QUERY_SECONDS)
     covered = {(row.day, row.job) for row in timed}
     timed += [row for row in read(*_ELAPSED) if (row.day, row.job) not in covered]
-    return read(tallies.BUILDS, tallies.FAILURES), reuses, timed, used, saved
+    return read(tallies.BUILDS, tallies.FAILURES), read(tallies.REUSES), timed, used, saved
 
 
 def readers(view: View, days: int = DEFAULT_DAYS, model: str | None = None) -> list[Reader]:
@@ -155,8 +149,7 @@ def units_for(view: View, name: str | None) -> list[Unit]:
 
 def _unit(connection: Connection, view: View, name: str | None) -> Unit | None:
     units = units_for(view, name)
-    query = select(tables.tallies.c.measure).filter_by(environment_id=view.environment.id).distinct()
-    stored = {measure.partition(":")[2] for measure in fetch_values(connection, query)}
+    stored = tallies.units(connection, view.environment.id)
     return next((unit for unit in units or UNITS.values() if unit.name in stored), units[0] if units else None)
 
 
@@ -174,32 +167,6 @@ def _grouped(rows: Sequence[Tally], by: Grouping, only: int | None) -> dict[_Key
             key = (None if by == "job" else row.day, None if by == "day" else row.job)
             sums[only if by == "model" and only else key] += amount
     return dict(sums)
-
-
-def _savings(reuses: Sequence[Tally], usage: Sequence[Tally], builds: Sequence[Tally]) -> Iterator[Tally]:
-    """Each reuse saves the average usage of the model's builds in the days before, if there were any."""
-    # Only builds whose usage is known count, so that days which the usage views lack do not thin the average.
-    counts = {(row.day, row.job): row for row in builds}
-    days = defaultdict(list)
-    for row in usage:
-        if built := counts.get((row.day, row.job)):
-            days[row.day].append((row, built))
-    reused = set[int]().union(*(row.node_ids for row in reuses))
-    used, made = dict.fromkeys(reused, 0.0), dict.fromkeys(reused, 0.0)
-    window: set[date] = set()
-    for row in sorted(reuses, key=lambda row: row.day):
-        wanted = {row.day - timedelta(days=back) for back in range(_SAVINGS_DAYS + 1)}
-        for day in window ^ wanted:
-            sign = 1 if day in wanted else -1
-            for spent, built in days.get(day, ()):
-                amounts, numbers = spent.by_node(), built.by_node()
-                for each in reused & amounts.keys() & numbers.keys():
-                    used[each] += sign * amounts[each]
-                    made[each] += sign * numbers[each]
-        window = wanted
-        saved = {each: count * used[each] / made[each] for each, count in row.by_node().items() if made[each] > 0}
-        if saved:
-            yield Tally(row.day, row.job, *tallies.packed(saved))
 
 
 def _notes(view: View, unit: Unit | None, price: float | None, used: bool) -> list[str]:

@@ -9,7 +9,7 @@ from functools import cached_property
 import msgspec
 from sqlalchemy import ColumnElement, Connection, or_, select
 
-from dbtol.catalog.store.database import fetch, upsert
+from dbtol.catalog.store.database import fetch, fetch_values, upsert
 from dbtol.catalog.store.tables import tallies
 
 # Builds that ran to their end, and the time that they took. A test counts for the node that it tests.
@@ -27,6 +27,16 @@ QUERY_SECONDS = "query_seconds"
 
 def usage_measure(unit: str, *, tests: bool = False) -> str:
     return f"{'test_' if tests else ''}usage:{unit}"
+
+
+def saved_measure(unit: str) -> str:
+    return f"saved:{unit}"
+
+
+def units(connection: Connection, environment_id: int) -> set[str]:
+    """Those in which there is usage."""
+    measures = fetch_values(connection, select(tallies.c.measure).filter_by(environment_id=environment_id).distinct())
+    return {measure.partition(":")[2] for measure in measures if ":" in measure}
 
 
 _decode_ids = msgspec.msgpack.Decoder(list[int]).decode
@@ -57,7 +67,7 @@ class Tally:
         return self.amounts[index] if self.node_ids[index : index + 1] == [node_id] else None
 
 
-def packed(amounts: Mapping[int, float]) -> tuple[bytes, bytes]:
+def _packed(amounts: Mapping[int, float]) -> tuple[bytes, bytes]:
     node_ids = sorted(amounts)
     return msgspec.msgpack.encode(node_ids), msgspec.msgpack.encode([amounts[each] for each in node_ids])
 
@@ -67,24 +77,34 @@ def of_job(column: ColumnElement[str], job: str) -> ColumnElement[bool]:
     return or_(column == job, column.startswith(f"{job} (", autoescape=True))
 
 
-def read(connection: Connection, environment_id: int, measure: str, since: date, job: str | None = None) -> list[Tally]:
+def read(
+    connection: Connection,
+    environment_id: int,
+    measure: str,
+    since: date,
+    job: str | None = None,
+    until: date = date.max,
+) -> list[Tally]:
     query = select(tallies.c.day, tallies.c.job, tallies.c.node_ids, tallies.c.amounts).where(
-        tallies.c.environment_id == environment_id, tallies.c.measure == measure, tallies.c.day >= since
+        tallies.c.environment_id == environment_id, tallies.c.measure == measure, tallies.c.day.between(since, until)
     )
     return [Tally(*row) for row in fetch(connection, query.where(of_job(tallies.c.job, job)) if job else query)]
 
 
 def totals(rows: Iterable[Tally]) -> dict[int, float]:
-    # A job builds the same models most days, and such rows can be added column by column.
+    # A job builds the same models on most days, and such rows can be added column by column.
     alike = defaultdict(list)
     for row in rows:
-        alike[row.packed_ids].append(row.amounts)
-    summed: dict[int, float] = {}
-    for packed_ids, amounts in alike.items():
-        column_sums = map(sum, zip(*amounts, strict=True)) if len(amounts) > 1 else amounts[0]
-        for node_id, amount in zip(_decode_ids(packed_ids), column_sums, strict=True):
-            summed[node_id] = summed.get(node_id, 0.0) + amount
-    return summed
+        alike[row.packed_ids].append(row)
+    groups = list(alike.values())
+    # A list takes additions twice as quickly as a dict. Amounts are floats, so an int is left where there were none.
+    summed: list[float] = [0] * (max((group[0].node_ids[-1] for group in groups), default=0) + 1)
+    for group in groups:
+        amounts = map(sum, zip(*(row.amounts for row in group), strict=True)) if group[1:] else group[0].amounts
+        for node_id, amount in zip(group[0].node_ids, amounts, strict=True):
+            summed[node_id] += amount
+    first = min((group[0].node_ids[0] for group in groups), default=0)
+    return {each: amount for each, amount in enumerate(summed[first:], first) if isinstance(amount, float)}
 
 
 def add(
@@ -98,5 +118,5 @@ def add(
         summed = stored[measure].by_node() if measure in stored else {}
         for node_id, amount in amounts.items():
             summed[node_id] = summed.get(node_id, 0.0) + amount
-        rows.append(key | dict(zip(("measure", "node_ids", "amounts"), (measure, *packed(summed)), strict=True)))
+        rows.append(key | dict(zip(("measure", "node_ids", "amounts"), (measure, *_packed(summed)), strict=True)))
     upsert(connection, tallies, rows)

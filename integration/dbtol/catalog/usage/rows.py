@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from datetime import datetime, timedelta, timezone
 from itertools import islice
 from pathlib import Path
@@ -19,6 +20,9 @@ _NULLS = frozenset({"", "null", "none", "nan", "n/a", "#n/a", "\\n"})
 _TIME = re.compile(
     r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)[T ]+(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?\s*(?:Z|UTC|([+-])(\d\d):?(\d\d)?)?"
 )
+# With a sign between thousands that cannot be the decimal one.
+_GROUPED = re.compile(r"\d{1,3}(?P<sign>[,.'\s])\d{3}((?P=sign)\d{3})*(?!(?P=sign))[.,]\d+")
+_YEAR_LAST = ("%d %b %Y %H:%M:%S", "%b %d, %Y %H:%M:%S", "%d.%m.%Y %H:%M:%S", "%d.%m.%Y %H:%M")
 _NUMBER = re.compile(r"\+?(\d+\.?\d*|\.\d+)(e[+-]?\d\d?)?", re.IGNORECASE)
 
 
@@ -46,7 +50,7 @@ def query_row(given: Mapping[str, object], where: str, *, decimal_comma: bool = 
 
     def number(key: str) -> float | None:
         written = text(key)
-        plain = written and (written.replace(",", ".") if decimal_comma else written)
+        plain = written and _plain_number(written, decimal_comma)
         if plain and not _NUMBER.fullmatch(plain):
             raise DbtOlError(f"{where}: {key} is {written!r}", hint="Write a plain number of 0 or more, as in 1234.5.")
         return float(plain) if plain else None
@@ -78,14 +82,19 @@ def read_csv(path: Path) -> list[QueryRow]:
 def _csv_rows(path: Path, lines: Iterator[str]) -> Iterator[QueryRow]:
     skipped, delimiter, header = _header(path, lines)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    decimal_signs: set[str] = set()
     for cells in reader:
         where = f"{path}, line {skipped + reader.line_num}"
         if not "".join(cells).strip() or list(map(_key, cells[:3])) == header[:3]:
             continue
         if "".join(cells[len(header) :]).strip():
             raise DbtOlError(f"{where} has more cells than the header", hint=f"Quote values that hold {delimiter!r}.")
+        named = dict(zip(header, cells, strict=False))
+        decimal_signs.update(*(re.findall(r"([.,])\d+\s*$", named.get(key, "")) for key in ("seconds", "usage")))
         # Where the comma is the decimal sign, spreadsheets separate cells with semicolons.
-        yield query_row(dict(zip(header, cells, strict=False)), where, decimal_comma=delimiter == ";")
+        yield query_row(named, where, decimal_comma=delimiter == ";")
+        if len(decimal_signs) > 1:
+            raise DbtOlError(f"{where}: numbers have both . and , as their decimal sign", hint="Write 1234.5.")
 
 
 def _header(path: Path, lines: Iterator[str]) -> tuple[int, str, list[str]]:
@@ -103,12 +112,22 @@ def _header(path: Path, lines: Iterator[str]) -> tuple[int, str, list[str]]:
     )
 
 
+def _plain_number(written: str, decimal_comma: bool) -> str:
+    """`1,234` in a file of commas stays as it is, and is refused: it may be either."""
+    if grouped := _GROUPED.fullmatch(written):
+        return written.replace(grouped["sign"], "").replace(",", ".")
+    return written.replace(",", ".") if decimal_comma else written
+
+
 def _key(name: str) -> str:
     return "_".join(name.lower().replace("-", " ").split())
 
 
 def _time(text: str) -> datetime | None:
-    """None for a date with its year last, too: nothing in 01/02/2026 tells the day from the month."""
+    """None for 01/02/2026, in which nothing tells the day from the month."""
+    for form in () if text[:4].isdigit() else _YEAR_LAST:
+        with suppress(ValueError):
+            return datetime.strptime(text, form).replace(tzinfo=timezone.utc)
     try:
         if re.fullmatch(r"\d{10}(\.\d*)?", text):
             return datetime.fromtimestamp(float(text), timezone.utc)

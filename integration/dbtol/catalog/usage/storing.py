@@ -10,6 +10,7 @@ from sqlalchemy import Connection, delete, func, select
 
 from dbtol.catalog.projects import touch
 from dbtol.catalog.queries.cost import OTHER_JOB
+from dbtol.catalog.savings import tally_savings
 from dbtol.catalog.store import tables, tallies
 from dbtol.catalog.store.database import fetch, fetch_values, upsert
 from dbtol.catalog.store.documents import Record, decode_run
@@ -57,6 +58,7 @@ def store_usage(view: View, rows: Iterable[QueryRow], unit: str | None = None) -
         upsert(connection, tables.queries, list(kept.values()))
         for day in days:
             _tally(connection, view, day)
+        tally_savings(connection, environment.id, days)
         touch(connection, environment.id)
     of_dbt = sum(row["job"] is not None for row in kept.values())
     return Stored(of_dbt, len(kept) - of_dbt, left_out)

@@ -20,13 +20,13 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 project_option = click.option("--project", help="The project, where the catalog has several.")
 
 
-def opened() -> Catalog:
+def opened(*, retry: bool = False) -> Catalog:
     """With what is new in the archive."""
     catalog = Catalog()
     click.get_current_context().call_on_close(catalog.database.close)
     try:
         with progress("Taking in runs") as show:
-            warn_of_broken(sync_archive(catalog.database, show))
+            warn_of_broken(sync_archive(catalog.database, show, retry=retry))
     except ArtifactError as error:
         log.warning("going on without the archive: %s", error)
     return catalog

@@ -46,7 +46,7 @@ def add(name: str, address: str, environment: str | None) -> int:
 @click.argument("name")
 def sync(name: str) -> int:
     """Take in what is new in a project's folder. Exits 1 if a run folder is broken."""
-    catalog = opened()
+    catalog = opened(retry=True)
     return _sync(catalog, projects.find_project(catalog.database, name))
 
 
