@@ -1,5 +1,6 @@
 """A dbt project in a scratch folder, and dbt-ol run in it as a user would."""
 
+import gzip
 import json
 import os
 import shutil
@@ -108,6 +109,12 @@ class Workspace:
             encoding="utf-8",
             start_new_session=True,
         )
+
+    def all_we_wrote(self):
+        """The text of every file of dbt-ol's own."""
+        files = [path for path in (*self.home.rglob("*"), self.target / "dbt-ol.json") if path.is_file()]
+        contents = (gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes() for path in files)
+        return b"".join(contents).decode(errors="replace")
 
     def events(self):
         lines = self.event_file.read_bytes().split(b"\n")[:-1] if self.event_file.exists() else []

@@ -31,7 +31,10 @@ def read_manifest(path: Path, *, detail: bool = False) -> Project:
             plain = evolve(plain, depends_on=tuple(dict.fromkeys((*plain.depends_on, *metrics))))
         return with_detail(plain, decode(raw, RawDetail, path)) if detail else plain
 
-    entries = manifest.resources() | ((manifest.macros or {}) if detail else {})
+    entries = manifest.resources()
+    if detail:
+        # dbt Core v2 also lists each snapshot block among the macros.
+        entries |= {each: raw for each, raw in (manifest.macros or {}).items() if each.startswith("macro.")}
     nodes = {unique_id: node(unique_id, raw) for unique_id, raw in entries.items()}
     if VARIABLE_PREFIX.encode() in content:
         for unique_id, variables in _secret_variables(manifest, nodes, path).items():

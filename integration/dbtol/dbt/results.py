@@ -33,7 +33,8 @@ _ROW_VALUES = (
     re.compile(r"(?m)(The duplicate key value is ).*"),  # SQL Server
     re.compile(r"(?s)(actual\W* differs from \W*expected).*"),  # a unit test's diff
 )
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+# Colours, and the backtrace that dbt Core v2 adds under RUST_BACKTRACE.
+_NOISE = re.compile(r"\x1b\[[\d;]*m|\n {3}0: \S.*(?:\n +(?:\d+: |at ).*)*")
 UNIT_TEST_FAILED = "The actual rows differ from the expected rows."
 
 
@@ -43,7 +44,7 @@ def status_of(word: str) -> Status:
 
 
 def without_row_values(message: str) -> str:
-    message = _COLOUR.sub("", message)
+    message = _NOISE.sub("", message)
     for pattern in _ROW_VALUES:
         message = pattern.sub(rf"\1{MASK}", message)
     return message.strip()

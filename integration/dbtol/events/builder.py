@@ -14,7 +14,6 @@ from dbtol.events.facets import error_facet
 from dbtol.events.jobs import node_job_name, table_tests_job_name
 from dbtol.model import (
     Invocation,
-    Kind,
     Lineage,
     Node,
     NodeResult,
@@ -144,10 +143,8 @@ class EventBuilder:
         opened.statements += 1
         name = f"{statement.unique_id}.sql.{opened.statements}"
         run = self._envelope.child(name, name)
-        # A seed's statements and a unit test's hold rows.
-        sql = None if opened.node.kind in (Kind.SEED, Kind.UNIT_TEST) else statement.sql
         content = {
-            "job": self._content.sql_facet(opened.node, sql),
+            "job": self._content.sql_facet(opened.node, statement.sql),
             "run": self._content.query_facet(statement.query_id),
         }
         end = "FAIL" if statement.failed else "COMPLETE"

@@ -90,7 +90,8 @@ class Content:
         return content
 
     def sql_facet(self, node: Node, sql: str | None) -> Json:
-        shown = sql and node.language == "sql" and self._disclosure.show(node, sql)
+        holds_rows = node.kind in (Kind.SEED, Kind.UNIT_TEST)
+        shown = sql and node.language == "sql" and not holds_rows and self._disclosure.show(node, sql)
         return facet("sql", query=shown, dialect=self._location.adapter) if shown else {}
 
     def query_facet(self, query_id: str | None) -> Json:

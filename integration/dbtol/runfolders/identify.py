@@ -24,7 +24,8 @@ def identify(run: Run, line: CommandLine, folder: Path | None = None) -> tuple[R
     variables = arguments.get("vars")
     known = {"DBT_PROFILE": run.invocation.profile_name or ""}
     usual = {}
-    if os.path.isfile(f"{arguments.get('profiles_dir')}/profiles.yml"):
+    ran_here = folder and folder.resolve().is_relative_to(Path(str(arguments.get("project_dir"))).resolve())
+    if ran_here and os.path.isfile(f"{arguments.get('profiles_dir')}/profiles.yml"):
         usual["DBT_PROFILES_DIR"] = arguments["profiles_dir"]
     options = Options(line, env={**usual, **os.environ, **{name: value for name, value in known.items() if value}})
     project = read_project_file(options, parse_variables(variables) if isinstance(variables, str) else variables)

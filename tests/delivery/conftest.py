@@ -1,0 +1,17 @@
+import pytest
+
+from tests.support.backend import Backend
+
+
+@pytest.fixture
+def backend():
+    with Backend() as running:
+        yield running
+
+
+@pytest.fixture
+def shop(shop_after, tmp_path):
+    """A built shop, from which `send-events` sends 42 events."""
+    copy = shop_after("build", dbt="v2")[0].copy_to(tmp_path)
+    copy.variables["OPENLINEAGE_DBT_STALL_TIMEOUT"] = "0.5"
+    return copy

@@ -1,0 +1,41 @@
+import os
+
+from scripts.environments import bin_folder
+from tests.support.backend import Backend
+
+
+def checks(space, *words, **variables):
+    done = space.run("doctor", "--format", "json", *words, **variables)
+    return done.code, {check["subject"]: check for check in done.json}
+
+
+def test_a_healthy_set_up_fits_one_screen_and_sends_nothing(shop, backend):
+    secrets = {"OPENLINEAGE_API_KEY": "a-long-key-1", "DBT_ENV_SECRET_PGPASSWORD": "a-long-password-2"}
+    done = shop.run("doctor", "-t", "pg", **backend.variables, **secrets)
+    assert done.code == 0 and len(done.stdout.splitlines()) < 24 and backend.requests == []
+    for fact in (
+        "2.0.0",
+        "pg (postgres)",
+        "postgres://localhost:5432",
+        "unique id",
+        f"{backend.url}/api/v1/lineage answers",
+    ):
+        assert fact in done.stdout
+    assert "a-long" not in done.stdout + done.stderr
+
+
+def test_each_fault_comes_with_its_fix(shop):
+    down = Backend().variables
+    shop.run("send-events", **down)
+    path = os.pathsep.join(map(str, (bin_folder("v2"), bin_folder("peer"))))
+    code, found = checks(shop, "--target", "nope", PATH=path, **down)
+    faults = {subject for subject, check in found.items() if check["verdict"] == "fault" and check["fix"]}
+    assert (code, faults) == (1, {"target", "transport", "outbox", "conflicts"})
+
+
+def test_with_nothing_in_place(workspace):
+    code, found = checks(workspace, PATH=workspace.root, OPENLINEAGE__TRANSPORT=None)
+    assert (code, [found[each]["verdict"] for each in ("dbt", "project", "transport")]) == (
+        1,
+        ["fault", "fault", "note"],
+    )

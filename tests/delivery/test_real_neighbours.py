@@ -1,0 +1,83 @@
+"""Programs that we did not write: Airflow before us, and Data.Rentgen after us."""
+
+import json
+import subprocess
+
+import psycopg
+import pytest
+
+from scripts.environments import bin_folder
+from tests.support.events import assert_whole_and_in_order, job_type, of_invocation
+from tests.support.kafka import Broker
+from tests.support.programs import wait_until
+from tests.support.workspace import DBT_OL, ROOT
+
+pytestmark = pytest.mark.slow
+
+
+def test_airflow_runs_the_example_and_events_link_dag_task_invocation_and_nodes(workspace):
+    shop = workspace.with_shop()
+    transport = json.loads(shop.environment()["OPENLINEAGE__TRANSPORT"])
+    shop.variables = {
+        "OPENLINEAGE__TRANSPORT": None,
+        "AIRFLOW_HOME": shop.root / "airflow",
+        "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
+        "AIRFLOW__CORE__DAGS_FOLDER": ROOT / "examples/airflow",
+        "AIRFLOW__OPENLINEAGE__NAMESPACE": "https://airflow.example.com/prod",
+        "AIRFLOW__OPENLINEAGE__TRANSPORT": json.dumps(transport),
+        "SHOP_PROJECT": shop.project,
+        "SHOP_VOLUME": shop.home,
+    }
+    airflow = bin_folder("airflow") / "airflow"
+    assert shop.run("db", "migrate", program=airflow).code == 0
+    done = shop.run("dags", "test", "shop", program=airflow)
+    assert done.code == 0, done.stdout[-5000:]
+
+    theirs = {event["run"]["runId"]: event for event in done.events if job_type(event) in ("DAG", "TASK")}
+    ours = [event for event in done.events if event["run"]["runId"] not in theirs]
+    assert_whole_and_in_order(ours)
+    assert {event["job"]["name"] for event in of_invocation(ours)} == {
+        f"shop.{task}.dbt" for task in ("orders", "revenue", "newsletter")
+    }
+    assert {event["eventType"] for event in [*ours, *theirs.values()]} == {"START", "COMPLETE"}
+    assert {event["job"]["namespace"] for event in done.events} == {"https://airflow.example.com/prod"}
+    for event in ours:
+        parent = event["run"]["facets"]["parent"]
+        assert theirs[parent["root"]["run"]["runId"]]["job"]["name"] == "shop"
+        if job_type(event) == "JOB":
+            assert f"{theirs[parent['run']['runId']]['job']['name']}.dbt" == event["job"]["name"]
+    assert "shop.flush" in {event["job"]["name"] for event in theirs.values()}
+
+
+def test_data_rentgen_shows_the_shops_datasets_and_column_lineage(shop, postgres):
+    broker, url = Broker(), postgres.create_database()
+    python = bin_folder("rentgen") / "python"
+    shop.variables |= {
+        "DATA_RENTGEN__DATABASE__URL": url.replace("postgresql:", "postgresql+asyncpg:"),
+        "DATA_RENTGEN__KAFKA__BOOTSTRAP_SERVERS": json.dumps([broker.address]),
+        "DATA_RENTGEN__CONSUMER__AUTO_OFFSET_RESET": "earliest",
+        "OPENLINEAGE_DBT_STALL_TIMEOUT": "30",
+    }
+    for words in (["data_rentgen.db.migrations", "upgrade", "head"], ["data_rentgen.db.scripts.create_partitions"]):
+        assert shop.run("-m", *words, program=python).code == 0
+    assert (
+        shop.run("build", program=DBT_OL, OPENLINEAGE__TRANSPORT=json.dumps(broker.transport("input.runs"))).code == 0
+    )
+
+    command = [python, "-m", "data_rentgen.consumer"]
+    with subprocess.Popen(command, cwd=shop.root, env=shop.environment()) as consumer, psycopg.connect(url) as database:
+        try:
+            wait_until(lambda: database.execute("select from run where ended_at is not null").rowcount)
+            edges = """
+                select source.name, relation.source_column, target.name, relation.target_column
+                from column_lineage lineage
+                join dataset_column_relation relation using (fingerprint)
+                join dataset source on source.id = lineage.source_dataset_id
+                join dataset target on target.id = lineage.target_dataset_id"""
+            wanted = ("shop.raw.payments", "amount_cents", "shop.main.int_payments", "paid")
+            wait_until(lambda: wanted in database.execute(edges).fetchall())
+            assert database.execute("select count(*) from operation").fetchone() == (20,)
+            datasets = {name for (name,) in database.execute("select name from dataset")}
+            assert {"shop.raw.crm_customers_v2", "shop.raw.fx_rates", "shop.main_marts.orders"} <= datasets
+        finally:
+            consumer.kill()

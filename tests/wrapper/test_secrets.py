@@ -1,0 +1,106 @@
+"""No secret reaches an event, a message or a file of ours."""
+
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dbtol.dbt.results import without_row_values
+from dbtol.secrets import Secrets
+from tests.support.events import assert_whole_and_in_order, end_of
+from tests.support.workspace import Workspace
+
+# Whatever escapes its quote and its non-ASCII letter leaves these ends as they are.
+SECRET = "Zq9head'é\"Zq9tail"
+IN_SQL = "select 1 as id, '{{ var('token') | replace(\"'\", \"''\") }}' || 'x' as token"
+
+
+def everything(space, *runs):
+    return "".join(done.stderr + json.dumps(done.events) for done in runs) + space.all_we_wrote()
+
+
+@pytest.mark.parametrize("dbt", ["v1", "v2"])
+def test_a_secret_in_sql_is_masked_live_and_withheld_from_a_replay_that_lacks_it(tmp_path, dbt):
+    space = Workspace(tmp_path, dbt).with_project({"models/good.sql": IN_SQL, "models/bad.sql": f"{IN_SQL}, nope"})
+    variables = json.dumps({"token": SECRET, "plain": "a-var-value"})
+    live = space.run("run", "--vars", variables, DBT_ENV_SECRET_T=SECRET, OPENLINEAGE_DBT_SQL_EVENTS="true")
+    assert "'*****'" in end_of(live.events, "good")["job"]["facets"]["sql"]["query"]
+    replay = space.run("send-events")
+    assert "sql" not in end_of(replay.events, "good")["job"]["facets"]
+    seen = everything(space, live, replay)
+    assert "Zq9" not in seen and "a-var-value" not in seen
+
+
+def test_plain_dbts_artifacts_withhold_sql_that_names_a_secret_through_a_macro(tmp_path):
+    files = {
+        "macros/m.sql": "{% macro salt() %}{{ env_var('PLAIN_T') }}{% endmacro %}",
+        "models/inner.sql": "{{ config(materialized='ephemeral') }} select 'a' as word, '{{ salt() }}' as salt",
+        "models/outer.sql": "select word || salt as salted from {{ ref('inner') }}",
+    }
+    space = Workspace(tmp_path, "v2").with_project(files)
+    assert space.plain_dbt("run", PLAIN_T="Zq9secret").code == 0
+    # Today's dbt refuses a secret variable in a macro. Older ones wrote this.
+    space.write(
+        {"target/manifest.json": (space.target / "manifest.json").read_text().replace("PLAIN", "DBT_ENV_SECRET")}
+    )
+    replay = space.run("send-events")
+    assert end_of(replay.events, "outer")["eventType"] == "COMPLETE"
+    assert "Zq9" not in everything(space, replay)
+
+
+def test_a_secret_in_the_namespace_is_masked_with_a_request_for_the_override(workspace):
+    target = {"type": "duckdb", "path": "{{ env_var('DBT_ENV_SECRET_X') }}.duckdb"}
+    done = workspace.with_project({"models/a.sql": "select 1 as id"}, target).run("run", DBT_ENV_SECRET_X="hushhush")
+    (output,) = end_of(done.events, "a")["outputs"]
+    assert (output["namespace"], output["name"]) == ("duckdb://*****.duckdb", "*****.main.a")
+    assert "OPENLINEAGE_DBT_DATASET_NAMESPACE" in done.stderr
+    replay = workspace.run("send-events")
+    assert replay.code == 2 and "DBT_ENV_SECRET_X" in replay.stderr
+    assert "hushhush" not in everything(workspace, done, replay)
+
+
+def test_short_secrets_that_spoil_dbts_log_do_not_spoil_events(workspace):
+    space = workspace.with_project({"models/m1.sql": "select 2 as id", "models/b.sql": "select * from {{ ref('m1') }}"})
+    done = space.run("run", DBT_ENV_SECRET_A="1", DBT_ENV_SECRET_B="tiny")
+    assert_whole_and_in_order(done.events)
+    assert [each["name"] for each in end_of(done.events, "b")["inputs"]] == ["tiny.main.m1"]
+    assert done.events[-1]["run"]["facets"]["dbt_run"]["invocation_id"] in (space.target / "manifest.json").read_text()
+
+
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        ('from "postgres"."public"."postgres"', None),
+        ("from postgres.public.postgres_logs", None),
+        ("password=postgres", "password=*****"),
+        ("select 'postgres'", "select '*****'"),
+        ("//me:postgres@host", "//me:*****@host"),
+    ],
+)
+def test_a_plain_password_is_masked_in_text_but_not_in_names(text, masked):
+    secrets = Secrets(["postgres"])
+    assert (secrets.text(text), secrets.name(text)) == (masked or text, text)
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(st.text(st.characters(codec="utf-8", exclude_characters="*"), max_size=12), st.booleans())
+def test_no_escaping_of_a_secret_survives_in_an_artifact(middle, ascii_only):
+    secret = f"Zq9a{middle}Zq9b"
+    forms = [secret, secret.replace("'", "''"), json.dumps(secret), repr(secret)]
+    document = json.dumps({"nodes": {"a": {"compiled_code": forms, secret: 1}}}, ensure_ascii=ascii_only).encode()
+    assert "Zq9" not in json.dumps(json.loads(Secrets([secret]).artifact(document)))
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        'Duplicate row detected during DML action\nRow Values: ["ada@example.com", 1]\ncompiled code at x',
+        'null value in column "id"\nDETAIL:  Failing row contains (null, ada@example.com).',
+        "DETAIL:  Key (email)=(ada@example.com) already exists.",
+        'Constraint Error: Duplicate key "email: ada@example.com" violates unique constraint',
+    ],
+)
+def test_row_values_stay_out_of_messages(message):
+    assert "ada@" not in without_row_values(message)
+    assert without_row_values(message)[:7] == message[:7]

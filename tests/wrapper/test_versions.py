@@ -1,0 +1,156 @@
+"""Older dbt, and what is particular to dbt Core v2."""
+
+import json
+import shutil
+
+import pytest
+
+from scripts.environments import bin_folder
+from tests.support.events import (
+    assert_whole_and_in_order,
+    assertions,
+    column_sources,
+    end_of,
+    lineage_of,
+    names,
+    run_of,
+)
+from tests.support.workspace import Workspace
+
+FILES = {
+    "seeds/people.csv": "id,name\n1,Ada\n",
+    "models/a.sql": "select * from {{ ref('people') }}",
+    "models/b.sql": "select nope from {{ ref('a') }}",
+    "models/c.sql": "select * from {{ ref('b') }}",
+    "models/schema.yml": {"version": 2, "models": [{"name": "a", "columns": [{"name": "id", "tests": ["unique"]}]}]},
+}
+
+
+def assert_the_usual_events(events):
+    assert_whole_and_in_order(events)
+    assert [end_of(events, name)["eventType"] for name in "abc"] == ["COMPLETE", "FAIL", "ABORT"]
+    assert column_sources(end_of(events, "a")) == {"id": ["tiny.main.people.id"], "name": ["tiny.main.people.name"]}
+    assert assertions(events)["unique_a_id"]["on"] == "tiny.main.a"
+
+
+@pytest.fixture
+def v2(tmp_path):
+    return Workspace(tmp_path, "v2").with_project(FILES)
+
+
+def wrap_dbt(space, script):
+    """Puts a shell script before the real dbt, which it knows as $REAL."""
+    space.write({"bin/dbt": f"#!/bin/sh\nREAL={bin_folder(space.dbt)}/dbt\n{script}\n"})
+    (space.project / "bin/dbt").chmod(0o755)
+    space.variables["PATH"] = f"{space.project}/bin:/usr/bin:/bin"
+
+
+@pytest.mark.parametrize("dbt", ["1.3", "1.5", "1.8"])
+def test_older_versions(tmp_path, dbt):
+    space = Workspace(tmp_path, dbt).with_project(FILES)
+    done = space.run("build")
+    assert done.code == 1 and done.stderr.count("dbt-ol") == 1
+    assert_the_usual_events(done.events)
+    assert done.events[-1]["run"]["facets"]["dbt_version"]["version"].startswith(dbt)
+    assert lineage_of(space.run("send-events").events) == lineage_of(done.events)
+    assert "Began running node" in (space.project / "logs/dbt.log").read_text()
+
+
+@pytest.mark.parametrize("dbt", ["1.3", "v2"])
+def test_the_artifacts_of_a_parallel_run_are_not_ours(tmp_path, dbt):
+    space = Workspace(tmp_path, dbt).with_project(FILES)
+    other = "env -u DBT_ENV_CUSTOM_ENV_DBT_OL_RUN -u DBT_OTEL_FILE_NAME $REAL run -s c >/dev/null 2>&1"
+    wrap_dbt(space, f'$REAL "$@"; code=$?; [ "$1" = seed ] && {other}; exit $code')
+    done = space.run("seed")
+    assert done.code == 0 and done.events[-1]["eventType"] == "COMPLETE"
+    assert "model.tiny.c" not in json.dumps(done.events)
+
+
+def test_v1_without_artifacts_takes_lineage_from_the_sql(workspace):
+    done = workspace.with_project(FILES).run("build", "--no-write-json")
+    assert_whole_and_in_order(done.events)
+    assert names(end_of(done.events, "a")["inputs"]) == ["tiny.main.people"]
+    assert done.events[0]["run"]["facets"]["dbt_run"]["write_json"] is False
+    assert workspace.run("send-events").code == 2
+
+
+@pytest.mark.parametrize(
+    ("words", "variables", "script", "pre_parse"),
+    [
+        (["--ol-skip-parse"], {}, "", "skipped"),
+        ([], {"OPENLINEAGE_DBT_SKIP_PARSE": "true", "OPENLINEAGE_DBT_JOB_NAMES": "relation"}, "", "skipped"),
+        ([], {"OPENLINEAGE_DBT_PARSE_TIMEOUT": "0.2"}, '[ "$1" = parse ] && sleep 300', "timed_out"),
+        ([], {}, '[ "$1" = parse ] && exit 1', "failed"),
+    ],
+)
+def test_v2_without_its_parse_holds_the_final_events(v2, words, variables, script, pre_parse):
+    wrap_dbt(v2, f'{script}\nexec $REAL "$@"')
+    events = v2.run("build", *words, **variables).events
+    assert events[0]["run"]["facets"]["dbt_run"]["pre_parse"] == pre_parse
+    assert [names(event["inputs"]) for event in run_of(events, "a")] == [[], ["tiny.main.people"]]
+    assert_the_usual_events(events)
+    assert not list(v2.temp.iterdir())
+
+
+def test_v2_leaves_the_project_as_plain_dbt_does(v2, tmp_path):
+    plain = Workspace(tmp_path / "plain", "v2").with_project(FILES)
+    plain.plain_dbt("build", "--full-refresh")
+    assert_the_usual_events(v2.run("build", "--full-refresh", "--consume-structured-logs").events)
+    files = [{str(path.relative_to(each.project)) for path in each.project.rglob("*")} for each in (v2, plain)]
+    assert files[0] ^ files[1] == {"target/dbt-ol.json"}
+
+
+@pytest.mark.parametrize("more", [[], ["--log-path", "elsewhere"], ["--target-path", "out"]])
+def test_v2_reads_the_users_own_telemetry_file_from_where_it_ended(v2, more):
+    v2.plain_dbt("seed", "--otel-file-name", "mine.jsonl", *more)
+    (file,) = v2.project.rglob("mine.jsonl")
+    before = file.read_bytes()
+    done = v2.run("build", *more, DBT_OTEL_FILE_NAME="mine.jsonl")
+    assert_the_usual_events(done.events)
+    assert done.events[0]["run"]["facets"]["dbt_run"]["invocation_id"].encode() not in before
+    assert file.read_bytes().startswith(before)
+
+
+@pytest.mark.parametrize("level", ["info", "off"])
+def test_v2_with_a_quiet_file_log(v2, level):
+    assert_the_usual_events(v2.run("build", "--log-level-file", level).events)
+
+
+def test_v2_builds_nothing_for_the_model_behind_a_unit_test(shop_after, tmp_path):
+    shop = shop_after("build", dbt="v2")[0].copy_to(tmp_path)
+    for words in (["test", "-s", "test_type:unit"], ["send-events"]):
+        jobs = {event["job"]["name"] for event in shop.run(*words).events}
+        assert jobs == {"dbt-run-shop", "unit_test.shop.stg_customers.names_are_joined"}
+
+
+def test_a_reused_node_says_so_and_claims_no_rows(v2):
+    """Reuse needs dbt's hosted state, so this edits what a real run wrote into the form that dbt's source gives it."""
+    v2.plain_dbt("build", "--otel-file-name", v2.root / "real.jsonl")
+    records = [json.loads(line) for line in (v2.root / "real.jsonl").read_text().splitlines()]
+    for record in records:
+        if record["event_type"].endswith("NodeProcessed") and record["attributes"]["unique_id"] == "model.tiny.a":
+            reused = {"node_outcome": "NODE_OUTCOME_SKIPPED", "node_skip_reason": "NODE_SKIP_REASON_CACHED"}
+            record["attributes"] |= reused | {"rows_affected": "5"}
+    v2.write({"edited.jsonl": "".join(json.dumps(record) + "\n" for record in records)})
+    wrap_dbt(v2, '[ "$1" = build ] && exec cp edited.jsonl "$DBT_OTEL_FILE_NAME"; exec $REAL "$@"')
+    shutil.rmtree(v2.target)
+    end = end_of(v2.run("build").events, "a")
+    assert (end["eventType"], end["run"]["facets"]["dbt_result"]["status"]) == ("COMPLETE", "reused")
+    assert (names(end["inputs"]), end["outputs"][0]["outputFacets"]) == (["tiny.main.people"], {})
+
+
+def test_postgres(postgres, workspace):
+    """Its password is `postgres`, like its scheme and its user."""
+    postgres.create_database("shop")
+    variables = {"PGHOST": "127.0.0.1", "PGPORT": postgres.port, "DBT_ENV_SECRET_PGPASSWORD": postgres.password}
+    done = workspace.with_shop().run("build", "-t", "pg", **variables)
+    assert done.code == 0, done.stdout
+    assert_whole_and_in_order(done.events)
+    (orders,) = end_of(done.events, "fct_orders")["outputs"]
+    assert (orders["namespace"], orders["name"]) == (
+        f"postgres://127.0.0.1:{postgres.port}",
+        "shop.analytics_marts.orders",
+    )
+    assert orders["outputFacets"]["outputStatistics"]["rowCount"] == 3
+    assert "*****" not in json.dumps(done.events)
+    assert lineage_of(workspace.run("send-events").events) == lineage_of(done.events)
