@@ -79,3 +79,11 @@ def test_a_wide_failure_names_a_few_causes(catalog, ask):
     take(catalog, run([*models, exposure("board", *models)], statuses={each.name: "error" for each in models}))
     (board,) = ask("ls", "-s", "board", "--format", "json").json
     assert board["reasons"][0] == "the last build failed upstream: m0, m1, m2 and 2 more"
+
+
+def test_a_model_that_became_ephemeral_leaves_its_failure_behind(catalog, ask):
+    for days, materialized in ((2, "table"), (1, "ephemeral")):
+        first = model("first", materialized=materialized)
+        last = model("last", first)
+        take(catalog, run([first, last, exposure("board", last)], days, statuses={"first": "error"}))
+    assert [each["health"] for each in ask("ls", "-s", "first board", "--format", "json").json] == [U, H]

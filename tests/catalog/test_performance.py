@@ -24,6 +24,7 @@ def test_rankings_by_job_and_days(catalog, ask):
     assert top("most_failing_tests", "test_failures") == [("a", 1)]
     assert top("most_executed", "builds", "--job", "hourly") == [("a", 2)]
     assert "hourly (run)" in ask("performance", "--job", "hour").stderr
+    assert "no run of the job" in ask("performance", "--job", "\0").stderr
     assert ask("performance", "--days", 91).code == 2
     assert "most_failing,model.p.b" in ask("performance", "--format", "csv").stdout
 

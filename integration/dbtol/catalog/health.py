@@ -45,8 +45,8 @@ class Rule:
     # Its level for each kind downstream, and the reason there, which is given the nodes that it applies to.
     downstream: Mapping[Kind, Level] = {}
     reason: str = ""
-    # It applies to an ephemeral model too.
-    without_a_run: bool = False
+    # Only rules of tests apply to an ephemeral model, which no run builds.
+    of_tests: bool = False
 
 
 def _is_old(at: datetime | None, subject: Subject) -> bool:
@@ -59,10 +59,6 @@ def _freshness(status: str) -> Callable[[Subject], object]:
 
 def _unchecked(s: Subject) -> bool:
     return s.node.checks_freshness and _is_old(s.state.freshness.checked_at if s.state.freshness else None, s)
-
-
-def _not_built(s: Subject) -> bool:
-    return s.node.materialized != "ephemeral" and _is_old(s.state.built_at, s)
 
 
 _SOURCE = frozenset({Kind.SOURCE})
@@ -80,8 +76,8 @@ RULES = (
         downstream=_DEGRADES_EXPOSURES,
         reason="the last build failed upstream",
     ),
-    Rule(BUILT_KINDS, lambda s: s.failing, own=("degraded", "a test fails: {failing}"), without_a_run=True),
-    Rule(_TABLES, lambda s: s.failing, downstream=_DEGRADES_EXPOSURES, reason="a test fails upstream"),
+    Rule(BUILT_KINDS, lambda s: s.failing, own=("degraded", "a test fails: {failing}"), of_tests=True),
+    Rule(_TABLES, lambda s: s.failing, downstream=_DEGRADES_EXPOSURES, reason="a test fails upstream", of_tests=True),
     Rule(
         _SOURCE,
         _freshness("error"),
@@ -113,13 +109,13 @@ RULES = (
     ),
     Rule(
         BUILT_KINDS,
-        _not_built,
+        lambda s: _is_old(s.state.built_at, s),
         own=("caution", f"it was not built in {_DAYS}"),
         downstream=_CAUTIONS_EXPOSURES,
         reason=f"not built in {_DAYS} upstream",
     ),
-    Rule(BUILT_KINDS, lambda s: s.warning, own=("caution", "a test warns: {warning}"), without_a_run=True),
-    Rule(_TABLES, lambda s: s.warning, downstream=_CAUTIONS_EXPOSURES, reason="a test warns upstream"),
+    Rule(BUILT_KINDS, lambda s: s.warning, own=("caution", "a test warns: {warning}"), of_tests=True),
+    Rule(_TABLES, lambda s: s.warning, downstream=_CAUTIONS_EXPOSURES, reason="a test warns upstream", of_tests=True),
     Rule(BUILT_KINDS, lambda s: not s.has_tests, own=("caution", "it has no tests")),
     Rule(_TABLES, lambda s: not s.node.description, own=("caution", "it has no description")),
 )
@@ -200,17 +196,14 @@ class _Upstream:
         if state.external:
             self._bits_of_node[node.unique_id] = 0
             return Health("unknown", (f"the project {node.package} builds it",))
-        found = [(index, rule) for index, rule in _RULES_OF[node.kind] if rule.applies(subject)]
+        ephemeral = node.materialized == "ephemeral"
+        rules = _RULES_OF[node.kind]
+        found = [(index, rule) for index, rule in rules if (rule.of_tests or not ephemeral) and rule.applies(subject)]
         own = bool(state.last or state.freshness) | self._note(node, found)
         self._bits_of_node[node.unique_id] = above | own
-        ephemeral = node.materialized == "ephemeral"
         if node.kind not in _FINE or (node.kind is Kind.EXPOSURE and not above & 1):
             return _UNPROCESSED
-        findings = [
-            (rule.own[0], _worded(rule.own[1], subject))
-            for _, rule in found
-            if rule.own and (rule.without_a_run or not ephemeral)
-        ]
+        findings = [(rule.own[0], _worded(rule.own[1], subject)) for _, rule in found if rule.own]
         if above > 1:
             findings += self._inherited(node.kind, above)
         if not findings:

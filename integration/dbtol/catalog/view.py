@@ -92,7 +92,8 @@ class View:
     def lookup(self, name: str) -> Summary | None:
         if name in self.nodes:
             return self.nodes[name]
-        lowered = name.lower()
+        if not (lowered := name.lower()):
+            return None
         found = [
             node
             for node in self.nodes.values()
@@ -122,7 +123,9 @@ class View:
 
 def _names(node: Summary) -> list[str]:
     versioned = f"{node.name}_v{node.version}" if node.version else ""
-    return f"{node.name}\0{node.label}\0{node.package}.{node.label}\0{versioned}\0{node.relation}".lower().split("\0")
+    return f"{node.name}\0{node.label}\0{node.package}.{node.label}\0{versioned}\0{node.relation or ''}".lower().split(
+        "\0"
+    )
 
 
 class Catalog:

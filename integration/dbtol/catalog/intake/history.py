@@ -19,6 +19,7 @@ from dbtol.warehouses.billing import billing_for
 
 # `compile` and `generate` write results too, all successes, for nodes that they never built.
 EXECUTING_COMMANDS = frozenset({"build", "run", "test", "seed", "snapshot", "clone", "freshness"})
+_NEVER_RUN = frozenset({Kind.EXPOSURE, Kind.SAVED_QUERY})
 _FRESHNESS = {"pass": Status.SUCCESS, "warn": Status.WARN, "error": Status.ERROR}
 # A job's name is part of an index, whose entries PostgreSQL limits.
 _JOB_LENGTH = 200
@@ -30,7 +31,11 @@ def invocation_key(invocation: Invocation) -> str:
 
 def executed(run: Run) -> Sequence[NodeResult]:
     """The results of what was built and tested."""
-    results = run.results or () if run.invocation.command in EXECUTING_COMMANDS else ()
+    if run.invocation.command not in EXECUTING_COMMANDS or run.project is None:
+        return ()
+    # dbt Core v2 lists ephemeral models as skipped, and v1 exposures as no-ops.
+    idle = {each for each, node in run.project.nodes.items() if node.is_ephemeral or node.kind in _NEVER_RUN}
+    results = [each for each in run.results or () if each.unique_id not in idle or each.status in FAILED]
     if run.invocation.command != "clone":
         return results
     # A clone reuses another environment's table. As a build, it would pull down the model's average time.

@@ -9,7 +9,7 @@ from functools import cached_property
 import msgspec
 from sqlalchemy import ColumnElement, Connection, or_, select
 
-from dbtol.catalog.store.database import fetch, fetch_values, upsert
+from dbtol.catalog.store.database import fetch, fetch_values, storable, upsert
 from dbtol.catalog.store.tables import tallies
 
 # Builds that ran to their end, and the time that they took. A test counts for the node that it tests.
@@ -74,6 +74,7 @@ def _packed(amounts: Mapping[int, float]) -> tuple[bytes, bytes]:
 
 def of_job(column: ColumnElement[str], job: str) -> ColumnElement[bool]:
     """A job's name stands for all of its commands and selections."""
+    job = storable(job)
     return or_(column == job, column.startswith(f"{job} (", autoescape=True))
 
 
