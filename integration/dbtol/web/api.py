@@ -1,0 +1,217 @@
+"""The JSON API. Each route calls the function that the CLI calls."""
+
+from collections.abc import Callable
+from datetime import date
+from functools import wraps
+from typing import Annotated, Any, Literal, TypeVar, get_type_hints
+
+import msgspec
+from fastapi import APIRouter, Depends, Query, Request
+from fastapi.responses import Response
+
+from dbtol.catalog.health import Level
+from dbtol.catalog.projects import CatalogProject, list_projects
+from dbtol.catalog.queries import columns, cost, graphs, listing, overview, performance, resources, runs, tests
+from dbtol.catalog.store.database import Database
+from dbtol.catalog.store.documents import RunSummary
+from dbtol.catalog.view import Catalog, View
+from dbtol.model import Kind
+from dbtol.web.failures import Problem
+from dbtol.web.page import Offset, json_response
+
+Route = TypeVar("Route", bound=Callable[..., Any])
+router = APIRouter(prefix="/api")
+# The type of each route's answer, by path.
+_ANSWERS: dict[str, Any] = {}
+
+
+def _view(request: Request, project: str | None = None, environment: str | None = None) -> View:
+    catalog: Catalog = request.app.state.catalog
+    return catalog.view(project, environment)
+
+
+def _database(request: Request) -> Database:
+    catalog: Catalog = request.app.state.catalog
+    return catalog.database
+
+
+InView = Annotated[View, Depends(_view)]
+InDatabase = Annotated[Database, Depends(_database)]
+Days = Annotated[int, Query(ge=1, le=performance.MAX_DAYS)]
+Limit = Annotated[int, Query(ge=1, le=1_000_000)]
+
+
+def answers(path: str) -> Callable[[Route], Route]:
+    """A route that returns the catalog's records, which msgspec encodes and describes."""
+
+    def register(function: Route) -> Route:
+        @wraps(function)
+        def respond(**parameters: object) -> Response:
+            return json_response(function(**parameters))
+
+        _ANSWERS[router.prefix + path] = get_type_hints(function)["return"]
+        router.get(path, response_model=None, operation_id=function.__name__)(respond)
+        return function
+
+    return register
+
+
+@router.get("/openapi.json", include_in_schema=False)
+def openapi(request: Request) -> Response:
+    document = request.app.openapi()
+    (problem, *schemas), components = msgspec.json.schema_components(
+        [Problem, *_ANSWERS.values()], ref_template="#/components/schemas/{name}"
+    )
+    for path, schema in zip(_ANSWERS, schemas, strict=True):
+        document["paths"][path]["get"]["responses"] = {
+            "200": {"description": "The answer", "content": {"application/json": {"schema": schema}}},
+            "default": {"description": "What is wrong", "content": {"application/json": {"schema": problem}}},
+        }
+    document["components"]["schemas"].update(components)
+    document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    document["security"] = [{"token": []}] if request.app.state.token else []
+    return json_response(document)
+
+
+@answers("/projects")
+def get_projects(database: InDatabase) -> list[CatalogProject]:
+    """Every project, with its environments."""
+    return list_projects(database)
+
+
+@answers("/projects/graph")
+def get_project_graph(database: InDatabase) -> graphs.ProjectGraph:
+    """Which projects refer to the public models of which."""
+    return graphs.project_graph(database)
+
+
+@answers("/overview")
+def get_overview(view: InView) -> overview.Overview:
+    """Health counts, what is broken and what that affects, and the latest runs and updates."""
+    return overview.overview(view)
+
+
+@answers("/resources")
+def get_resources(
+    view: InView,
+    select: str = "",
+    exclude: str = "",
+    search: str = "",
+    resource_type: Annotated[list[Kind] | None, Query()] = None,
+    health: Annotated[list[Level] | None, Query()] = None,
+) -> list[listing.Entry]:
+    """As `catalog ls`."""
+    found = listing.list_resources(view, select, exclude, search, resource_type or ())
+    return [each for each in found if not health or each.health in health]
+
+
+@answers("/resources/{name}")
+def get_resource(view: InView, name: str) -> resources.Resource:
+    """As `catalog show`."""
+    return resources.describe(view, name)
+
+
+@answers("/resources/{name}/impact")
+def get_impact(view: InView, name: str) -> graphs.Impact:
+    """The models and exposures downstream."""
+    return graphs.impact(view, view.find(name).unique_id)
+
+
+@answers("/resources/{name}/trace")
+def get_trace(
+    view: InView, name: str, column: str, direction: columns.Direction = "both", limit: Limit = columns.DEFAULT_STEPS
+) -> columns.Trace:
+    """As `catalog trace`."""
+    return columns.trace_column(view, name, column, direction, limit)
+
+
+@answers("/resources/{name}/performance")
+def get_model_performance(
+    view: InView, name: str, days: Days = performance.DEFAULT_DAYS, job: str | None = None
+) -> performance.ModelPerformance:
+    """As `catalog performance MODEL`."""
+    return performance.model_performance(view, name, days, job)
+
+
+@answers("/sources")
+def get_source_collections(view: InView) -> list[resources.SourceCollection]:
+    """The sources, by the collection that they are declared in."""
+    return resources.source_collections(view)
+
+
+@answers("/search")
+def get_search(view: InView, q: str, limit: Limit = 30) -> list[listing.Hit]:
+    """The resources whose name, columns or descriptions hold every word. The best come first."""
+    return listing.search_resources(view, q, limit)
+
+
+@answers("/changes")
+def get_changes(view: InView, limit: Limit = 50) -> list[listing.Entry]:
+    """As `catalog ls --changed`."""
+    return listing.latest_changes(view, limit)
+
+
+@answers("/graph")
+def get_graph(view: InView, select: str = "", exclude: str = "", search: str = "") -> graphs.ResourceGraph:
+    """The selected resources, and the edges between them as pairs of places in `nodes`."""
+    return graphs.resource_graph(view, select, exclude, search)
+
+
+@answers("/runs")
+def get_runs(view: InView, job: str | None = None, day: date | None = None, limit: Limit = 50) -> list[RunSummary]:
+    """As `catalog runs`."""
+    runs.check_job(view.database, view.environment, job)
+    return runs.list_runs(view.database, view.environment, job, day, limit)
+
+
+@answers("/runs/{invocation_id}")
+def get_run(view: InView, invocation_id: str) -> runs.RunDetail:
+    """One run, with its results and critical path. `latest` is the newest."""
+    return runs.describe_run(view, invocation_id)
+
+
+@answers("/runs/{invocation_id}/sql")
+def get_run_sql(view: InView, invocation_id: str, unique_id: str | None = None) -> dict[str, str]:
+    """The SQL that a run sent, by unique id."""
+    return runs.run_sql(view, invocation_id, unique_id)
+
+
+@answers("/jobs")
+def get_jobs(view: InView) -> list[str]:
+    """The values that `job` takes."""
+    return runs.list_jobs(view.database, view.environment)
+
+
+@answers("/tests")
+def get_tests(
+    view: InView, search: str = "", health: Level | None = None, offset: Offset = 0, limit: Limit = 100
+) -> tests.TestPage:
+    """Tests with their history, the worst first."""
+    return tests.list_tests(view, search, health, offset, limit)
+
+
+@answers("/performance")
+def get_performance(
+    view: InView, days: Days = performance.DEFAULT_DAYS, job: str | None = None, limit: Limit = 10
+) -> performance.Performance:
+    """As `catalog performance`."""
+    return performance.performance(view, days, job, limit)
+
+
+@answers("/cost")
+def get_cost(
+    view: InView,
+    by: Literal["model", "job", "day", "day_and_job"] = "model",
+    days: Days = performance.DEFAULT_DAYS,
+    job: str | None = None,
+    model: str | None = None,
+    unit: str | None = None,
+) -> cost.Cost:
+    """As `catalog cost`. An amount that is not known is null."""
+    return cost.cost(view, by, days, job, model, unit)
+
+
+@answers("/readers")
+def get_readers(view: InView, days: Days = performance.DEFAULT_DAYS, model: str | None = None) -> list[cost.Reader]:
+    """As `catalog cost --by reader`."""
+    return cost.readers(view, days, model)

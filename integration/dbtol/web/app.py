@@ -1,0 +1,48 @@
+"""Puts the routers, the guard and the watcher together."""
+
+import mimetypes
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from fastapi import FastAPI
+from fastapi.middleware.gzip import GZipMiddleware
+from fastapi.staticfiles import StaticFiles
+
+from dbtol import __version__
+from dbtol.catalog.view import Catalog
+from dbtol.web import api, failures
+from dbtol.web.pages import login, overview
+from dbtol.web.security import Guard
+from dbtol.web.templating import STATIC_FOLDER, STATIC_URL
+from dbtol.web.watcher import Watcher
+
+ROUTERS = (
+    api.router,
+    login.router,
+    overview.router,
+)
+
+
+def create_app(catalog: Catalog, token: str | None = None) -> FastAPI:
+    """Without a token, it answers only requests that are addressed to loopback."""
+    # FastAPI's own documentation pages load their scripts from a CDN.
+    app = FastAPI(title="dbt-ol catalog", version=__version__, openapi_url=None, lifespan=_lifespan)
+    app.state.catalog = catalog
+    app.state.token = token
+    app.state.watcher = Watcher(catalog)
+    for router in ROUTERS:
+        app.include_router(router)
+    # Windows' registry may call scripts plain text, which a browser will not run as a module.
+    mimetypes.add_type("text/javascript", ".js")
+    app.mount(STATIC_URL, StaticFiles(directory=STATIC_FOLDER))
+    failures.handle_failures(app)
+    if token:  # On loopback, compressing takes longer than sending.
+        app.add_middleware(GZipMiddleware, compresslevel=3)
+    app.add_middleware(Guard, token=token)
+    return app
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    with app.state.watcher.running():
+        yield

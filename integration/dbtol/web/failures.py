@@ -1,0 +1,54 @@
+"""An error as a page for people, or as JSON for programs."""
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import Response
+from starlette.exceptions import HTTPException
+
+from dbtol.catalog.errors import EmptyCatalogError, NotFoundError, StoreError
+from dbtol.catalog.store.documents import Record
+from dbtol.errors import DbtOlError
+from dbtol.graph.selectors import SelectorError
+from dbtol.messages import masked
+from dbtol.web.page import Page, json_response
+from dbtol.web.security import HOOKS
+
+
+class Problem(Record, frozen=True, omit_defaults=True):
+    error: str
+    hint: str | None = None
+    # For a bad selector: its text, and where in it the fault starts.
+    selector: str | None = None
+    offset: int | None = None
+
+
+def handle_failures(app: FastAPI) -> None:
+    for kind in (DbtOlError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _answer)
+
+
+def problem_of(error: Exception) -> tuple[int, Problem]:
+    if isinstance(error, SelectorError):
+        return 400, Problem(error.problem, error.hint, error.text, error.offset)
+    if isinstance(error, DbtOlError):
+        status = 404 if isinstance(error, NotFoundError) else 503 if isinstance(error, StoreError) else 400
+        return status, Problem(masked(error.message), error.hint and masked(error.hint))
+    if isinstance(error, RequestValidationError):
+        return 400, Problem("; ".join(f"bad value for {each['loc'][-1]}: {each['msg']}" for each in error.errors()))
+    assert isinstance(error, HTTPException)
+    return error.status_code, Problem("there is no such page" if error.detail == "Not Found" else error.detail)
+
+
+def _answer(request: Request, error: Exception) -> Response:
+    status, problem = problem_of(error)
+    # A page names the catalog's projects, which a caller without the token must not learn.
+    is_open = request.scope["path"].startswith(("/api/", "/static/", "/login", HOOKS))
+    if is_open or "text/html" not in request.headers.get("accept", ""):
+        return json_response(problem, status)
+    page = Page(request)
+    if isinstance(error, EmptyCatalogError):
+        return page.render("empty.html", problem=problem, progress=request.app.state.watcher.progress)
+    try:
+        return page.render("error.html", status, problem=problem)
+    except StoreError:
+        return page.render("unavailable.html", status, problem=problem)

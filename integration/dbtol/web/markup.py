@@ -1,0 +1,54 @@
+"""Users' text as HTML in which it stays text."""
+
+import json
+import re
+from functools import lru_cache
+
+from markdown_it import MarkdownIt
+from markupsafe import Markup, escape
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import get_lexer_by_name
+
+# Longer code would keep the page waiting, so it is shown without colours.
+_LONGEST_HIGHLIGHTED = 50_000
+_SAFE_LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
+
+
+def is_safe_link(url: str) -> bool:
+    return _SAFE_LINK.match(url) is not None
+
+
+class _Markdown(MarkdownIt):
+    def validateLink(self, url: str) -> bool:
+        return is_safe_link(url)
+
+
+# An image would tell another server who reads the page. Without the rule, it becomes a link.
+_MARKDOWN = _Markdown("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("image")
+
+
+def markdown(text: str) -> Markup:
+    tokens = _MARKDOWN.parse(text)
+    for token in tokens:
+        # A table's alignment comes as an inline style, which the content security policy forbids.
+        if style := token.attrs.pop("style", None):
+            token.attrs["class"] = str(style).replace("text-align:", "align-")
+    return Markup(_MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {}))
+
+
+@lru_cache(256)
+def highlighted(code: str, language: str = "sql") -> Markup:
+    if len(code) > _LONGEST_HIGHLIGHTED:
+        return escape(code)
+    return Markup(highlight(code, get_lexer_by_name(language), HtmlFormatter(nowrap=True)).rstrip("\n"))
+
+
+def with_code(message: str) -> Markup:
+    """Our own messages put commands between backticks."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(message))))
+
+
+def as_text(value: object) -> str:
+    """A value of `meta` or `config`."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)

@@ -1,0 +1,95 @@
+"""Who may ask, and what a browser may do with the answer."""
+
+import hmac
+from ipaddress import ip_address
+from urllib.parse import urlencode, urlsplit
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import Request
+from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from dbtol.web.templating import STATIC_URL
+
+COOKIE = "dbt_ol_session"
+LOGIN = "/login"
+# Webhooks come from other servers, and each checks a secret of its own.
+HOOKS = "/hooks/"
+_READING = ("GET", "HEAD", "OPTIONS")
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, token: str | None) -> None:
+        self._app = app
+        self._token = token
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        path = scope["path"]
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                lasting = path.startswith(STATIC_URL) and message["status"] < 400
+                caching = {"Cache-Control": "max-age=31536000, immutable" if lasting else "private, no-cache"}
+                MutableHeaders(scope=message).update(_HEADERS | caching)
+            await send(message)
+
+        refusal = None if path.startswith(HOOKS) else self._refusal(Request(scope), path)
+        await (refusal or self._app)(scope, receive, send_with_headers)
+
+    def _refusal(self, request: Request, path: str) -> Response | None:
+        # Another site can point its own name at 127.0.0.1, but cannot make the browser send our name.
+        if self._token is None and not _is_loopback(request.headers.get("host", "")):
+            return JSONResponse({"error": "without a token, this server answers only at localhost"}, 403)
+        if request.method not in _READING and _is_from_another_site(request):
+            return JSONResponse({"error": "another site may not change the catalog"}, 403)
+        if self._token is None or path == LOGIN or path.startswith(STATIC_URL) or _has_token(request, self._token):
+            return None
+        if request.method == "GET" and "text/html" in request.headers.get("accept", ""):
+            wanted = f"{path}?{request.scope['query_string'].decode('latin-1')}".rstrip("?")
+            return RedirectResponse(f"{LOGIN}?{urlencode({'next': wanted})}", 303)
+        problem = {"error": "the token is missing or wrong", "hint": "Send `Authorization: Bearer TOKEN`."}
+        return JSONResponse(problem, 401, {"WWW-Authenticate": "Bearer"})
+
+
+def session_for(token: str) -> str:
+    """What the cookie holds in place of the token. A new token ends every session."""
+    return hmac.new(token.encode(), b"dbt-ol session 1", "sha256").hexdigest()
+
+
+def is_same(given: str, secret: str) -> bool:
+    return hmac.compare_digest(given.encode(), secret.encode())
+
+
+def _has_token(request: Request, token: str) -> bool:
+    scheme, _, given = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer" and is_same(given.strip(), token):
+        return True
+    return is_same(request.cookies.get(COOKIE, ""), session_for(token))
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        name = urlsplit(f"//{host}").hostname or ""
+        return "@" not in host and (name == "localhost" or ip_address(name).is_loopback)
+    except ValueError:
+        return False
+
+
+def _is_from_another_site(request: Request) -> bool:
+    """A browser sends one of these headers with every such request, and a page cannot forge them."""
+    if site := request.headers.get("sec-fetch-site"):
+        return site not in ("same-origin", "none")
+    origin = request.headers.get("origin")
+    return origin is not None and origin.partition("://")[2] != request.headers.get("host")

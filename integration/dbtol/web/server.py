@@ -1,0 +1,49 @@
+"""Listens, and runs the app until it is stopped."""
+
+import socket
+from ipaddress import ip_address
+
+import uvicorn
+
+from dbtol.catalog.view import Catalog
+from dbtol.errors import DbtOlError
+from dbtol.messages import log
+from dbtol.settings.base import Setting
+from dbtol.web.app import create_app
+
+_SHORTEST_TOKEN = 16
+
+
+def run_server(host: str, port: int, TOKEN: Setting[str | None]) -> None:
+    token = TOKEN.get()
+    with _listen(host, port, token) as listener:
+        name = f"[{host}]" if ":" in host else host
+        app = create_app(Catalog(), token)
+        log.info("serving the catalog at http://%s:%d", name, listener.getsockname()[1])
+        config = uvicorn.Config(
+            app, log_level="warning", server_header=False, ws="none", timeout_keep_alive=60, timeout_graceful_shutdown=3
+        )
+        uvicorn.Server(config).run([listener])
+
+
+def _listen(host: str, port: int, token: str | None) -> socket.socket:
+    try:
+        family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        _check_token(str(address[0]), token)
+        listener = socket.create_server(address, family=family)
+    except (OSError, UnicodeError) as error:
+        raise DbtOlError(f"cannot listen on {host}:{port}: {error}", hint="Choose another --host or --port.") from None
+    # Without it, a small answer waits 40 ms for the browser to acknowledge its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _check_token(address: str, token: str | None) -> None:
+    hint = (
+        f"Set OPENLINEAGE_DBT_CATALOG_TOKEN to a secret of {_SHORTEST_TOKEN} characters or more, "
+        "such as the output of `openssl rand -hex 24`."
+    )
+    if token is None and not ip_address(address).is_loopback:
+        raise DbtOlError(f"other machines can reach {address}, so serving there needs a token", hint=hint)
+    if token is not None and len(token) < _SHORTEST_TOKEN:
+        raise DbtOlError("the token is short enough to guess", hint=hint)

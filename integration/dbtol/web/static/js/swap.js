@@ -1,0 +1,79 @@
+// Changes a page in place: fetches the new URL, and replaces the parts marked `data-live`.
+// Links and forms ask for it with `data-swap`. Without this script they still work.
+
+import { debounced, isPlainClick, latestOnly, queryOf } from "./requests.js";
+
+const get = latestOnly();
+let pending = 0;
+
+export const isSwapping = () => pending > 0;
+
+/** `only` is a CSS selector that narrows the parts. */
+export async function swap(url, { only = "[data-live]", entry = "push" } = {}) {
+  pending++;
+  const answer = await get(url);
+  pending--;
+  if (!answer) return;
+  const next = new DOMParser().parseFromString(answer.text, "text/html");
+  const parts = [...document.querySelectorAll(only)];
+  if (parts.some((part) => !next.getElementById(part.id))) return location.assign(url);
+  if (entry) history[`${entry}State`](null, "", url);
+  document.title = next.title;
+  const focused = document.activeElement;
+  const typing = focused.matches("input[id]") && [focused.value, focused.selectionStart, focused.selectionEnd];
+  for (const part of parts) replace(part, next.getElementById(part.id));
+  if (!focused.isConnected) restoreFocus(focused, typing);
+  document.dispatchEvent(new Event("swapped"));
+}
+
+function replace(part, next) {
+  const { scrollTop } = part;
+  part.replaceWith(next);
+  next.scrollTop = scrollTop;
+}
+
+function restoreFocus(old, typing) {
+  const links = [...document.querySelectorAll("a[data-swap]")];
+  const next = document.getElementById(old.id) ?? links.find((link) => link.textContent === old.textContent);
+  next?.focus({ preventScroll: true });
+  if (next && typing && typing[1] !== null) {
+    next.value = typing[0];
+    next.setSelectionRange(typing[1], typing[2]);
+  }
+}
+
+function submit(form, entry) {
+  swap(`${location.pathname}?${queryOf(form)}`, { entry, only: form.dataset.swap || undefined });
+}
+
+document.addEventListener("click", async (event) => {
+  const link = event.target.closest("a[data-swap]");
+  if (!link || !isPlainClick(event)) return;
+  event.preventDefault();
+  const toTop = link.dataset.swap === "top";
+  const card = [...document.querySelectorAll(".card")].indexOf(link.closest(".card"));
+  await swap(link.href);
+  if (toTop) document.querySelectorAll(".card")[card]?.scrollIntoView();
+});
+
+document.addEventListener("submit", (event) => {
+  if (!event.target.matches("[data-swap]")) return;
+  event.preventDefault();
+  submit(event.target, "push");
+});
+
+// The form may have been replaced while the user typed.
+const submitSoon = debounced((id) => submit(document.getElementById(id).form, "replace"), 150);
+
+document.addEventListener("input", ({ target, isComposing }) => {
+  if (!target.form?.matches("[data-swap]") || isComposing) return;
+  if (target.type === "search") submitSoon(target.id);
+  else submit(target.form, "push");
+});
+
+let shown = location.pathname + location.search;
+document.addEventListener("swapped", () => (shown = location.pathname + location.search));
+addEventListener("popstate", () => {
+  const own = document.querySelector("[data-own-history]");
+  if (!own && shown !== location.pathname + location.search) location.reload();
+});

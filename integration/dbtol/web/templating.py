@@ -1,0 +1,34 @@
+"""The templates, and the address of the files that they load."""
+
+import hashlib
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from dbtol.web import markup, wording
+
+STATIC_FOLDER = Path(__file__).parent / "static"
+_CONTENT = b"".join(path.read_bytes() for path in sorted(STATIC_FOLDER.rglob("*.*")))
+# The address changes with the content, so a browser keeps the files and never asks again.
+STATIC_URL = f"/static/{hashlib.sha256(_CONTENT).hexdigest()[:10]}"
+
+templates = Environment(
+    loader=FileSystemLoader(Path(__file__).parent / "templates"),
+    autoescape=True,
+    auto_reload=False,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+templates.globals["static"] = STATIC_URL
+templates.tests["safe_link"] = markup.is_safe_link
+templates.filters.update(
+    {
+        function.__name__: function
+        for function in (
+            *(markup.markdown, markup.highlighted, markup.with_code, markup.as_text),
+            *(wording.ago, wording.amount, wording.counted, wording.day, wording.duration, wording.number),
+            *(wording.percent, wording.sentence, wording.words, wording.plural),
+        )
+    }
+)
