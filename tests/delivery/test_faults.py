@@ -57,7 +57,7 @@ def test_the_next_run_sends_what_waits_oldest_first_and_only_to_its_own_backend(
             "run", OPENLINEAGE_DBT_HOME=shop.home, **backend.variables
         )
     assert f"also sent {2 * EVENTS} events of earlier runs" in done.stderr
-    assert [event["job"]["name"] for event in backend.events if event["job"]["name"].endswith("er")] == [
+    assert [event["job"]["name"] for event in backend.events if event["job"]["name"] in ("older", "newer")] == [
         *["older"] * 2,
         *["newer"] * 2,
     ]

@@ -146,8 +146,6 @@ class V2Telemetry:
         if (opened := self._open.pop(about.unique_id, None)) is None:
             return
         status, message = _outcome(about, opened)
-        if status is Status.SKIPPED:
-            opened.sql = None
         yield from self._start(opened, record)
         ended_at = _time(record.end_time_unix_nano)
         test = about.node_test_detail

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
 
 from attrs import evolve
@@ -21,6 +22,8 @@ from dbtol.model import Outcome, Run
 from dbtol.runfolders.reading import SENDING_COMMANDS
 from dbtol.secrets import Secrets
 from dbtol.settings import wrapper as settings
+
+_BURST = 200
 
 
 def connected_client() -> Client:
@@ -65,8 +68,11 @@ def send_run(
         location = evolve(location, namespace=namespace, attached={})
     run = evolve(run, invocation=evolve(run.invocation, job=job, location=location))
     publisher = Publisher(client, job.name, secrets)
-    for event in _events(run, secrets):
-        publisher.publish(event)
+    events = _events(run, secrets)
+    # In bursts: taking turns with the sending threads at every event costs a tenth more CPU.
+    while burst := list(islice(events, _BURST)):
+        for event in burst:
+            publisher.publish(event)
     return publisher.finish(math.inf, progress=progress)
 
 

@@ -113,7 +113,7 @@ class EventBuilder:
         yield self._envelope.child_event("START", start.at, run, node.kind.value.upper(), content)
 
     def node_ended(self, result: NodeResult) -> Iterator[Event]:
-        sql = None if result.status is Status.SKIPPED else result.sql
+        sql = result.sql
         if node := self._content.project.nodes.get(result.unique_id):
             yield from self.node_started(NodeStart(node, result.started_at, sql))
         if (opened := self._open.pop(result.unique_id, None)) is None:

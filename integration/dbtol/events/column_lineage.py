@@ -32,13 +32,17 @@ def column_lineage_facet(lineage: Lineage, datasets: Datasets, shown: Callable[[
     def output_field(edges: tuple[Edge, ...]) -> Json:
         if not edges:
             return {"inputFields": []}
-        ways = [how(edge) for edge in edges]
-        subtypes = {way["subtype"] for way in ways}
+        inputs, subtypes, descriptions = [], set(), {}
+        for edge in edges:
+            way = how(edge)
+            inputs.append(input_field(edge.table, edge.column, [way]))
+            subtypes.add(way["subtype"])
+            descriptions[way["description"]] = True
         return {
-            "inputFields": [input_field(edge.table, edge.column, [way]) for edge, way in zip(edges, ways, strict=True)],
+            "inputFields": inputs,
             # Marquez reads these two older fields, and not `transformations`.
             "transformationType": subtypes.pop() if len(subtypes) == 1 else "TRANSFORMATION",
-            "transformationDescription": "; ".join(dict.fromkeys(way["description"] for way in ways)),
+            "transformationDescription": "; ".join(descriptions),
         }
 
     if not lineage.columns and not lineage.influences:

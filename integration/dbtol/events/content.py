@@ -43,7 +43,7 @@ class Content:
 
     def trace(self, node: Node, sql: str | None) -> Lineage:
         if node.kind in (Kind.MODEL, Kind.SNAPSHOT) and sql is not None:
-            return self._tracer.trace(node, sql)
+            return self._trace_columns(node, sql)
         tables = () if node.kind is Kind.UNIT_TEST else tables_read(self.project, node, sql)
         return Lineage({}, tables=tables)
 
@@ -59,7 +59,7 @@ class Content:
             content["run"] |= self._outcome([(node, result)])
             return content | ({"outputs": []} if result.status in NOT_RUN else {})
         if sql is None and node.kind is not Kind.SEED:
-            lineage = self._tracer.trace(node, None)
+            lineage = self._trace_columns(node, None)
         named = columns_named(lineage)
         content = self._about(node, sql)
         content["run"] |= self._outcome([(node, result)]) | extraction_error_facet(lineage)
@@ -96,6 +96,11 @@ class Content:
 
     def query_facet(self, query_id: str | None) -> Json:
         return facet("externalQuery", externalQueryId=query_id, source=self._location.namespace) if query_id else {}
+
+    def _trace_columns(self, node: Node, sql: str | None) -> Lineage:
+        for table in _own_table(node):
+            self._datasets.forget(table)
+        return self._tracer.trace(node, sql)
 
     def _shown(self, node: Node) -> Callable[[str], str | None]:
         return (lambda _: None) if self._disclosure.has_secret(node) else self._secrets.text

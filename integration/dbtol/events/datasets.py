@@ -2,11 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from urllib.parse import quote
 
 from dbtol.columns import Tracer
-from dbtol.events.facets import Json, facet, present, tag_list
+from dbtol.events.facets import Json, facet, present, tag_list, written
 from dbtol.model import Column, Kind, Location, Node, Project, Table, Usage
 from dbtol.model.reads import table_parents
 from dbtol.secrets import Secrets
@@ -21,6 +21,7 @@ class Datasets:
         self._tracer = tracer
         self._secrets = secrets
         self._names: dict[Table, tuple[str, str]] = {}
+        self._described: dict[Table, tuple[tuple[str, ...], Json]] = {}
         self._sources: dict[str, Json] = {}
         self._exposures: dict[str, list[Json]] = defaultdict(list)
         for node in project.nodes.values():
@@ -37,26 +38,33 @@ class Datasets:
             known = self._names[table] = dataset_namespace(self._location, table.relation), name
         return known
 
-    def describe(self, table: Table, also_named: Iterable[str] = ()) -> Json:
+    def describe(self, table: Table, also_named: Collection[str] = ()) -> Json:
         """Every mention is whole, because Marquez forgets a description that a later event leaves out.
 
         It also drops the lineage of a column that the schema lacks, so `also_named` go into the schema.
         """
         namespace, name = self.name(table)
+        known, facets = self._described.get(table) or self._describe(table)
+        if also_named and (unknown := set(also_named).difference(known)):
+            fields = [self._field(column) for column in self._tracer.columns_of(table)]
+            facets = facets | facet("schema", fields=fields + [{"name": c} for c in also_named if c in unknown])
+        return {"namespace": namespace, "name": name, "facets": dict(facets)}
+
+    def forget(self, table: Table) -> None:
+        """Call when it has been traced, which changes what is known of its columns."""
+        self._described.pop(table, None)
+
+    def _describe(self, table: Table) -> tuple[tuple[str, ...], Json]:
         columns = self._tracer.columns_of(table)
-        fields = [self._field(column) for column in columns]
-        if also_named:
-            known = {column.name for column in columns}
-            fields += [{"name": column} for column in also_named if column not in known]
-        facets = dict(self._source(namespace))
-        if fields:
-            facets |= facet("schema", fields=fields)
+        facets = facet("schema", fields=[self._field(column) for column in columns]) if columns else {}
         if glue := self._location.glue_namespace:
             link = {"namespace": glue, "name": self._secrets.name(glue_name(table.relation)), "type": "TABLE"}
             facets |= facet("symlinks", identifiers=[link])
         if node := self._project.nodes.get(table.unique_id or ""):
             facets |= self._declared(node, columns)
-        return {"namespace": namespace, "name": name, "facets": facets}
+        names = tuple(column.name for column in columns)
+        self._described[table] = names, self._source(self.name(table)[0]) | written(facets)
+        return self._described[table]
 
     def statistics(self, table: Table, usage: Usage) -> Json:
         """The run's own counts, else those of catalog.json."""
@@ -76,7 +84,7 @@ class Datasets:
 
     def _source(self, namespace: str) -> Json:
         if namespace not in self._sources:
-            self._sources[namespace] = facet("dataSource", name=namespace, uri=_as_uri(namespace))
+            self._sources[namespace] = written(facet("dataSource", name=namespace, uri=_as_uri(namespace)))
         return self._sources[namespace]
 
     def _declared(self, node: Node, columns: Iterable[Column]) -> Json:

@@ -1,11 +1,12 @@
 """What all the events of one invocation share."""
 
 from datetime import datetime
+from functools import cache
 
 from attrs import frozen
 
 from dbtol import __version__
-from dbtol.events.facets import PRODUCER, RUN_EVENT_SCHEMA, Json, facet, facet_maps, present
+from dbtol.events.facets import PRODUCER, RUN_EVENT_SCHEMA, Json, facet, facet_maps, present, written
 from dbtol.model import Invocation, Job, RunRef
 from dbtol.model.ids import run_id
 from dbtol.secrets import Secrets
@@ -24,19 +25,18 @@ class Envelope:
         self._secrets = secrets
         self._disabled_facets = disabled_facets
         self.own = RunRef(job.namespace, secrets.name(job.name), invocation.run_id)
-        self._as_parent = self._parent_facet(self.own)
+        self._as_parent = written(self._parent_facet(self.own))
         self.latest = invocation.started_at
         self.update(invocation)
 
     def update(self, invocation: Invocation) -> None:
         """Old versions of dbt tell their invocation id only when they end."""
         self.invocation = invocation
-        self._run_facets = self._dbt_run()
+        facets = self._dbt_run()
         if version := invocation.dbt_version:
-            self._run_facets |= facet("dbt_version", version=version)
-            self._run_facets |= facet(
-                "processing_engine", name="dbt", version=version, openlineageAdapterVersion=__version__
-            )
+            facets |= facet("dbt_version", version=version)
+            facets |= facet("processing_engine", name="dbt", version=version, openlineageAdapterVersion=__version__)
+        self._run_facets = written(facets)
 
     def child(self, key: str, job_name: str) -> RunRef:
         identifier = run_id(self.invocation.started_at, self.invocation.run_id, key)
@@ -57,12 +57,15 @@ class Envelope:
 
     def _body(self, event_type: str, at: datetime, run: RunRef, job_type: str, run_facets: Json, content: Json) -> Json:
         self.latest = max(self.latest, at)
-        job_facets = facet("jobType", processingType="BATCH", integration="DBT", jobType=job_type)
         body = {
             "eventType": event_type,
             "eventTime": max(at, self.invocation.started_at).isoformat(timespec="microseconds"),
             "run": {"runId": run.run_id, "facets": self._run_facets | run_facets},
-            "job": {"namespace": run.namespace, "name": run.name, "facets": job_facets | content.get("job", {})},
+            "job": {
+                "namespace": run.namespace,
+                "name": run.name,
+                "facets": _job_type(job_type) | content.get("job", {}),
+            },
             "inputs": content.get("inputs", []),
             "outputs": content.get("outputs", []),
             "producer": PRODUCER,
@@ -89,6 +92,11 @@ class Envelope:
 
     def _parent_facet(self, parent: RunRef) -> Json:
         return facet("parent", **_reference(parent), root=_reference(self.job.root or self.own))
+
+
+@cache
+def _job_type(job_type: str) -> Json:
+    return written(facet("jobType", processingType="BATCH", integration="DBT", jobType=job_type))
 
 
 def _reference(run: RunRef) -> Json:

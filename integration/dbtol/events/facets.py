@@ -4,6 +4,8 @@ import json
 from collections.abc import Collection, Mapping
 from typing import Any
 
+import orjson
+
 from dbtol import __version__
 from dbtol.secrets import Secrets
 
@@ -49,8 +51,14 @@ SCHEMAS = {
 
 def facet(kind: str, /, **fields: Any) -> Json:
     """A map of one facet, to be joined with `|`."""
-    key = "tags" if kind.endswith("Tags") else kind
-    return {key: {"_producer": PRODUCER, "_schemaURL": SCHEMAS[kind], **present(**fields)}}
+    content = {"_producer": PRODUCER, "_schemaURL": SCHEMAS[kind], **fields}
+    return {"tags" if kind.endswith("Tags") else kind: present(**content) if None in fields.values() else content}
+
+
+def written(facets: Json) -> Json:
+    """The facets as ready JSON, for those that many events repeat."""
+    # orjson's own buffer is several times the size of what it holds, so keep a copy.
+    return {name: orjson.Fragment(bytes(memoryview(orjson.dumps(content)))) for name, content in facets.items()}
 
 
 def present(**fields: Any) -> Json:

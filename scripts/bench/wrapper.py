@@ -1,0 +1,108 @@
+"""Measures dbt-ol beside openlineage-dbt, in one run, and prints a Markdown table.
+
+usage: python -m scripts.bench.wrapper [replay] [replay-large] [latency] [live] [small]
+
+overhead.py gives the CPU and memory of a wrapper without dbt's, and the time from dbt's exit to the wrapper's.
+"""
+
+import json
+import shutil
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from scripts.bench.projects import TOOLS, built_project, generate
+from scripts.environments import bin_folder
+from tests.support.backend import Backend
+from tests.support.workspace import DBT_OL, Workspace
+
+STRUCTURED = "--consume-structured-logs"
+REPEATS = 3
+
+
+def peer() -> str:
+    return str(bin_folder("peer") / "dbt-ol")
+
+
+@contextmanager
+def scratch(dbt: str = "v1") -> Iterator[Workspace]:
+    with tempfile.TemporaryDirectory() as root:
+        space = Workspace(root, dbt)
+        space.variables["OPENLINEAGE__TRANSPORT"] = None
+        yield space
+
+
+def overhead(space: Workspace, *command: str, latency: int = 0) -> dict[str, float]:
+    done = space.run(TOOLS / "overhead.py", "--latency", latency, "--", *command, program=sys.executable)
+    figures = json.loads(done.stdout)
+    assert figures["exit"] == 0 and figures["events"], (space.project / "overhead.log").read_text()[-2000:]
+    return figures
+
+
+def row(work: str, measure: str, ours: float, theirs: float | None = None) -> None:
+    beside = f"{theirs:.3g} | {ours / theirs:.2f}" if theirs else " | "
+    print(f"| {work} | {measure} | {ours:.3g} | {beside} |", flush=True)
+
+
+def replay(models: int, measures: dict[str, str], latency: int = 0, repeats: int = 1) -> None:
+    with scratch() as space:
+        only_artifacts = shutil.ignore_patterns("*.duckdb", "models", "compiled", "run", "logs", "*.msgpack", "graph*")
+        shutil.copytree(built_project(models), space.project, ignore=only_artifacts, dirs_exist_ok=True)
+        runs = [
+            [overhead(space, wrapper, "send-events", latency=latency) for wrapper in (DBT_OL, peer())]
+            for _ in range(repeats)
+        ]
+    work = f"`send-events`, {models:,} models" + (f", backend {latency} ms away" if latency else "")
+    for key, measure in measures.items():
+        row(work, measure, *(statistics.median(pair[side][key] for pair in runs) for side in (0, 1)))
+
+
+def live() -> None:
+    def build(dbt: str, *command: str, latency: int = 0) -> dict[str, float]:
+        with scratch(dbt) as space:
+            generate(space.project, 1000)
+            return overhead(space, *command, "build", latency=latency)
+
+    after_run, structured = build("v1", peer()), build("v1", peer(), STRUCTURED)
+    for title, theirs, ours in (
+        ("v1, beside its default mode", after_run, build("v1", DBT_OL)),
+        ("v1 by unique id, beside its live mode", structured, build("v1", DBT_OL, STRUCTURED)),
+        ("v2, beside its default mode on v1", after_run, build("v2", DBT_OL)),
+    ):
+        for key, measure in (CPU_AND_MEMORY | {"tail_s": "wait after dbt, s"}).items():
+            row(f"`build`, 1,000 models, {title}", measure, ours[key], theirs[key])
+    for dbt in ("v1", "v2"):
+        tail = build(dbt, DBT_OL, latency=20)["tail_s"]
+        row(f"`build`, 1,000 models, {dbt}, backend 20 ms away", "wait after dbt, s", tail)
+
+
+def small() -> None:
+    """dbt's own time varies by more than a wrapper adds, so the three take turns and the fastest of each counts."""
+    with scratch() as space, Backend() as backend:
+        space.with_shop().plain_dbt("build")
+        for command, programs in (("build", (DBT_OL, peer())), ("ls", (DBT_OL,))):
+            times = {program: [] for program in (bin_folder("v1") / "dbt", *programs)}
+            for program in list(times) * 5 * REPEATS:
+                started = time.perf_counter()
+                assert space.run(command, program=program, **backend.variables).code == 0
+                times[program].append(time.perf_counter() - started)
+            plain, *wrapped = map(min, times.values())
+            row(f"`{command}` of the shop", "wall time added, s", *(each - plain for each in wrapped))
+
+
+CPU_AND_MEMORY = {"cpu_s": "CPU, s", "rss_mb": "memory, MB"}
+PARTS = {
+    "replay": lambda: replay(1000, CPU_AND_MEMORY, repeats=REPEATS),
+    "replay-large": lambda: replay(10_000, CPU_AND_MEMORY),
+    "latency": lambda: replay(1000, {"wall_s": "wall time, s"}, latency=20),
+    "live": live,
+    "small": small,
+}
+
+if __name__ == "__main__":
+    print("| Work | Measure | dbt-ol | openlineage-dbt | Ratio |\n|---|---|---|---|---|")
+    for name in sys.argv[1:] or PARTS:
+        PARTS[name]()
