@@ -11,7 +11,7 @@ from fastapi.staticfiles import StaticFiles
 from dbtol import __version__
 from dbtol.catalog.view import Catalog
 from dbtol.web import api, failures
-from dbtol.web.pages import login, overview
+from dbtol.web.pages import lineage, login, overview, performance, resources, runs
 from dbtol.web.security import Guard
 from dbtol.web.templating import STATIC_FOLDER, STATIC_URL
 from dbtol.web.watcher import Watcher
@@ -20,6 +20,10 @@ ROUTERS = (
     api.router,
     login.router,
     overview.router,
+    lineage.router,
+    resources.router,
+    runs.router,
+    performance.router,
 )
 
 

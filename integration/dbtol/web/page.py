@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timezone
-from functools import cached_property
+from enum import Enum
+from functools import cached_property, lru_cache
 from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 from urllib.parse import quote, urlencode
 
@@ -19,6 +20,7 @@ from dbtol.web.templating import templates
 T = TypeVar("T")
 PAGE_SIZE = 100
 Offset = Annotated[int, Query(ge=0)]
+_quoted = lru_cache(1024)(quote)
 _NEVER = datetime.min.replace(tzinfo=timezone.utc)
 
 
@@ -114,12 +116,16 @@ class Page:
     def column(self, unique_id: str, column: str) -> str:
         return self.url(f"/resources/{unique_id}/lineage", column=column)
 
+    def result(self, invocation_id: str, unique_id: str) -> str:
+        # A page of tests has thousands of these, and `url` would take most of its time.
+        return f"/runs/{_quoted(invocation_id)}{self._scope_query}&result={_quoted(unique_id)}"
+
     def lineage(self, unique_ids: Sequence[str], pattern: str = "+{}+", **parameters: object) -> str:
         """The graph around some nodes, with the first of them open."""
         select = " ".join(pattern.format(selector_of(self.view, each)) for each in unique_ids)
         return self.url("/lineage", select=select, node=unique_ids[0], **parameters)
 
-    def render(self, template: str, status: int = 200, **context: Any) -> HTMLResponse:
+    def render(self, template: str, status: int = 200, /, **context: Any) -> HTMLResponse:
         return HTMLResponse(templates.get_template(template).render(context, page=self, sections=NAVIGATION), status)
 
     @cached_property
@@ -137,7 +143,12 @@ def json_response(answer: object, status: int = 200) -> Response:
 def csv_response(name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> Response:
     disposition = {"Content-Disposition": f'attachment; filename="{name}.csv"'}
     # Excel reads a file as UTF-8 only if it starts with a byte-order mark.
-    return Response(to_csv(header, rows).encode("utf-8-sig"), media_type="text/csv", headers=disposition)
+    content = to_csv(header, (list(map(_cell, row)) for row in rows)).encode("utf-8-sig")
+    return Response(content, media_type="text/csv", headers=disposition)
+
+
+def _cell(value: object) -> object:
+    return "; ".join(value) if isinstance(value, tuple) else value.value if isinstance(value, Enum) else value
 
 
 def _query(parameters: Mapping[str, object]) -> str:

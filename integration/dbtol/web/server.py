@@ -8,13 +8,13 @@ import uvicorn
 from dbtol.catalog.view import Catalog
 from dbtol.errors import DbtOlError
 from dbtol.messages import log
-from dbtol.settings.base import Setting
+from dbtol.settings.web import TOKEN
 from dbtol.web.app import create_app
 
 _SHORTEST_TOKEN = 16
 
 
-def run_server(host: str, port: int, TOKEN: Setting[str | None]) -> None:
+def run_server(host: str, port: int) -> None:
     token = TOKEN.get()
     with _listen(host, port, token) as listener:
         name = f"[{host}]" if ":" in host else host
@@ -40,7 +40,7 @@ def _listen(host: str, port: int, token: str | None) -> socket.socket:
 
 def _check_token(address: str, token: str | None) -> None:
     hint = (
-        f"Set OPENLINEAGE_DBT_CATALOG_TOKEN to a secret of {_SHORTEST_TOKEN} characters or more, "
+        f"Set {TOKEN.name} to a secret of {_SHORTEST_TOKEN} characters or more, "
         "such as the output of `openssl rand -hex 24`."
     )
     if token is None and not ip_address(address).is_loopback:

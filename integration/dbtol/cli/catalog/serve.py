@@ -5,9 +5,7 @@ from importlib.util import find_spec
 import click
 
 from dbtol.errors import DbtOlError
-from dbtol.settings.base import Setting
-
-TOKEN = Setting[str | None]("OPENLINEAGE_DBT_CATALOG_TOKEN", str, None)
+from dbtol.settings.web import TOKEN
 
 
 @click.command()
@@ -19,4 +17,4 @@ def serve(host: str, port: int) -> None:
         raise DbtOlError("the web page is not installed", hint="Run: pip install 'dbt-ol[catalog]'")
     from dbtol.web.server import run_server
 
-    run_server(host, port, TOKEN)
+    run_server(host, port)

@@ -1,22 +1,36 @@
 """The first page, the search, and the question that open pages keep asking."""
 
+from collections import Counter
+
 from fastapi import APIRouter
 from fastapi.responses import Response
 
+from dbtol.catalog.health import Level
 from dbtol.catalog.queries.listing import search_resources
 from dbtol.catalog.queries.overview import overview
+from dbtol.model.project import TEST_KINDS, Kind
 from dbtol.web.cache import prepared
 from dbtol.web.page import PAGE_SIZE, ThisPage, json_response
 
 router = APIRouter(include_in_schema=False)
 
 _SUGGESTIONS = 12
+_TILES = {
+    Kind.MODEL: {Kind.MODEL},
+    Kind.TEST: set(TEST_KINDS),
+    **{kind: {kind} for kind in (Kind.SOURCE, Kind.EXPOSURE, Kind.SEED, Kind.SNAPSHOT)},
+}
 _overview = prepared(overview)
 
 
 @router.get("/")
 def home(page: ThisPage) -> Response:
-    return page.render("overview.html", overview=_overview(page.view))
+    found = _overview(page.view)
+    tiles: dict[Kind, Counter[Level]] = {}
+    for tile, kinds in _TILES.items():
+        for kind in kinds & found.health.keys():
+            tiles.setdefault(tile, Counter()).update(found.health[kind])
+    return page.render("overview.html", overview=found, tiles=tiles)
 
 
 @router.get("/search")

@@ -43,7 +43,9 @@ function restoreFocus(old, typing) {
 }
 
 function submit(form, entry) {
-  swap(`${location.pathname}?${queryOf(form)}`, { entry, only: form.dataset.swap || undefined });
+  const kept = form.matches("[data-keep-query]") ? [...new URLSearchParams(location.search)] : [];
+  const query = new URLSearchParams([...kept.filter(([name]) => !form.elements[name]), ...queryOf(form)]);
+  swap(`${location.pathname}?${query}`, { entry, only: form.dataset.swap || undefined });
 }
 
 document.addEventListener("click", async (event) => {
@@ -52,8 +54,9 @@ document.addEventListener("click", async (event) => {
   event.preventDefault();
   const toTop = link.dataset.swap === "top";
   const card = [...document.querySelectorAll(".card")].indexOf(link.closest(".card"));
-  await swap(link.href);
+  await swap(link.getAttribute("href"), { only: link.closest("#pane") ? "#pane" : undefined });
   if (toTop) document.querySelectorAll(".card")[card]?.scrollIntoView();
+  else if (link.getAttribute("href").includes("result=") && !link.closest("nav, th")) reveal();
 });
 
 document.addEventListener("submit", (event) => {
@@ -70,6 +73,12 @@ document.addEventListener("input", ({ target, isComposing }) => {
   if (target.type === "search") submitSoon(target.id);
   else submit(target.form, "push");
 });
+
+function reveal() {
+  document.querySelector("[data-reveal]")?.scrollIntoView({ block: "nearest" });
+}
+
+reveal();
 
 let shown = location.pathname + location.search;
 document.addEventListener("swapped", () => (shown = location.pathname + location.search));

@@ -1,0 +1,1 @@
+"""Where things go in graphs, charts and timelines. The browser only draws."""

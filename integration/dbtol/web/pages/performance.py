@@ -1,0 +1,148 @@
+"""Performance and cost: rankings, charts, tables and CSV."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import date
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query
+from fastapi.responses import Response
+from msgspec.structs import astuple
+
+from dbtol.catalog.queries.cost import CostRow, cost, readers, units_for
+from dbtol.catalog.queries.performance import DEFAULT_DAYS, MAX_DAYS, DayTotal, model_performance, performance
+from dbtol.catalog.queries.runs import list_jobs
+from dbtol.catalog.view import View
+from dbtol.web.cache import per_view, prepared
+from dbtol.web.drawing.charts import Wording, chart
+from dbtol.web.page import Offset, Slice, ThisPage, csv_response
+from dbtol.web.wording import amount, duration, number, percent
+
+router = APIRouter(include_in_schema=False)
+
+Days = Annotated[int, Query(ge=1, le=MAX_DAYS)]
+Split = Literal["total", "job"]
+Shape = Literal["chart", "table"]
+Format = Literal["html", "csv"]
+# By the field of a DayTotal.
+_MEASURES: Mapping[str, tuple[str, Wording]] = {
+    "seconds": ("Build time", duration),
+    "builds": ("Builds", number),
+    "failures": ("Failed builds", number),
+    "test_failures": ("Failed tests", number),
+}
+_performance = per_view(performance)
+_cost = per_view(cost)
+
+
+@prepared
+def _first_pages(view: View) -> None:
+    _performance(view, DEFAULT_DAYS, None)
+    for by in ("model", "day"):
+        _cost(view, by, DEFAULT_DAYS, None, None, None)
+
+
+@router.get("/performance")
+def performance_page(
+    page: ThisPage,
+    days: Days = DEFAULT_DAYS,
+    job: str = "",
+    split: Split = "total",
+    shape: Shape = "chart",
+    offset: Offset = 0,
+    format: Format = "html",
+) -> Response:
+    view = page.view
+    found = _performance(view, days, job or None)
+    rows = found.days if split == "job" else _summed_by_day(found.days, job or "all jobs")
+    if format == "csv":
+        return csv_response("performance", DayTotal.__struct_fields__, map(astuple, rows))
+    return page.render(
+        "performance.html",
+        found=found,
+        rows=Slice(rows[::-1], offset),
+        charts=[
+            (title, chart(found.since, [(each.day, each.job, getattr(each, name)) for each in rows], word))
+            for name, (title, word) in _MEASURES.items()
+        ],
+        jobs=list_jobs(view.database, view.environment),
+        days=days,
+        split=split,
+        shape=shape,
+    )
+
+
+def _summed_by_day(rows: Sequence[DayTotal], name: str) -> list[DayTotal]:
+    days: dict[date, list[tuple[int, ...]]] = defaultdict(list)
+    for each in rows:
+        days[each.day].append(astuple(each)[2:])
+    return [DayTotal(day, name, *map(sum, zip(*amounts, strict=True))) for day, amounts in days.items()]
+
+
+@router.get("/cost")
+def cost_page(
+    page: ThisPage,
+    days: Days = DEFAULT_DAYS,
+    job: str = "",
+    unit: str = "",
+    split: Split = "total",
+    shape: Shape = "chart",
+    by: Literal["model", "job", "reader"] = "model",
+    offset: Offset = 0,
+    download: Literal["model", "job", "day", "day_and_job"] | None = None,
+) -> Response:
+    view, asked = page.view, (days, job or None, None, unit or None)
+    if download:
+        found = _cost(view, download, *asked)
+        units = (found.unit, None if found.price is None else found.currency)
+        header = [*CostRow.__struct_fields__, "unit", "currency"]
+        return csv_response(f"cost-by-{download}", header, ([*astuple(each), *units] for each in found.rows))
+    daily = _cost(view, "day_and_job" if split == "job" else "day", *asked)
+    measures: dict[str, tuple[str, Wording]] = {
+        "cost": (f"Cost, {daily.currency}", amount),
+        "usage": (f"Usage, {daily.unit_label}", amount),
+        "query_seconds": ("Query time", duration),
+    }
+    charts = [
+        (title, chart(daily.since, [(r.day, r.job or "total", getattr(r, name)) for r in daily.rows if r.day], word))
+        for name, (title, word) in measures.items()
+    ]
+    return page.render(
+        "cost.html",
+        daily=daily,
+        charts=[each for each in charts if each[1]] or charts[-1:],
+        ranked=Slice(readers(view, days) if by == "reader" else _cost(view, by, *asked).rows, offset, 25),
+        jobs=list_jobs(view.database, view.environment),
+        units={each.name: each.label for each in units_for(view, None)},
+        days=days,
+        split=split,
+        shape=shape,
+        by=by,
+    )
+
+
+def model_charts(view: View, unique_id: str, days: int, job: str | None) -> dict[str, object]:
+    """For a model's Performance tab."""
+    found = model_performance(view, unique_id, days, job or None)
+    spent = _cost(view, "day", days, job or None, unique_id, None)
+    outcomes = [
+        (each.day, name, count)
+        for each in found.days
+        for name, count in (("built", each.builds - each.failures), ("failed", each.failures), ("reused", each.reuses))
+    ]
+    times = [(each.day, "average", each.average_seconds) for each in found.days]
+    rates = [(each.day, "passed", each.test_pass_rate) for each in found.days]
+    name, unit = ("usage", spent.unit_label) if spent.total.cost is None else ("cost", spent.currency)
+    amounts = [(each.day, name, getattr(each, name)) for each in spent.rows if each.day]
+    charts = [
+        ("Average build time", chart(found.since, times, duration)),
+        ("Builds", chart(found.since, outcomes, number)),
+        ("Test pass rate", chart(found.since, rates, percent)),
+        (f"{name.capitalize()}, {unit}", chart(found.since, amounts, amount)),
+    ]
+    return {
+        "performance": found,
+        "charts": [each for each in charts if each[1]],
+        "days": days,
+        "jobs": list_jobs(view.database, view.environment),
+    }

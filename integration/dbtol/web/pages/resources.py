@@ -1,0 +1,188 @@
+"""The tree of resources, beside one resource or a table of them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+from fastapi import APIRouter
+from fastapi.responses import Response
+
+from dbtol.catalog.errors import NotFoundError
+from dbtol.catalog.health import LEVELS
+from dbtol.catalog.queries.graphs import impact
+from dbtol.catalog.queries.listing import Entry, entries, in_order
+from dbtol.catalog.queries.performance import DEFAULT_DAYS
+from dbtol.catalog.queries.resources import Resource, describe, source_collections
+from dbtol.catalog.view import View
+from dbtol.model import Kind
+from dbtol.model.project import BUILT_KINDS, TABLE_KINDS
+from dbtol.web.cache import per_view, prepared
+from dbtol.web.page import Offset, Page, Slice, ThisPage, csv_response
+from dbtol.web.pages.performance import Days, model_charts
+from dbtol.web.wording import plural, sentence
+
+router = APIRouter(include_in_schema=False)
+
+_TREE_PAGE = 100
+# A small project's tree starts with its tables in sight.
+_SMALL_GROUP = 25
+_CSV = "unique_id name health reasons materialized relation access owners tags last_status last_run_at".split()
+_SORT_KEYS: Mapping[str, Callable[[Entry], Any]] = {
+    "name": lambda each: each.name.casefold(),
+    "health": lambda each: LEVELS.index(each.health),
+    "materialized": lambda each: each.materialized,
+    "relation": lambda each: each.relation,
+    "owner": lambda each: ", ".join(each.owners).casefold() or None,
+    "tags": lambda each: each.tags or None,
+    "tests": lambda each: each.test_pass_rate,
+    "time": lambda each: each.last_seconds,
+    "run": lambda each: each.last_run_at,
+}
+
+
+class Table(NamedTuple):
+    title: str
+    kind: Kind
+    # Keys of _SORT_KEYS.
+    columns: Sequence[str]
+    public: bool = False
+
+
+_BUILT = ("name", "health", "materialized", "owner", "tags", "tests", "time", "run")
+TABLES = {
+    "model": Table("Models", Kind.MODEL, _BUILT),
+    "public": Table("Public models", Kind.MODEL, _BUILT, public=True),
+    "source": Table("Sources", Kind.SOURCE, ("name", "health", "relation", "owner", "tags", "tests")),
+    "exposure": Table("Exposures", Kind.EXPOSURE, ("name", "health", "owner", "tags")),
+    **{kind.value: Table(sentence(plural(kind)), kind, _BUILT) for kind in (Kind.SEED, Kind.SNAPSHOT)},
+}
+
+
+class Branch(NamedTuple):
+    kind: Kind
+    unique_ids: Slice[str]
+    is_open: bool
+
+
+@prepared
+def _groups(view: View) -> dict[Kind, list[str]]:
+    groups: dict[Kind, list[str]] = {}
+    for each in in_order(view, view.nodes):
+        groups.setdefault(view.nodes[each].kind, []).append(each)
+    return groups
+
+
+@per_view
+def _found_groups(view: View, find: str) -> dict[Kind, list[str]]:
+    """By name, as the tree shows nothing else."""
+    words, nodes = find.casefold().split(), view.nodes
+    groups = _groups(view)
+    for word in words:
+        groups = {kind: [each for each in ids if word in nodes[each].label.casefold()] for kind, ids in groups.items()}
+    return {kind: ids for kind, ids in groups.items() if ids}
+
+
+@per_view
+def _rows(view: View, table: str) -> list[Entry]:
+    found = entries(view, _groups(view).get(TABLES[table].kind, ()))
+    return [each for each in found if each.access == "public"] if TABLES[table].public else found
+
+
+@prepared
+def _model_rows(view: View) -> list[Entry]:
+    return _rows(view, "model")
+
+
+def _tree(page: Page, current: str | None = None) -> list[Branch]:
+    find = page.query.get("find", "")
+    branches = []
+    for index, (kind, ids) in enumerate(_found_groups(page.view, find).items()):
+        place = ids.index(current) if current in ids else None
+        is_small = len(ids) <= _SMALL_GROUP and kind in (*TABLE_KINDS, Kind.EXPOSURE)
+        is_open = place is not None or is_small or bool(find) or (index == 0 and current is None)
+        branches.append(Branch(kind, Slice(ids, (place or 0) // _TREE_PAGE * _TREE_PAGE, _TREE_PAGE), is_open))
+    return branches
+
+
+@router.get("/resources")
+def table(
+    page: ThisPage,
+    table: str = "model",
+    sort: str = "name",
+    health: str = "",
+    tag: str = "",
+    owner: str = "",
+    offset: Offset = 0,
+    format: Literal["html", "csv"] = "html",
+) -> Response:
+    if table not in TABLES or sort.removeprefix("-") not in _SORT_KEYS:
+        raise NotFoundError("there is no such table, or it has no such column to sort by")
+    every = _rows(page.view, table)
+    rows = [
+        each
+        for each in every
+        if health in ("", each.health) and (not tag or tag in each.tags) and (not owner or owner in each.owners)
+    ]
+    rows = _sorted(rows, sort)
+    if format == "csv":
+        return csv_response(table, _CSV, ([getattr(each, name) for name in _CSV] for each in rows))
+    return page.render(
+        "table.html",
+        tree=_tree(page),
+        tables={name: each for name, each in TABLES.items() if each.kind in _groups(page.view) or name == table},
+        table=table,
+        sort=sort,
+        rows=Slice(rows, offset),
+        filters={
+            "health": LEVELS,
+            "tag": sorted({name for each in every for name in each.tags}),
+            "owner": sorted({name for each in every for name in each.owners}),
+        },
+        collections=source_collections(page.view) if table == "source" else (),
+    )
+
+
+def _sorted(rows: list[Entry], sort: str) -> list[Entry]:
+    """Rows without a value come last, in either direction."""
+    key = _SORT_KEYS[sort.removeprefix("-")]
+    known = sorted((each for each in rows if key(each) is not None), key=key, reverse=sort.startswith("-"))
+    return known + [each for each in rows if key(each) is None]
+
+
+@router.get("/tree")
+def leaves(page: ThisPage, kind: Kind, find: str = "", offset: Offset = 0, earlier: bool = False) -> Response:
+    ids = Slice(_found_groups(page.view, find).get(kind, []), offset, _TREE_PAGE)
+    return page.render("parts/leaves.html", kind=kind, ids=ids, before=earlier, after=not earlier, current=None)
+
+
+@router.get("/resources/{name:path}")
+def resource(page: ThisPage, name: str, tab: str = "", days: Days = DEFAULT_DAYS, offset: Offset = 0) -> Response:
+    found = describe(page.view, name)
+    unique_id, tabs = found.entry.unique_id, _tabs(found)
+    tab = tab if tab in tabs else "general"
+    return page.render(
+        "resource.html",
+        tree=_tree(page, unique_id),
+        resource=found,
+        tabs=tabs,
+        tab=tab,
+        columns=Slice(found.columns, offset, 300),
+        tests=Slice(found.tests, offset),
+        impact=impact(page.view, *_at_fault(page.view, unique_id)) if tab == "general" else None,
+        **(model_charts(page.view, unique_id, days, page.query.get("job")) if tab == "performance" else {}),
+    )
+
+
+def _at_fault(view: View, unique_id: str) -> list[str]:
+    return [each for each in view.nodes[unique_id].tested or (unique_id,) if each in view.nodes]
+
+
+def _tabs(resource: Resource) -> dict[str, str]:
+    kind = resource.entry.resource_type
+    tabs = {
+        "general": ("General", True),
+        "columns": ("Columns", kind in TABLE_KINDS),
+        "sql": ("Python" if resource.language == "python" else "SQL", resource.raw_sql or resource.compiled_sql),
+        "tests": ("Tests", kind in TABLE_KINDS),
+        "performance": ("Performance", kind in BUILT_KINDS and not resource.entry.external),
+    }
+    return {name: title for name, (title, is_shown) in tabs.items() if is_shown}

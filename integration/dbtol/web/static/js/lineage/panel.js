@@ -1,0 +1,34 @@
+// The side panel of the chosen node.
+
+import { latestOnly } from "../requests.js";
+import { showTimes } from "../times.js";
+import { change, scoped, state } from "./state.js";
+
+const panel = document.getElementById("panel");
+const get = latestOnly();
+
+export async function showPanel(id) {
+  panel.hidden = !id;
+  if (!id) return panel.replaceChildren();
+  const answer = await get(scoped("/lineage/panel", { node: id }));
+  if (!answer || panel.hidden) return;
+  panel.hidden = !answer.ok;
+  panel.innerHTML = answer.ok ? answer.text : "";
+  showTab();
+  showTimes();
+}
+
+function showTab() {
+  const tabs = [...panel.querySelectorAll("[data-tab]")];
+  const chosen = tabs.find((tab) => tab.dataset.tab === state("tab")) ?? tabs[0];
+  for (const tab of tabs) {
+    tab.setAttribute("aria-selected", tab === chosen);
+    document.getElementById(tab.getAttribute("aria-controls")).hidden = tab !== chosen;
+  }
+}
+
+panel.addEventListener("click", ({ target }) => {
+  if (!target.dataset.tab) return;
+  change({ tab: target.dataset.tab });
+  showTab();
+});
