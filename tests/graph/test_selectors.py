@@ -3,7 +3,7 @@ import json
 import pytest
 
 from dbtol.dbt.artifacts import read_project
-from dbtol.graph.order import parents_first
+from dbtol.model.order import parents_first
 from dbtol.graph.selectors import Graph, SelectorError
 from scripts.environments import bin_folder
 from tests.support.workspace import Workspace

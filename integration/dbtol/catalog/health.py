@@ -9,7 +9,7 @@ from typing import Literal, get_args
 from attrs import frozen
 
 from dbtol.catalog.store.documents import FAILED, UNFINISHED, Record, State, Summary
-from dbtol.graph.order import parents_first
+from dbtol.model.order import parents_first
 from dbtol.model import Kind, Status
 from dbtol.model.project import BUILT_KINDS
 

@@ -6,6 +6,7 @@ from dbtol.columns.dialects import rules_for
 from dbtol.columns.known import KnownColumns
 from dbtol.columns.limits import UntraceableError
 from dbtol.model import Column, Edge, EdgeKind, Kind, Lineage, Node, Project, Table
+from dbtol.model.order import parents_first
 from dbtol.model.reads import tables_read
 
 
@@ -67,19 +68,7 @@ def preload(adapter: str) -> None:
 def trace_project(project: Project) -> Iterator[tuple[Node, Lineage]]:
     """Every model and snapshot, parents first."""
     tracer = Tracer(project)
-    for node in _parents_first(project):
+    for unique_id in parents_first({each: node.depends_on for each, node in project.nodes.items()}):
+        node = project.nodes[unique_id]
         if node.kind in (Kind.MODEL, Kind.SNAPSHOT) and (node.compiled_sql or not node.is_ephemeral):
             yield node, tracer.trace(node, node.compiled_sql)
-
-
-def _parents_first(project: Project) -> Iterator[Node]:
-    entered = set()
-    waiting = [(unique_id, False) for unique_id in reversed(list(project.nodes))]
-    while waiting:
-        unique_id, parents_done = waiting.pop()
-        if parents_done:
-            yield project.nodes[unique_id]
-        elif unique_id not in entered and unique_id in project.nodes:
-            entered.add(unique_id)
-            waiting.append((unique_id, True))
-            waiting.extend((parent, False) for parent in project.nodes[unique_id].depends_on)

@@ -19,7 +19,7 @@ from dbtol.catalog.store.documents import (
     read_sql,
 )
 from dbtol.columns import Tracer
-from dbtol.graph.order import parents_first
+from dbtol.model.order import parents_first
 from dbtol.model import Column, Kind, Node, Project, TableFacts
 from dbtol.model.project import TABLE_KINDS
 from dbtol.model.reads import table_parents
