@@ -40,7 +40,10 @@ def main(words: Sequence[str]) -> int:
 
 
 def run() -> NoReturn:
-    code = main(sys.argv[1:])
+    try:
+        code = main(sys.argv[1:])
+    except KeyboardInterrupt:  # before dbt was started
+        code = 130
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError, ValueError, AttributeError):
             stream.flush()
@@ -52,4 +55,4 @@ def run() -> NoReturn:
         os.kill(os.getpid(), -code)
         code = 128 - code  # As process 1 of a container, we outlive it.
     # Freeing a large project's records takes most of a second, and a sender may hang on a dead backend.
-    os._exit(code)
+    os._exit(code if code < 2**31 else code - 2**32)  # Windows gives codes unsigned, and takes them signed.

@@ -8,6 +8,7 @@ import click
 from dbtol.cli.output import format_option, print_rows, progress
 from dbtol.delivery.outbox import Waiting, outbox_folder, survey
 from dbtol.messages import log
+from dbtol.settings import wrapper as settings
 
 _COLUMNS = ("created_at", "job", "events", "rejected", "state", "destination", "last_fault")
 
@@ -30,6 +31,9 @@ def command(status: bool, output_format: str) -> int:
     if not _unsent(found):
         log.info("nothing waits in %s%s", outbox_folder(), _left_alone(found))
         return 0
+    if settings.DISABLED.get():
+        log.info("events wait in %s, and %s is set", outbox_folder(), settings.DISABLED.name)
+        return 1
     return _flush(_unsent(found))
 
 

@@ -1,7 +1,7 @@
 """What the readers of a running dbt share: their news, and following a growing file."""
 
 from collections.abc import Iterator
-from io import FileIO
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -38,23 +38,21 @@ class Tail:
 
     def __init__(self, path: Path, start: int = 0) -> None:
         self._path = path
-        self._start = start
-        self._file: FileIO | None = None
+        self._offset = start
         self._unfinished: list[bytes] = []
 
     def lines(self) -> Iterator[bytes]:
-        if self._file is None:
-            if not self._path.exists():
-                return
-            self._file = FileIO(self._path)
-            self._file.seek(self._start)
-        while chunk := self._file.read(_CHUNK_BYTES):
-            *whole, rest = chunk.split(b"\n")
-            if whole:
-                whole[0] = b"".join([*self._unfinished, whole[0]])
-                self._unfinished.clear()
-            self._unfinished.append(rest)
-            yield from whole
+        # Opened anew each time: Windows cannot remove a folder while a file in it is open.
+        with suppress(FileNotFoundError), open(self._path, "rb", buffering=0) as file:
+            file.seek(self._offset)
+            while chunk := file.read(_CHUNK_BYTES):
+                self._offset += len(chunk)
+                *whole, rest = chunk.split(b"\n")
+                if whole:
+                    whole[0] = b"".join([*self._unfinished, whole[0]])
+                    self._unfinished.clear()
+                self._unfinished.append(rest)
+                yield from whole
 
 
 def bare_node(unique_id: str, name: str, materialized: str | None, relation: Relation, path: str) -> Node:

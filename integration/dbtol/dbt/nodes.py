@@ -153,7 +153,7 @@ def _test(raw: RawNode, config: Config, parents: tuple[str, ...]) -> Test:
         column=intern(column.strip('"`')) if isinstance(column, str) else None,
         severity=intern((config.severity or "error").lower()),
         stores_failures=stores_as != "ephemeral" if stores_as else config.store_failures,
-        arguments={key: value for key, value in given.items() if key not in ("model", "column_name")} or EMPTY,
+        arguments={key: value for key, value in given.items() if key not in ("model", "column_name")},
     )
 
 

@@ -91,7 +91,7 @@ class Test:
     severity: str = "error"
     # None leaves the choice to `--store-failures`.
     stores_failures: bool | None = None
-    arguments: Mapping[str, Any] = EMPTY
+    arguments: Mapping[str, Any] = field(factory=dict)
 
 
 @frozen

@@ -30,7 +30,7 @@ def read_run(folder: Path, *, detail: bool = False, project_dir: Path | None = N
     record = read_record(folder)
     manifest = find_artifact(folder, MANIFEST)
     if manifest is None:
-        if record and record.outcome in (Outcome.ERROR, Outcome.ABORTED):
+        if record and _may_lack_manifest(record):
             return Run(record, None)
         raise ArtifactError(f"there is no {MANIFEST} in {folder}", hint="Run dbt first, without --no-write-json.")
     project = read_manifest(manifest, detail=detail)
@@ -74,6 +74,12 @@ def outcome_of(results: Iterable[NodeResult]) -> Outcome:
         if any(status in (Status.ERROR, Status.FAIL) for _, status in statuses)
         else Outcome.SUCCESS
     )
+
+
+def _may_lack_manifest(invocation: Invocation) -> bool:
+    # `source freshness` writes nothing in the first releases of dbt Core v2.
+    cut_short = invocation.outcome in (Outcome.ERROR, Outcome.ABORTED)
+    return cut_short or not invocation.write_json or invocation.command == "freshness"
 
 
 def _from_results(results: Results, project: Project) -> Invocation:

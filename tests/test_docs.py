@@ -1,0 +1,73 @@
+"""A variable, flag or command without documentation fails the build, and so does a dead link."""
+
+import importlib
+import pkgutil
+import re
+
+import click
+import pytest
+
+import dbtol.settings
+from dbtol.cli import OWN_COMMANDS
+from dbtol.dbt.arguments import OUR_FLAGS
+from dbtol.events.facets import SCHEMAS
+from dbtol.settings.base import Setting
+from dbtol.warehouses import WAREHOUSES
+from tests.support.workspace import ROOT
+
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text("utf-8")
+
+
+def variables():
+    names = (each.name for each in pkgutil.iter_modules(dbtol.settings.__path__, "dbtol.settings."))
+    values = [value for name in names for value in vars(importlib.import_module(name)).values()]
+    values += [inner for value in values if isinstance(value, dict) for inner in value.values()]
+    return {value.name for value in values if isinstance(value, Setting)}
+
+
+def commands(name, command):
+    if isinstance(command, click.Group):
+        context = click.Context(command)
+        for inner in command.list_commands(context):
+            yield from commands(f"{name} {inner}", command.get_command(context, inner))
+    else:
+        yield name, command
+
+
+def test_the_settings_page_has_every_variable_and_no_page_has_another():
+    assert variables() | OUR_FLAGS <= set(re.findall(r"[\w-]+", page("settings.md")))
+    mentioned = {name for each in PAGES for name in re.findall(r"OPENLINEAGE_DBT_\w*[A-Z]\b", each.read_text("utf-8"))}
+    assert mentioned <= variables()
+
+
+@pytest.mark.parametrize("name", OWN_COMMANDS)
+def test_the_settings_page_has_every_command_with_its_flags(name):
+    for path, command in commands(name, importlib.import_module(OWN_COMMANDS[name]).command):
+        (row,) = re.findall(rf"(?m)^\| `{path}[ `].*", page("settings.md"))
+        flags = {flag for each in command.params if isinstance(each, click.Option) for flag in each.opts}
+        assert {flag for flag in flags if flag.startswith("--")} <= set(re.findall(r"--[\w-]+", row)), path
+
+
+def test_the_events_page_has_every_facet_and_adapter():
+    words = set(re.findall(r"\w+", page("events.md")))
+    assert {*SCHEMAS, *WAREHOUSES} - {"datasetTags", "runTags"} <= words
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(path):
+    for target, _, anchor in (
+        link.partition("#") for link in re.findall(r"\]\((?!http)(.+?)\)", path.read_text("utf-8"))
+    ):
+        linked = path.parent / target if target else path
+        assert linked.exists()
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.+)", linked.read_text("utf-8"))
+            assert anchor in {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
+
+
+def test_the_readme_lists_every_page():
+    assert all(f"(docs/{path.name})" in PAGES[0].read_text("utf-8") for path in PAGES[2:])
