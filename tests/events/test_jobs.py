@@ -86,7 +86,9 @@ def test_upstream_names_are_those_of_openlineage_dbt(plain, target):
     manifest = json.loads((plain.target / "manifest.json").read_bytes())
     manifest["metadata"]["adapter_type"] = target["type"]
     profiles = {"shop": {"target": "dev", "outputs": {"dev": target}}}
-    plain.write({"target/manifest.json": manifest, "profiles.yml": profiles})
+    results = json.loads((plain.target / "run_results.json").read_bytes())
+    results["args"]["profiles_dir"] = str(plain.project)
+    plain.write({"target/manifest.json": manifest, "target/run_results.json": results, "profiles.yml": profiles})
 
     def named(events):
         jobs = {(event["job"]["namespace"], event["job"]["name"], job_type(event)) for event in events}

@@ -59,15 +59,22 @@ def column_sources(event):
 def lineage_of(events):
     """All that a replay must repeat."""
 
-    def dataset(each):
-        return each["namespace"], each["name"], each["facets"]
+    # dbt Core v2 may skip a node before its other parents have begun, so what is known of their columns is chance.
+    aborted = {event["run"]["runId"] for event in events if event["eventType"] == "ABORT"}
+
+    def dataset(each, event):
+        return (
+            each["namespace"],
+            each["name"],
+            each["facets"] | ({"schema": 0} if event["run"]["runId"] in aborted else {}),
+        )
 
     return {
         (event["run"]["runId"], event["eventType"]): (
             event["job"],
             event["run"]["facets"].get("parent"),
-            [dataset(each) for each in event["inputs"]],
-            [dataset(each) for each in event["outputs"]],
+            [dataset(each, event) for each in event["inputs"]],
+            [dataset(each, event) for each in event["outputs"]],
         )
         for event in events
     }
