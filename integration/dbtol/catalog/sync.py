@@ -7,7 +7,6 @@ from sqlalchemy import Connection, delete, select
 from sqlalchemy.exc import DataError
 
 from dbtol.catalog.errors import StoreError
-from dbtol.catalog.places import Archive, Place, open_place
 from dbtol.catalog.projects import CatalogProject, place_key
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.database import Database, batches, storable, upsert
@@ -15,6 +14,7 @@ from dbtol.catalog.store.documents import Record
 from dbtol.errors import DbtOlError
 from dbtol.messages import log, one_line
 from dbtol.runfolders.archive import archive_folder
+from dbtol.runfolders.places import Archive, Place, open_place
 from dbtol.secrets import Secrets, secret_variables
 
 Progress = Callable[[int, int], None]

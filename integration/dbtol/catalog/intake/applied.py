@@ -10,12 +10,12 @@ from sqlalchemy import delete, insert
 from dbtol.catalog.intake.columns import refresh_columns
 from dbtol.catalog.intake.history import executed, invocation_key
 from dbtol.catalog.intake.nodes import Nodes, Slot
-from dbtol.catalog.masking import WITHHELD
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.documents import BUILT, FACTS, UNFINISHED, Definition, Latest, digest
 from dbtol.graph.reach import reachable
 from dbtol.model import Kind, Node, NodeResult, Outcome, Project, Run, Status, TableFacts
 from dbtol.model.project import BUILT_KINDS, TEST_KINDS
+from dbtol.runfolders.places.masking import WITHHELD
 
 # The fields of a node that only a build changes.
 _CODE = "raw_sql depends_on macros refs relation materialized incremental snapshot seed_header language".split()

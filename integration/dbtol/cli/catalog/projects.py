@@ -5,13 +5,13 @@ from collections import Counter
 import click
 
 from dbtol.catalog import projects, retention
-from dbtol.catalog.places import open_place
 from dbtol.catalog.projects import ENVIRONMENT_TYPES, STALE_DAYS, CatalogProject, EnvironmentType
 from dbtol.catalog.sync import sync_project
 from dbtol.catalog.view import Catalog
 from dbtol.cli.catalog.common import opened, print_records, project_option, warn_of_broken
 from dbtol.cli.output import format_option, print_text, progress
 from dbtol.messages import log
+from dbtol.runfolders.places import open_place
 
 _OUTCOMES = {
     "new": "new",

@@ -1,4 +1,4 @@
-"""Keeps secrets out of the catalog, where a run folder is as dbt left it."""
+"""Keeps secrets out of a run whose folder is as dbt left it."""
 
 import os
 from typing import TypeVar
@@ -6,7 +6,6 @@ from typing import TypeVar
 import msgspec
 from attrs import evolve
 
-from dbtol.catalog.store.documents import encode
 from dbtol.events.disclosure import Disclosure
 from dbtol.model import Node, NodeResult, Run, Status
 from dbtol.secrets import Secrets, secret_variables
@@ -25,7 +24,7 @@ def masked_run(run: Run) -> Run:
     def masked(record: T) -> T:
         if not variables:
             return record
-        plain = encode(record)
+        plain = msgspec.json.encode(record, enc_hook=dict)
         safe = secrets.artifact(plain)
         return record if safe is plain else msgspec.json.decode(safe, type=type(record))
 
