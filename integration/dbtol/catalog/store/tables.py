@@ -21,7 +21,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-REVISION = "0001"
+REVISION = "0002"
 # Of our own, so that the catalog can share a PostgreSQL schema with another program that uses Alembic.
 VERSION_TABLE = "catalog_version"
 metadata = MetaData()
