@@ -11,6 +11,7 @@ from typing import Any
 from sqlalchemy import select
 
 from dbtol.catalog.errors import NotFoundError
+from dbtol.catalog.fields.values import EnvironmentValues
 from dbtol.catalog.health import Health, assess, listed
 from dbtol.catalog.projects import Environment, find_environment, find_project, now
 from dbtol.catalog.store import tables
@@ -32,6 +33,7 @@ class View:
         self.database = database
         self.environment = environment
         self.made_at = now()
+        self.fields = EnvironmentValues(database, environment.id)
         table = tables.nodes
         query = select(table.c.id, table.c.summary, table.c.state).filter_by(environment_id=environment.id)
         with database.reading() as connection:

@@ -4,8 +4,10 @@ import heapq
 from collections.abc import Collection, Iterable
 from datetime import datetime
 
-from sqlalchemy import select
+from sqlalchemy import or_, select
 
+from dbtol.catalog.fields import tables as field_tables
+from dbtol.catalog.fields.values import Values, column_values, in_words
 from dbtol.catalog.health import Health, Level, pass_rate
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.database import fetch_values, storable
@@ -47,12 +49,16 @@ class Entry(Record, frozen=True):
     changed_at: datetime | None
     # `added`, `removed`, or `changed` and what did.
     change: str | None
+    # Its own custom fields.
+    fields: Values
 
 
 class Hit(Record, frozen=True):
     entry: Entry
-    # The columns whose name or description holds a word of the search.
+    # The columns whose name, description or custom fields hold a word of the search.
     columns: tuple[str, ...]
+    # Those of its own custom fields that do.
+    fields: tuple[str, ...]
 
 
 def entries(view: View, unique_ids: Iterable[str]) -> list[Entry]:
@@ -86,6 +92,7 @@ def _entry(view: View, unique_id: str) -> Entry:
         test_pass_rate=pass_rate([verdict.status for verdict in verdicts if verdict]),
         changed_at=state.changed_at,
         change=state.change,
+        fields=view.fields.own.get(view.ids[unique_id], {}),
     )
 
 
@@ -133,14 +140,21 @@ def search_resources(view: View, text: str, limit: int = 30) -> list[Hit]:
     best = heapq.nsmallest(limit, (view.nodes[each] for each in _found(view, words)), key=rank) if words else []
     with view.database.reading() as connection:
         columns = COLUMNS.read(connection, (view.ids[node.unique_id] for node in best))
+        fields = column_values(connection, columns)
 
-    def matching(unique_id: str) -> tuple[str, ...]:
-        texts = {
-            each.name: f"{each.name} {each.description}".casefold() for each in columns.get(view.ids[unique_id], ())
-        }
-        return tuple(name for name, text in texts.items() if any(word in text for word in words))
+    def matches(*texts: str) -> bool:
+        return any(word in text for text in map(str.casefold, texts) for word in words)
 
-    return [Hit(entry, matching(entry.unique_id)) for entry in entries(view, (node.unique_id for node in best))]
+    def hit(entry: Entry) -> Hit:
+        node_id = view.ids[entry.unique_id]
+        names = (
+            each.name
+            for each in columns.get(node_id, ())
+            if matches(each.name, each.description, *in_words(fields.get(node_id, {}).get(each.name.lower(), {})))
+        )
+        return Hit(entry, tuple(names), tuple(filter(matches, in_words(entry.fields))))
+
+    return list(map(hit, entries(view, (node.unique_id for node in best))))
 
 
 def latest_changes(view: View, limit: int | None = 50, among: Collection[str] | None = None) -> list[Entry]:
@@ -161,8 +175,10 @@ def _words(text: str) -> list[str]:
 
 
 def _found(view: View, words: list[str]) -> set[str]:
-    table = tables.words
+    table, fields = tables.words, field_tables.values
     query = select(table.c.node_id).filter_by(environment_id=view.environment.id)
+    query = query.outerjoin(fields, fields.c.node_id == table.c.node_id)
+    holds = (or_(*(text.contains(word, autoescape=True) for text in (table.c.text, fields.c.words))) for word in words)
     with view.database.reading() as connection:
-        ids = fetch_values(connection, query.where(*(table.c.text.contains(word, autoescape=True) for word in words)))
+        ids = fetch_values(connection, query.where(*holds))
     return {view.by_id[each].unique_id for each in ids if each in view.by_id} & view.nodes.keys()

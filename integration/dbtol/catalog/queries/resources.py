@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import select
 
+from dbtol.catalog.fields.values import FieldChange, Values, column_values, field_history
 from dbtol.catalog.health import Level, worst
 from dbtol.catalog.queries.columns import ColumnFacts, node_columns
 from dbtol.catalog.queries.graphs import Reference, references
@@ -55,6 +56,9 @@ class Resource(Record, frozen=True):
     source: SourceFacts | None
     exposure: Exposure | None
     test: Test | None
+    # Custom fields, by column. Its own are in `entry`.
+    column_fields: Mapping[str, Values]
+    field_history: list[FieldChange]
 
 
 class SourceCollection(Record, frozen=True):
@@ -75,6 +79,7 @@ def describe(view: View, name: str) -> Resource:
         facts = FACTS.read(connection, [node_id]).get(node_id)
         marks = decode_marks(connection.execute(select(tables.nodes.c.marks).filter_by(id=node_id)).scalar_one())
         sql = read_sql(connection, {node_id: marks.sql}).get(node_id)
+        fields, history = column_values(connection, [node_id]).get(node_id, {}), field_history(connection, node_id)
     columns, gaps = node_columns(view, unique_id)
     public = node.access == "public" and not state.external
     return Resource(
@@ -101,6 +106,8 @@ def describe(view: View, name: str) -> Resource:
         source=_source(node.source, state.freshness) if node.source else None,
         exposure=node.exposure,
         test=node.test,
+        column_fields={each.name: fields[each.name.lower()] for each in columns if each.name.lower() in fields},
+        field_history=history,
     )
 
 

@@ -15,6 +15,7 @@ _MODULES = {
     "runs": "runs",
     "performance": "performance",
     "cost": "cost",
+    "field": "fields",
     "serve": "serve",
     "project": "projects",
     "environment": "projects",

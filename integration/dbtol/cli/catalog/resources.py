@@ -6,11 +6,14 @@ from collections.abc import Iterator
 from typing import Any
 
 import click
+from msgspec.structs import asdict
 
+from dbtol.catalog.fields.queries import field_columns, having_fields
+from dbtol.catalog.fields.values import Values, in_words
 from dbtol.catalog.health import LEVELS
 from dbtol.catalog.projects import Environment
 from dbtol.catalog.queries.columns import ColumnFacts, Step, Trace, find_column, trace_column
-from dbtol.catalog.queries.listing import latest_changes, list_resources, selected
+from dbtol.catalog.queries.listing import Entry, latest_changes, list_resources, selected
 from dbtol.catalog.queries.resources import Resource, SourceCollection, describe, source_collections
 from dbtol.catalog.view import Catalog
 from dbtol.cli.catalog.common import duration, in_environment, percent, print_facts, print_records, print_section
@@ -40,7 +43,8 @@ class _Selectors(click.Command):
 @click.command(cls=_Selectors)
 @click.option("--select", "-s", multiple=True, help="dbt's selectors and graph operators.")
 @click.option("--exclude", multiple=True)
-@click.option("--search", default="", help="Words to find in names, columns and descriptions.")
+@click.option("--search", default="", help="Words to find in names, columns, descriptions and custom fields.")
+@click.option("--field", "fields", multiple=True, metavar="FIELD[=VALUE]", help="Only those with this custom field.")
 @click.option("--health", type=click.Choice(LEVELS), multiple=True, help="Only resources in this health.")
 @click.option("--changed", is_flag=True, help=f"The latest {_CHANGES} updates, newest first.")
 @format_option()
@@ -51,6 +55,7 @@ def ls(
     select: tuple[str, ...],
     exclude: tuple[str, ...],
     search: str,
+    fields: tuple[str, ...],
     health: tuple[str, ...],
     changed: bool,
     output_format: str,
@@ -62,15 +67,27 @@ def ls(
     view = catalog.view_of(environment)
     choice = (" ".join(select), " ".join(exclude), search)
     if changed:
-        found = latest_changes(view, None if health else _CHANGES, selected(view, *choice) if any(choice) else None)
+        among = selected(view, *choice) if any(choice) else None
+        found = latest_changes(view, None if health or fields else _CHANGES, among)
     else:
         found = list_resources(view, *choice)
+    if fields:
+        having = having_fields(view, fields)
+        found = [each for each in found if each.unique_id in having]
     found = [each for each in found if not health or each.health in health][: _CHANGES if changed else None]
     if not found:
         log.warning("nothing in %s (%s) matches", environment.project, environment.name)
     first = ["changed_at", "change"] if changed else []
-    columns = _CSV if output_format == "csv" else ["resource_type", "name", "health", "reasons"]
-    print_records(found, first + columns, output_format)
+    if output_format == "csv":
+        _print_csv(found, first + _CSV)
+    else:
+        print_records(found, [*first, "resource_type", "name", "health", "reasons"], output_format)
+
+
+def _print_csv(found: list[Entry], columns: list[str]) -> None:
+    titles = field_columns(each.fields for each in found)
+    rows = [asdict(each) | {title: each.fields.get(name) for title, name in titles.items()} for each in found]
+    print_rows(rows, [*columns, *titles], "csv")
 
 
 @click.command()
@@ -95,12 +112,16 @@ def _print_resource(resource: Resource) -> None:
     print_facts(dict(_facts(resource)))
     if resource.columns:
         print_text("\nColumns")
-        rows = list(map(_column_row, resource.columns))
+        rows = [_column_row(each, resource.column_fields.get(each.name, {})) for each in resource.columns]
         print_rows(rows, [key for key in rows[0] if any(row[key] for row in rows)], "table")
     for gap in resource.gaps:
         print_text(f"Incomplete: {gap}")
     columns = ["name", "health", "pass_rate", "result"]
     print_section("Tests", resource.tests, columns, result=lambda last: f"{last.status.value} {last.message or ''}")
+    history = resource.field_history
+    print_section("Changes to custom fields", history[:_CHANGES], ["at", "column", "field", "old", "new"])
+    if len(history) > _CHANGES:
+        print_text(f"And {len(history) - _CHANGES} more, which --format json gives.")
     for title, sql in (("Raw code", resource.raw_sql), ("Compiled code", resource.compiled_sql)):
         if sql:
             print_text(f"\n{title}\n{sql.strip()}")
@@ -113,6 +134,7 @@ def _facts(resource: Resource) -> Iterator[tuple[str, Any]]:
     yield "description", resource.description
     yield from ((key, ", ".join(getattr(entry, key))) for key in ("owners", "tags"))
     yield "meta", (resource.meta and json.dumps(resource.meta, ensure_ascii=False)) or None
+    yield "custom fields", in_words(entry.fields)
     yield from (
         (key, getattr(entry, key)) for key in ("materialized", "relation", "package", "path", "access", "group")
     )
@@ -136,9 +158,10 @@ def _facts(resource: Resource) -> Iterator[tuple[str, Any]]:
     yield "referenced by", [f"{each.referrer} in {each.project}" for each in resource.referenced_by]
 
 
-def _column_row(column: ColumnFacts) -> dict[str, object]:
+def _column_row(column: ColumnFacts, fields: Values) -> dict[str, object]:
     labels = {"tags": column.tags, "constraints": column.constraints, "tests": _tests(column)}
-    return {"name": column.name, "type": column.data_type, **labels, "description": _description(column)}
+    about = {"custom_fields": in_words(fields), "description": _description(column)}
+    return {"name": column.name, "type": column.data_type, **labels, **about}
 
 
 def _description(column: ColumnFacts) -> str:

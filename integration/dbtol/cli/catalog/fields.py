@@ -1,0 +1,53 @@
+"""`catalog field`."""
+
+import click
+
+from dbtol.catalog.fields.names import rename_field
+from dbtol.catalog.fields.queries import FieldValue, field_values, list_fields
+from dbtol.catalog.projects import Environment
+from dbtol.catalog.view import Catalog
+from dbtol.cli.catalog.common import in_environment, opened, print_records
+from dbtol.cli.output import cell, format_option
+from dbtol.messages import log
+
+_SHOWN_VALUES = 5
+
+
+@click.group()
+def field() -> None:
+    """Custom fields, made from dbt's tags and meta."""
+
+
+@field.command("list")
+@format_option()
+@in_environment
+def list_command(catalog: Catalog, environment: Environment, output_format: str) -> None:
+    """List the fields, with how many resources and columns have each, and its most common values."""
+    found = list_fields(catalog.view_of(environment))
+    if not found:
+        log.warning("there are no custom fields: `dbt-ol catalog project add NAME --fields` turns them on")
+    columns = ["name", "type", "key", "resources", "columns", "values"]
+    print_records(found, columns, output_format, values=_first_values)
+
+
+def _first_values(common: tuple[str, ...]) -> object:
+    return cell((*common[:_SHOWN_VALUES], "...") if len(common) > _SHOWN_VALUES else common)
+
+
+@field.command()
+@click.argument("filters", metavar="[FIELD[=VALUE]]...", nargs=-1)
+@format_option()
+@in_environment
+def values(catalog: Catalog, environment: Environment, filters: tuple[str, ...], output_format: str) -> None:
+    """Export the values of resources and columns, a row each. Removed resources keep theirs."""
+    found = field_values(catalog.view_of(environment), filters)
+    columns = FieldValue.__struct_fields__[output_format == "table" :]
+    print_records(found, columns, output_format, removed=lambda removed: "removed" if removed else "")
+
+
+@field.command()
+@click.argument("name", metavar="FIELD")
+@click.argument("new_name")
+def rename(name: str, new_name: str) -> None:
+    """Give a field another name, in every project. It keeps syncing."""
+    log.info("the field is now named %r", rename_field(opened().database, name, new_name).name)
