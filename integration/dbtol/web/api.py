@@ -9,6 +9,7 @@ import msgspec
 from fastapi import APIRouter, Depends, Query, Request
 from fastapi.responses import Response
 
+from dbtol.catalog.fields.queries import having_fields
 from dbtol.catalog.health import Level
 from dbtol.catalog.projects import CatalogProject, list_projects
 from dbtol.catalog.queries import columns, cost, graphs, listing, overview, performance, resources, runs, tests
@@ -99,10 +100,12 @@ def get_resources(
     search: str = "",
     resource_type: Annotated[list[Kind] | None, Query()] = None,
     health: Annotated[list[Level] | None, Query()] = None,
+    field: Annotated[list[str] | None, Query()] = None,
 ) -> list[listing.Entry]:
     """As `catalog ls`."""
     found = listing.list_resources(view, select, exclude, search, resource_type or ())
-    return [each for each in found if not health or each.health in health]
+    having = having_fields(view, field or ())
+    return [each for each in found if each.unique_id in having and (not health or each.health in health)]
 
 
 @answers("/resources/{name}")
@@ -141,7 +144,7 @@ def get_source_collections(view: InView) -> list[resources.SourceCollection]:
 
 @answers("/search")
 def get_search(view: InView, q: str, limit: Limit = 30) -> list[listing.Hit]:
-    """The resources whose name, columns or descriptions hold every word. The best come first."""
+    """The resources whose name, columns, descriptions or custom fields hold every word. The best come first."""
     return listing.search_resources(view, q, limit)
 
 

@@ -11,7 +11,7 @@ from fastapi.staticfiles import StaticFiles
 from dbtol import __version__
 from dbtol.catalog.view import Catalog
 from dbtol.web import api, failures
-from dbtol.web.pages import lineage, login, overview, performance, resources, runs
+from dbtol.web.pages import fields, lineage, login, overview, performance, resources, runs
 from dbtol.web.security import Guard
 from dbtol.web.templating import STATIC_FOLDER, STATIC_URL
 from dbtol.web.watcher import Watcher
@@ -22,6 +22,7 @@ ROUTERS = (
     overview.router,
     lineage.router,
     resources.router,
+    fields.router,
     runs.router,
     performance.router,
 )
