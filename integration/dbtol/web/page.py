@@ -18,7 +18,7 @@ from dbtol.web.selectors import selector_of
 from dbtol.web.templating import templates
 
 T = TypeVar("T")
-PAGE_SIZE = 100
+PAGE_SIZE = 50
 Offset = Annotated[int, Query(ge=0)]
 _quoted = lru_cache(1024)(quote)
 _NEVER = datetime.min.replace(tzinfo=timezone.utc)

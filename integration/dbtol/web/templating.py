@@ -32,3 +32,10 @@ templates.filters.update(
         )
     }
 )
+
+
+def compile_templates() -> None:
+    """So that no page is slow the first time."""
+    for name in templates.list_templates():
+        templates.get_template(name)
+    markup.highlighted("select {{ 1 }}", "sql+jinja")

@@ -9,6 +9,7 @@ from dbtol.catalog.view import Catalog
 from dbtol.errors import DbtOlError
 from dbtol.messages import log
 from dbtol.web.cache import prepare
+from dbtol.web.templating import compile_templates
 
 _PAUSE_SECONDS = 1.0
 
@@ -31,6 +32,7 @@ class Watcher:
             self._stopped.set()
 
     def _watch(self) -> None:
+        compile_templates()
         while not self._stopped.is_set():
             try:
                 self._look()

@@ -1,7 +1,6 @@
 """Estimated cost, usage and query time."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from datetime import date
 from typing import Literal
 
@@ -157,11 +156,15 @@ def _priced(usage: float | None, price: float | None) -> float | None:
     return None if usage is None or price is None else usage * price
 
 
-def _grouped(rows: Sequence[Tally], by: Grouping, only: int | None) -> dict[_Key, float]:
-    if by == "model" and only is None:
-        return dict[_Key, float](tallies.totals(rows).items())
+def _grouped(rows: list[Tally], by: Grouping, only: int | None) -> dict[_Key, float]:
+    """Empties `rows`: keeping them all unpacked takes longer than adding them up."""
     sums: dict[_Key, float] = defaultdict(float)
-    for row in rows:
+    if by == "model" and only is None:
+        sums.update(tallies.totals(rows).items())
+        rows.clear()
+    rows.reverse()
+    while rows:
+        row = rows.pop()
         amount = sum(row.amounts) if only is None else row.of(only)
         if amount is not None:
             key = (None if by == "job" else row.day, None if by == "day" else row.job)

@@ -17,8 +17,9 @@ _MOST_SERIES = 5
 _OTHERS = "other jobs"
 _ROUND_SECONDS = (15, 30, 60, 120, 300, 600, 900, 1800, 3600)
 _MOST_LANES = 32
-# A timeline joins neighbours while they are narrower than this many percent.
-_NARROW = 0.5
+# A timeline with more results than this joins neighbours that went well.
+_MOST_SPANS = 300
+_FINE = (Status.SUCCESS, Status.REUSED)
 
 Wording = Callable[[float], str]
 
@@ -108,19 +109,35 @@ def timeline(results: Sequence[Result]) -> Timeline | None:
     first = ran[0].start
     length = max(max(each.start + each.seconds for each in ran) - first, 0.001)
 
-    def spans(lane: Iterable[Result]) -> list[Span]:
-        joined: list[Span] = []
-        for each in lane:
-            left, width = (each.start - first) / length * 100, each.seconds / length * 100
-            last = joined[-1] if joined else None
-            if last and last.result.status is each.status and left + width - last.left < _NARROW:
-                joined[-1] = Span(last.result, last.results + 1, last.left, left + width - last.left)
-            else:
-                joined.append(Span(each, 1, left, width))
-        return joined
+    lanes = _lanes(ran)
+    widest = length * len(lanes) / _MOST_SPANS if len(ran) > _MOST_SPANS else 0
+
+    def spans(lane: Iterable[Result], widest: float) -> list[Span]:
+        return [
+            Span(each[0], len(each), (each[0].start - first) / length * 100, _length(each[0], each[-1]) / length * 100)
+            for each in _joined(lane, widest)
+        ]
 
     ticks = [(each / length * 100, duration(each)) for each in _ticks(length, duration, 8) if each < length * 0.94]
-    return Timeline(first, ticks, spans(each for each in ran if each.critical), list(map(spans, _lanes(ran))))
+    critical = spans((each for each in ran if each.critical), min(widest, length / _MOST_SPANS))
+    return Timeline(first, ticks, critical, [spans(each, widest) for each in lanes])
+
+
+def _length(first: Result, last: Result) -> float:
+    return last.start + last.seconds - first.start
+
+
+def _joined(lane: Iterable[Result], widest: float) -> list[list[Result]]:
+    """Neighbours that ended alike, in groups of less than `widest` seconds."""
+    groups: list[list[Result]] = []
+    for each in lane:
+        head = groups[-1][0] if groups else None
+        alike = head and (head.status is each.status or (head.status in _FINE and each.status in _FINE))
+        if head and alike and _length(head, each) < widest:
+            groups[-1].append(each)
+        else:
+            groups.append([each])
+    return groups
 
 
 def _lanes(results: Iterable[Result]) -> list[list[Result]]:

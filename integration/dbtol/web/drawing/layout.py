@@ -47,7 +47,7 @@ def lay_out(widths: Sequence[int], edges: Edges, gap: int = 44) -> Layout:
     for node in linked:
         layers[depths[node]].append(node)
     alone = [node for node in range(count) if not parents[node] and not children[node]]
-    slots = sum(max(depths[child] - depths[parent] - 1, 0) for parent, child in edges)
+    slots = sum(max(abs(depths[child] - depths[parent]) - 1, 0) for parent, child in edges)
     if len(linked) + slots > _MOST_ROUTED or max(map(len, layers)) > _TALLEST:
         return _packed(widths, [*layers, alone], parents, gap)
     layout = _routed(widths, depths, layers, edges, gap)
@@ -66,7 +66,8 @@ def _neighbours(count: int, edges: Edges) -> tuple[Neighbours, Neighbours]:
 
 def _depths(parents: Neighbours, children: Neighbours) -> list[int]:
     """The longest path to each node. Then a node moves right where that shortens its edges."""
-    order = list(parents_first(dict(enumerate(parents))))
+    named = {str(node): list(map(str, above)) for node, above in enumerate(parents)}
+    order = list(map(int, parents_first(named)))
     depths = [-1] * len(parents)
     for node in order:
         depths[node] = max([depths[each] for each in parents[node]], default=-1) + 1
@@ -81,7 +82,9 @@ def _routed(widths: Sequence[int], depths: list[int], layers: Neighbours, edges:
     lefts = [0, *accumulate(width + gap for width in widest)]
     count = total = len(depths)
     chains = []
-    for parent, child in edges:
+    for edge in edges:
+        # An edge that closes a cycle, as projects may form, is routed as if it ran forwards.
+        parent, child = sorted(edge, key=depths.__getitem__)
         skipped = range(depths[parent] + 1, depths[child])
         chains.append([parent, *range(total, total + len(skipped)), child])
         for depth in skipped:

@@ -24,6 +24,7 @@ Days = Annotated[int, Query(ge=1, le=MAX_DAYS)]
 Split = Literal["total", "job"]
 Shape = Literal["chart", "table"]
 Format = Literal["html", "csv"]
+_PERIODS = (7, DEFAULT_DAYS, 30, MAX_DAYS)
 # By the field of a DayTotal.
 _MEASURES: Mapping[str, tuple[str, Wording]] = {
     "seconds": ("Build time", duration),
@@ -37,9 +38,10 @@ _cost = per_view(cost)
 
 @prepared
 def _first_pages(view: View) -> None:
-    _performance(view, DEFAULT_DAYS, None)
-    for by in ("model", "day"):
-        _cost(view, by, DEFAULT_DAYS, None, None, None)
+    for days in _PERIODS:
+        _performance(view, days, None)
+        for by in ("model", "day"):
+            _cost(view, by, days, None, None, None)
 
 
 @router.get("/performance")
@@ -67,6 +69,7 @@ def performance_page(
         ],
         jobs=list_jobs(view.database, view.environment),
         days=days,
+        periods=_PERIODS,
         split=split,
         shape=shape,
     )
@@ -115,6 +118,7 @@ def cost_page(
         jobs=list_jobs(view.database, view.environment),
         units={each.name: each.label for each in units_for(view, None)},
         days=days,
+        periods=_PERIODS,
         split=split,
         shape=shape,
         by=by,
@@ -124,7 +128,7 @@ def cost_page(
 def model_charts(view: View, unique_id: str, days: int, job: str | None) -> dict[str, object]:
     """For a model's Performance tab."""
     found = model_performance(view, unique_id, days, job or None)
-    spent = _cost(view, "day", days, job or None, unique_id, None)
+    spent = cost(view, "day", days, job or None, unique_id, None)
     outcomes = [
         (each.day, name, count)
         for each in found.days
@@ -144,5 +148,6 @@ def model_charts(view: View, unique_id: str, days: int, job: str | None) -> dict
         "performance": found,
         "charts": [each for each in charts if each[1]],
         "days": days,
+        "periods": _PERIODS,
         "jobs": list_jobs(view.database, view.environment),
     }

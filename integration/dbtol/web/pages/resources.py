@@ -22,7 +22,7 @@ from dbtol.web.wording import plural, sentence
 
 router = APIRouter(include_in_schema=False)
 
-_TREE_PAGE = 100
+_TREE_PAGE = 60
 # A small project's tree starts with its tables in sight.
 _SMALL_GROUP = 25
 _CSV = "unique_id name health reasons materialized relation access owners tags last_status last_run_at".split()

@@ -28,6 +28,15 @@ export class Graph {
     return { left, top, right: left + this.widths[node], bottom: top + this.height };
   }
 
+  /** From left to right. An edge that points backwards lies lower, clear of the one that it may return along. */
+  endsOf(edge) {
+    const backwards = this.x[this.edges[edge][0]] > this.x[this.edges[edge][1]];
+    const [left, right] = backwards ? this.edges[edge].toReversed() : this.edges[edge];
+    const lower = backwards ? 20 : 0;
+    const start = { x: this.x[left] + this.widths[left], y: this.y[left] + lower };
+    return { start, end: { x: this.x[right], y: this.y[right] + lower }, backwards };
+  }
+
   within({ left, top, right, bottom }) {
     const { x, y, widths, height } = this;
     const found = [];

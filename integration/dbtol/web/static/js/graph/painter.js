@@ -1,9 +1,9 @@
 // The canvas: edges, and the nodes when too many are in sight to be elements.
 
-// With more than this many edges to draw in a frame, a picture of them all stands in.
+// More edges than this are too slow to draw in every frame, and too many to follow.
 const MOST_LIVE_EDGES = 600;
 const PICTURE_PIXELS = 1_200_000;
-const PICTURE_STEP_EDGES = 3000;
+const PICTURE_STEP_EDGES = 5000;
 const LEAST_TEXT_SCALE = 0.4;
 
 export class Painter {
@@ -33,7 +33,7 @@ export class Painter {
     context.setTransform(zoom, 0, 0, zoom, -left * zoom, -top * zoom);
     let complete = true;
     if (graph.routes) this.#curves(camera.scale, lit);
-    else complete = this.#lines(visible, camera.scale, lit);
+    else complete = this.#lines(visible, camera.scale, lit, !withNodes);
     if (withNodes) this.#nodes(visible, camera.scale);
     return complete;
   }
@@ -52,7 +52,8 @@ export class Painter {
 
   #curves(scale, lit) {
     const { context, graph } = this;
-    const edges = [...graph.edges.keys()].sort((a, b) => lit.has(a) - lit.has(b));
+    const edges = [...graph.edges.keys()].filter((edge) => graph.edges[edge][0] !== graph.edges[edge][1]);
+    edges.sort((a, b) => lit.has(a) - lit.has(b));
     const isDense = edges.length > 150;
     for (const edge of edges) {
       const tone = graph.labels[edge]?.[1];
@@ -69,8 +70,8 @@ export class Painter {
   /** It bends only between layers, and runs level through its slot in each layer that it skips. */
   #curve(edge) {
     const { context, graph } = this;
-    const [parent, child] = graph.edges[edge];
-    let [x, y] = [graph.x[parent] + graph.widths[parent], graph.y[parent]];
+    const { start, end, backwards } = graph.endsOf(edge);
+    let { x, y } = start;
     context.beginPath();
     context.moveTo(x, y);
     for (const [left, right, level] of graph.routes[edge]) {
@@ -78,18 +79,18 @@ export class Painter {
       [x, y] = [right, level];
       context.lineTo(x, y);
     }
-    const [tip, end] = [graph.x[child], graph.y[child]];
-    context.bezierCurveTo(x + graph.gap / 2, y, tip - graph.gap / 2 - 4, end, tip - 6, end);
+    context.bezierCurveTo(x + graph.gap / 2, y, end.x - graph.gap / 2 - 4, end.y, end.x - (backwards ? 0 : 6), end.y);
     context.stroke();
     context.beginPath();
-    for (const [across, down] of [[0, 0], [-7, -4], [-7, 4]]) context.lineTo(tip + across, end + down);
+    const [tip, way] = backwards ? [start, 7] : [end, -7];
+    for (const [across, down] of [[0, 0], [way, -4], [way, 4]]) context.lineTo(tip.x + across, tip.y + down);
     context.fill();
   }
 
   #label(edge) {
     const { context, graph } = this;
-    const [[parent, child], [text, tone]] = [graph.edges[edge], graph.labels[edge]];
-    const [x, y] = [graph.x[child] - graph.gap / 2 - 2, ((graph.routes[edge].at(-1)?.[2] ?? graph.y[parent]) + graph.y[child]) / 2];
+    const [{ start, end }, [text, tone]] = [graph.endsOf(edge), graph.labels[edge]];
+    const [x, y] = [end.x - graph.gap / 2 - 2, ((graph.routes[edge].at(-1)?.[2] ?? start.y) + end.y) / 2];
     Object.assign(context, { font: `500 12px ${this.#font}`, textAlign: "center", textBaseline: "middle" });
     const width = context.measureText(text).width + 14;
     context.fillStyle = this.colour("--sunken");
@@ -100,21 +101,24 @@ export class Painter {
     context.fillText(text, x, y + 0.5);
   }
 
-  /** The edges of a packed graph. Close up, those of the nodes in sight. */
-  #lines(visible, scale, lit) {
+  /** The edges of a packed graph. Close up, those of the nodes in sight; from afar, the picture. */
+  #lines(visible, scale, lit, isClose) {
     const { context, graph } = this;
-    const near = new Set();
-    for (const node of visible) {
-      if (near.size > MOST_LIVE_EDGES) break;
-      for (const edge of [...graph.edgesIn[node], ...graph.edgesOut[node]]) near.add(edge);
-    }
-    const isLive = near.size <= MOST_LIVE_EDGES;
-    if (!isLive) this.#addToPicture();
+    const isLive = isClose || graph.edges.length <= MOST_LIVE_EDGES;
     context.lineWidth = 1 / scale / devicePixelRatio;
-    if (isLive) this.#straight(context, near, this.colour(), lit.size ? 0.2 : 0.4);
+    if (isLive) this.#straight(context, this.#edgesOf(visible), this.colour(), lit.size ? 0.2 : 0.45);
     else this.#showPicture();
-    this.#straight(context, [...lit].slice(0, MOST_LIVE_EDGES), this.colour("--accent"), 0.8);
+    if (lit.size < 50) context.lineWidth *= 2;
+    this.#straight(context, [...lit].slice(0, MOST_LIVE_EDGES), this.colour("--accent"), 0.85);
     return isLive || this.#picture.done >= graph.edges.length;
+  }
+
+  /** If they are too many to follow, only those with both ends among the nodes. */
+  #edgesOf(nodes) {
+    const { edges, edgesIn, edgesOut } = this.graph;
+    const all = [...new Set(nodes.flatMap((node) => edgesIn[node].concat(edgesOut[node])))];
+    const among = new Set(nodes);
+    return all.length <= MOST_LIVE_EDGES ? all : all.filter((edge) => edges[edge].every((end) => among.has(end)));
   }
 
   #straight(context, edges, colour, alpha) {
@@ -142,12 +146,19 @@ export class Painter {
       this.#picture = { context, done: 0, width, height };
     }
     const { context, done } = this.#picture;
+    if (done >= edges.length) return;
     const part = Array.from({ length: Math.min(PICTURE_STEP_EDGES, edges.length - done) }, (_, index) => done + index);
     this.#straight(context, part, this.colour(), Math.max(0.03, Math.min(0.4, 400 / edges.length)));
     this.#picture.done += part.length;
+    // So many faint lines add up their rounding errors to another hue. This keeps their shade alone.
+    context.save();
+    Object.assign(context, { globalCompositeOperation: "source-in", fillStyle: this.colour() });
+    context.fillRect(bounds.left, bounds.top, this.#picture.width, this.#picture.height);
+    context.restore();
   }
 
   #showPicture() {
+    this.#addToPicture();
     const { context, width, height } = this.#picture;
     this.context.drawImage(context.canvas, this.graph.bounds.left, this.graph.bounds.top, width, height);
   }
@@ -162,7 +173,7 @@ export class Painter {
     }
     // What is broken stays visible from afar, under every lens.
     context.fillStyle = this.colour("degraded");
-    const size = Math.max(height, 3 / scale);
+    const size = Math.max(height, 5 / scale);
     for (const node of visible) {
       if (boxes[node].health === "degraded") context.fillRect(x[node] + widths[node] - size, y[node] - size / 2, size, size);
     }

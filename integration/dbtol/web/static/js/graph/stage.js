@@ -38,6 +38,7 @@ export class Stage {
     this.layer.replaceChildren();
     this.#elements.clear();
     this.element.querySelector(".legend").replaceChildren(...drawing.legend.map(legendItem));
+    this.element.querySelector(".packed").hidden = Boolean(drawing.routes);
     this.mark(-1);
   }
 
