@@ -4,9 +4,10 @@ import re
 from contextlib import contextmanager
 
 import pytest
+from attrs import evolve
 from sqlalchemy import Engine, event
 
-from dbtol.model import Column
+from dbtol.model import Column, Source
 from tests.catalog.made import exposure, model, names, source
 
 ORDERS = model(
@@ -80,6 +81,12 @@ def test_what_each_kind_of_value_becomes(ask, sync):
         ("orders.ID", "dbt tags"): ["key"],
         ("m", "dbt: rows"): '[{"a":1}]',
     }
+
+
+def test_a_source_has_the_meta_of_its_block_under_its_own(ask, sync):
+    block = Source("raw", meta={"system": "crm", "tier": "block", "gone": "block"})
+    sync(evolve(source("people", meta={"tier": "own", "gone": None}), source=block))
+    assert values(ask) == {("raw.people", "dbt: system"): "crm", ("raw.people", "dbt: tier"): "own"}
 
 
 def test_a_field_keeps_its_first_type_in_every_project(ask, sync):

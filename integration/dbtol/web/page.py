@@ -35,6 +35,7 @@ NAVIGATION = (
     Section("/", "Overview", "overview"),
     Section("/lineage", "Lineage", "lineage"),
     Section("/resources", "Resources", "model"),
+    Section("/fields", "Fields", "field"),
     Section("/runs", "Runs", "run"),
     Section("/tests", "Tests", "test"),
     Section("/performance", "Performance", "performance"),

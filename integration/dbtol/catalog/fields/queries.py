@@ -1,12 +1,14 @@
 """An environment's fields: how they are used, which resources have a value, and every value for export."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import cache
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache, cached_property
+from itertools import islice
+from typing import Any
 
 from dbtol.catalog.fields.names import find_field, lookup
 from dbtol.catalog.fields.records import Field, FieldType, Value, choices, read_fields
-from dbtol.catalog.store.documents import Record
+from dbtol.catalog.store.documents import Record, Summary
 from dbtol.catalog.view import View
 from dbtol.model import Kind
 
@@ -68,25 +70,54 @@ def having_fields(view: View, filters: Sequence[str]) -> set[str]:
     return found
 
 
-def field_values(view: View, filters: Sequence[str] = ()) -> list[FieldValue]:
-    """A row for each value that meets any filter, by resource. Removed resources keep theirs."""
-    wanted = _filters(view, filters)
-    rows: list[FieldValue] = []
-    for unique_id, node_id in sorted(view.ids.items()):
-        places: list[tuple[str | None, str, Value]] = [
-            (None, name, value) for name, value in view.fields.own.get(node_id, {}).items()
-        ]
-        for name, by_column in view.fields.of_columns.get(node_id, {}).items():
-            if not wanted or any(each.name == name for each in wanted):
-                places += ((column, name, value) for column, value in by_column.items())
-        if wanted:
-            places = [
-                place for place in places if any(place[1] == each.name and each.fits(place[2]) for each in wanted)
+class FieldValues:
+    """A row for each value that meets any filter, by resource. Removed resources keep theirs.
+
+    A large project has a million, so rows are made only as they are asked for.
+    """
+
+    def __init__(self, view: View, filters: Sequence[str] = ()) -> None:
+        self._view = view
+        self._wanted: dict[str, list[_Filter]] = defaultdict(list)
+        for each in _filters(view, filters):
+            self._wanted[each.name].append(each)
+
+    def count(self) -> int:
+        return sum(len(values) for _, _, values in self._groups)
+
+    def rows(self, offset: int = 0) -> Iterator[FieldValue]:
+        for node, name, values in self._groups:
+            if offset < len(values):
+                label, removed = node.label, node.unique_id not in self._view.nodes
+                for column, value in islice(values.items(), offset, None):
+                    yield FieldValue(node.unique_id, node.kind, label, column, name, value, removed)
+            offset = max(0, offset - len(values))
+
+    def cells(self) -> Iterator[tuple[object, ...]]:
+        """For CSV, under the names of a row's parts."""
+        for row in self.rows():
+            value = "; ".join(choices(row.value))
+            yield row.unique_id, row.resource_type.value, row.name, row.column, row.field, value, row.removed
+
+    @cached_property
+    def _groups(self) -> list[tuple[Summary, str, Mapping[Any, Value]]]:
+        """Each resource's values of one field, by column."""
+        view, groups = self._view, []
+        for _, node_id in sorted(view.ids.items()):
+            own = ((name, {None: value}) for name, value in view.fields.own.get(node_id, {}).items())
+            found: list[tuple[str, Mapping[Any, Value]]] = [*own, *view.fields.of_columns.get(node_id, {}).items()]
+            groups += [
+                (view.by_id[node_id], name, self._fitting(name, values))
+                for name, values in found
+                if not self._wanted or name in self._wanted
             ]
-        node = view.by_id[node_id]
-        label, removed = node.label, unique_id not in view.nodes
-        rows += (FieldValue(unique_id, node.kind, label, *place, removed) for place in places)
-    return rows
+        return groups
+
+    def _fitting(self, name: str, values: Mapping[Any, Value]) -> Mapping[Any, Value]:
+        filters = self._wanted.get(name, ())
+        if not filters or not all(each.value for each in filters):
+            return values
+        return {column: value for column, value in values.items() for each in filters if each.fits(value)}
 
 
 def field_columns(rows: Iterable[Mapping[str, Value]]) -> dict[str, str]:
@@ -112,7 +143,7 @@ class _Filter:
         parts = text.split("=", _MOST_EQUALS_IN_A_KEY)
         cut = next((count for count in range(len(parts), 1, -1) if lookup(fields, "=".join(parts[:count]))), 1)
         self.name = find_field(fields, "=".join(parts[:cut])).name
-        wanted = "=".join(parts[cut:]).strip().casefold()
+        self.value = wanted = "=".join(parts[cut:]).strip().casefold()
         self.fits = cache(lambda value: not wanted or any(each.casefold() == wanted for each in choices(value)))
 
     def holds_for(self, view: View, node_id: int) -> bool:

@@ -3,12 +3,13 @@
 import click
 
 from dbtol.catalog.fields.names import rename_field
-from dbtol.catalog.fields.queries import FieldValue, field_values, list_fields
+from dbtol.catalog.fields.queries import FieldValue, FieldValues, list_fields
 from dbtol.catalog.projects import Environment
 from dbtol.catalog.view import Catalog
 from dbtol.cli.catalog.common import in_environment, opened, print_records
 from dbtol.cli.output import cell, format_option
 from dbtol.messages import log
+from dbtol.spreadsheet import to_csv
 
 _SHOWN_VALUES = 5
 
@@ -40,9 +41,12 @@ def _first_values(common: tuple[str, ...]) -> object:
 @in_environment
 def values(catalog: Catalog, environment: Environment, filters: tuple[str, ...], output_format: str) -> None:
     """Export the values of resources and columns, a row each. Removed resources keep theirs."""
-    found = field_values(catalog.view_of(environment), filters)
-    columns = FieldValue.__struct_fields__[output_format == "table" :]
-    print_records(found, columns, output_format, removed=lambda removed: "removed" if removed else "")
+    found = FieldValues(catalog.view_of(environment), filters)
+    if output_format == "csv":
+        click.echo(to_csv(FieldValue.__struct_fields__, found.cells()).encode(), nl=False)
+    else:
+        columns = ["resource_type", "name", "column", "field", "value", "removed"]
+        print_records(list(found.rows()), columns, output_format, removed=lambda removed: "yes" if removed else "")
 
 
 @field.command()

@@ -1,13 +1,13 @@
 """Custom fields: the list, their values, and renaming."""
 
+from itertools import islice
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Body, Query
 from fastapi.responses import Response
-from msgspec.structs import astuple
 
 from dbtol.catalog.fields.names import LONGEST_NAME, rename_field
-from dbtol.catalog.fields.queries import FieldUse, FieldValue, field_values, list_fields
+from dbtol.catalog.fields.queries import FieldUse, FieldValue, FieldValues, list_fields
 from dbtol.web.api import InDatabase, InView, answers
 from dbtol.web.cache import prepared
 from dbtol.web.page import Offset, Slice, ThisPage, csv_response, json_response
@@ -25,7 +25,7 @@ def get_fields(view: InView) -> list[FieldUse]:
 @answers("/fields/values")
 def get_field_values(view: InView, field: Annotated[list[str] | None, Query()] = None) -> list[FieldValue]:
     """As `catalog field values`. `field` is FIELD or FIELD=VALUE."""
-    return field_values(view, field or ())
+    return list(FieldValues(view, field or ()).rows())
 
 
 @router.get("/fields")
@@ -35,10 +35,12 @@ def fields(page: ThisPage, offset: Offset = 0) -> Response:
 
 @router.get("/fields/values")
 def values(page: ThisPage, field: str = "", offset: Offset = 0, format: Literal["html", "csv"] = "html") -> Response:
-    found = field_values(page.view, [field] if field else [])
+    found = FieldValues(page.view, [field] if field else [])
     if format == "csv":
-        return csv_response("fields", FieldValue.__struct_fields__, map(astuple, found))
-    return page.render("field_values.html", fields=listed_fields(page.view), rows=Slice(found, offset))
+        return csv_response("fields", FieldValue.__struct_fields__, found.cells())
+    part = Slice(range(found.count()), offset)
+    rows = list(islice(found.rows(part.offset), part.size))
+    return page.render("field_values.html", fields=listed_fields(page.view), part=part, rows=rows)
 
 
 @router.post("/fields/rename")

@@ -7,6 +7,7 @@ from fastapi import APIRouter
 from fastapi.responses import Response
 
 from dbtol.catalog.errors import NotFoundError
+from dbtol.catalog.fields.queries import field_columns, having_fields
 from dbtol.catalog.health import LEVELS
 from dbtol.catalog.queries.graphs import impact
 from dbtol.catalog.queries.listing import Entry, entries, in_order
@@ -17,6 +18,7 @@ from dbtol.model import Kind
 from dbtol.model.project import BUILT_KINDS, TABLE_KINDS
 from dbtol.web.cache import per_view, prepared
 from dbtol.web.page import Offset, Page, Slice, ThisPage, csv_response
+from dbtol.web.pages.fields import listed_fields
 from dbtol.web.pages.performance import Days, model_charts
 from dbtol.web.wording import plural, sentence
 
@@ -111,6 +113,7 @@ def table(
     health: str = "",
     tag: str = "",
     owner: str = "",
+    field: str = "",
     offset: Offset = 0,
     format: Literal["html", "csv"] = "html",
 ) -> Response:
@@ -122,9 +125,10 @@ def table(
         for each in every
         if health in ("", each.health) and (not tag or tag in each.tags) and (not owner or owner in each.owners)
     ]
-    rows = _sorted(rows, sort)
+    having = having_fields(page.view, [field] if field else [])
+    rows = _sorted([each for each in rows if each.unique_id in having], sort)
     if format == "csv":
-        return csv_response(table, _CSV, ([getattr(each, name) for name in _CSV] for each in rows))
+        return _csv(table, rows)
     return page.render(
         "table.html",
         tree=_tree(page),
@@ -137,8 +141,15 @@ def table(
             "tag": sorted({name for each in every for name in each.tags}),
             "owner": sorted({name for each in every for name in each.owners}),
         },
+        fields=listed_fields(page.view),
         collections=source_collections(page.view) if table == "source" else (),
     )
+
+
+def _csv(table: str, rows: list[Entry]) -> Response:
+    titles = field_columns(each.fields for each in rows)
+    cells = ([*(getattr(each, name) for name in _CSV), *map(each.fields.get, titles.values())] for each in rows)
+    return csv_response(table, [*_CSV, *titles], cells)
 
 
 def _sorted(rows: list[Entry], sort: str) -> list[Entry]:
@@ -167,6 +178,7 @@ def resource(page: ThisPage, name: str, tab: str = "", days: Days = DEFAULT_DAYS
         tab=tab,
         columns=Slice(found.columns, offset, 300),
         tests=Slice(found.tests, offset),
+        history=Slice(found.field_history, offset),
         impact=impact(page.view, *_at_fault(page.view, unique_id)) if tab == "general" else None,
         **(model_charts(page.view, unique_id, days, page.query.get("job")) if tab == "performance" else {}),
     )
@@ -184,5 +196,6 @@ def _tabs(resource: Resource) -> dict[str, str]:
         "sql": ("Python" if resource.language == "python" else "SQL", resource.raw_sql or resource.compiled_sql),
         "tests": ("Tests", kind in TABLE_KINDS),
         "performance": ("Performance", kind in BUILT_KINDS and not resource.entry.external),
+        "history": ("History", resource.field_history),
     }
     return {name: title for name, (title, is_shown) in tabs.items() if is_shown}
