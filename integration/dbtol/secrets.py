@@ -12,11 +12,12 @@ VARIABLE_PREFIX = "DBT_ENV_SECRET"
 # Short or plain enough to be a table's name by chance.
 _WORDLIKE = re.compile(r".{1,5}|[a-z_]{1,16}|[A-Z_]{1,16}|\d{1,8}", re.DOTALL)
 _SHORT = 8
+_SHORTEST_PIECE = 4
 _NOT_AFTER_A_DOT = r"(?<![\w\"`\]]\.)(?<![\"`\]]\.[\"`\[])"
 _NOT_BEFORE_A_DOT = r"(?![\"`\]]?\.[\"`\[\w])"
 # Where dbt's artifacts hold free text, at any depth below.
 _TEXT_KEYS = frozenset(
-    "_message batch_sql comment compiled_code compiled_sql description env error kwargs message meta query "
+    "_message comment compiled_code compiled_sql description env error kwargs message meta query "
     "raw_code raw_sql source_meta sql sql_header unrendered_config url where".split()
 )
 
@@ -42,13 +43,15 @@ class Secrets:
         plain = {form for value in words - in_names for form in _escapings(value, any_case=False)}
         anywhere = {form: re.escape(form) for form in distinct}
         in_name = anywhere | {form: rf"(?<![^\W_]){re.escape(form)}(?![^\W_])" for form in named}
+        self._long = [form for form in distinct | plain if len(form) > _SHORT]
         self._distinct = _Masker(anywhere)
         self._names = _Masker(in_name)
         self._text = _Masker({form: _outside_names(form) for form in plain} | in_name)
 
     def text(self, text: str) -> str:
         """For SQL, messages and descriptions."""
-        return self._text.mask(text)
+        text = self._text.mask(text)
+        return self._mask_pieces(text) if self._long and "..." in text else text
 
     def name(self, name: str) -> str:
         return self._names.mask(name)
@@ -59,6 +62,22 @@ class Secrets:
 
     def artifact(self, document: bytes) -> bytes:
         return _mask_json(document, self._names, self._text)
+
+    def _mask_pieces(self, text: str) -> str:
+        """Databases clip the line that they quote in an error, and the cut can fall inside a secret."""
+        parts = text.split("...")
+        for index, part in enumerate(parts):
+            cut_before, cut_after = index > 0, index < len(parts) - 1
+            for form in self._long:
+                sizes = range(min(len(form), len(part)), _SHORTEST_PIECE - 1, -1)
+                if cut_before and cut_after and sizes and part in form:
+                    part = MASK
+                if cut_after and (size := next((n for n in sizes if part.endswith(form[:n])), 0)):
+                    part = part[:-size] + MASK
+                if cut_before and (size := next((n for n in sizes if part.startswith(form[-n:])), 0)):
+                    part = MASK + part[size:]
+            parts[index] = part
+        return "...".join(parts)
 
 
 class _Masker:

@@ -552,3 +552,7 @@ select t.* as (p, q), "$path" as file from db.raw.t t
 -- clickhouse: named lambda
 with (z -> z + b) as f select f(a) as r from db.raw.t
 => r=t.a !
+
+-- postgres duckdb: a hash of a whole row of an unknown table invents no column
+select r.id, md5(r::text) as h from db.raw.x as r
+=> id=x.id h= !

@@ -25,6 +25,9 @@ def test_dataset_names(case):
         ({"type": "postgres", "host": "DB.Example.com", "port": "5433"}, "postgres://db.example.com:5433"),
         ({"type": "trino", "host": "https://me:pw@t.example.com/?x=1", "port": 443}, "trino://t.example.com:443"),
         ({"type": "sqlserver", "server": "s.example.com,1444"}, "mssql://s.example.com:1444"),
+        ({"type": "sqlserver", "server": "tcp:s.example.com,1433"}, "mssql://s.example.com:1433"),
+        ({"type": "postgres", "host": "/var/run/postgresql"}, "postgres://localhost:5432"),
+        ({"type": "postgres", "host": "::1"}, "postgres://[::1]:5432"),
         ({"type": "clickhouse", "secure": "True"}, "clickhouse://localhost:8443"),
         (
             {"type": "duckdb", "path": "ducklake:postgres:dbname=x password='a b'"},

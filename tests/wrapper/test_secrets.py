@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dbtol.dbt.profile import credentials_in
 from dbtol.dbt.results import without_row_values
 from dbtol.secrets import Secrets
 from tests.support.events import assert_whole_and_in_order, end_of
@@ -104,3 +105,27 @@ def test_no_escaping_of_a_secret_survives_in_an_artifact(middle, ascii_only):
 def test_row_values_stay_out_of_messages(message):
     assert "ada@" not in without_row_values(message)
     assert without_row_values(message)[:7] == message[:7]
+
+
+@pytest.mark.parametrize(
+    ("clipped", "masked"),
+    [
+        ("LINE 3: select nope, 'token=dapi01234...\n   ^", "LINE 3: select nope, 'token=*****...\n   ^"),
+        ("LINE 1: ...789abcdef' as t, nope", "LINE 1: ...*****' as t, nope"),
+        ("...3456789a...", "...*****..."),
+        ("wait... for it...", "wait... for it..."),
+    ],
+)
+def test_a_secret_that_the_database_cut_short_is_masked(clipped, masked):
+    assert Secrets(["dapi0123456789abcdef"]).text(clipped) == masked
+
+
+def test_the_credentials_of_a_profile():
+    target = {
+        "private_key_path": "/keys/dbt.p8",
+        "keyfile_json": {"private_key": "one", "token_uri": "https://example.com/token"},
+        "secrets": [{"connection_string": "AccountName=shop;AccountKey=two==;"}],
+        "attach": [{"path": "postgresql://me:thr%65e@host/db"}],
+        "pass": 4,
+    }
+    assert set(credentials_in(target)) == {"one", "two==", "thr%65e", "three", "4"}

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 import psutil
 import pytest
 
-from tests.support.events import assert_whole_and_in_order, end_of, names, run_of
+from tests.support.events import assert_whole_and_in_order, end_of, lineage_of, names, run_of
 from tests.support.programs import wait_until
 from tests.support.slow_project import wait_for_slow_model, with_slow_model
 from tests.support.workspace import DBT_OL, Workspace
@@ -76,6 +76,7 @@ def assert_closed(space):
     assert [end_of(events, name)["eventType"] for name in ("first", "slow")] == ["COMPLETE", "ABORT"]
     assert (end_of(events, "slow")["outputs"], events[-1]["eventType"]) == ([], "ABORT")
     assert not list(space.temp.iterdir())
+    return events
 
 
 def test_a_start_arrives_while_its_node_runs_and_ctrl_c_closes_every_run(space):
@@ -96,7 +97,9 @@ def test_sigterm_is_forwarded_and_we_close_the_runs(space):
     process.terminate()
     process.communicate(timeout=60)
     assert process.returncode == -signal.SIGTERM
-    assert_closed(space)
+    live = assert_closed(space)
+    if space.dbt == "v1":  # v2 has written no manifest by then.
+        assert lineage_of(space.run("send-events").events) == lineage_of(live)
 
 
 def test_a_schedulers_timeout_still_closes_every_run(space):

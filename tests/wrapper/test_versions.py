@@ -11,6 +11,7 @@ from tests.support.events import (
     assertions,
     column_sources,
     end_of,
+    job_type,
     lineage_of,
     names,
     run_of,
@@ -154,3 +155,36 @@ def test_postgres(postgres, workspace):
     assert orders["outputFacets"]["outputStatistics"]["rowCount"] == 3
     assert "*****" not in json.dumps(done.events)
     assert lineage_of(workspace.run("send-events").events) == lineage_of(done.events)
+
+
+@pytest.mark.parametrize(
+    ("settings", "words", "ends", "reason"),
+    [
+        ({"on-run-end": ["select * from gone"]}, ["-s", "+a"], {"COMPLETE"}, "gone"),
+        ({"on-run-start": ["select * from gone"]}, [], set(), "gone"),
+        ({}, ["--fail-fast"], {"COMPLETE", "FAIL"}, "model.tiny.b"),
+    ],
+)
+def test_v2_calls_every_node_an_error_when_it_stops_and_we_do_not(tmp_path, settings, words, ends, reason):
+    space = Workspace(tmp_path, "v2").with_project(FILES, **settings)
+    live = space.run("build", *words).events
+    assert {event["eventType"] for event in live[1:-1]} - {"START", "ABORT"} == ends
+    assert live[-1]["eventType"] == "FAIL" and reason in live[-1]["run"]["facets"]["errorMessage"]["message"]
+
+    def built(events):
+        return lineage_of(events).keys(), lineage_of([each for each in events if job_type(each) != "TEST"])
+
+    (archived,) = (space.home / "archive").iterdir()
+    for replay in (space.run("send-events"), space.run("send-events", "--target-path", archived)):
+        assert built(replay.events) == built(live)
+    (space.target / "dbt-ol.json").unlink()
+    assert "Compilation Error" not in json.dumps(space.run("send-events").events)
+
+
+def test_v2_replays_its_sql_after_a_parse_has_replaced_the_manifest_and_claims_no_zero_rows(shop_after, tmp_path):
+    shop, live = shop_after("build", dbt="v2")
+    shop = shop.copy_to(tmp_path)
+    shop.plain_dbt("parse")
+    replay = shop.run("send-events").events
+    for name in ("dim_customers", "customers_history"):
+        assert end_of(replay, name)["outputs"] == end_of(live.events, name)["outputs"]

@@ -56,7 +56,8 @@ def _flush(waiting: list[Waiting]) -> int:
         reason = left[0].last_fault if key in destinations else "not the backend that is configured now"
         count = events(sum(batch.events for batch in left))
         said.append(f"{count} for {left[0].destination} kept in {outbox_folder()} ({reason})")
-    log.info("%s%s", "; ".join(said), _left_alone(after))
+    for line in filter(None, [*said, _left_alone(after).removeprefix("; ")]):
+        log.info("%s", line)
     return int(bool(_unsent(after) or rejected))
 
 

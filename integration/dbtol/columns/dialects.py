@@ -39,6 +39,8 @@ class Rules:
     reads_files: bool = False
     # `from t, t.items` unnests a column.
     paths_unnest: bool = False
+    # A table's alias is a value: its whole row.
+    row_values: bool = False
     # How VALUES names its columns: a prefix and the first number.
     values_columns: tuple[str, int] = ("col", 1)
     # Words that look like columns and are not.
@@ -64,7 +66,9 @@ _RULES = {
     "": Rules(lateral_aliases=True, json_arrows=True, keywords=_SESSION | {"sysdate", "systimestamp", "rownum"}),
     "athena": _LOWER,
     "bigquery": Rules(
-        paths_unnest=True, keywords=frozenset({"_partitiontime", "_partitiondate", "_table_suffix", "_file_name"})
+        paths_unnest=True,
+        row_values=True,
+        keywords=frozenset({"_partitiontime", "_partitiondate", "_table_suffix", "_file_name"}),
     ),
     "clickhouse": Rules(lateral_aliases=True, global_aliases=True, using_in_place=True),
     "databricks": _SPARK,
@@ -77,6 +81,7 @@ _RULES = {
         method_calls=True,
         json_arrows=True,
         reads_files=True,
+        row_values=True,
         values_columns=("col", 0),
         keywords=_SESSION | {"rowid"},
     ),
@@ -85,6 +90,7 @@ _RULES = {
         fold=str.lower,
         names_expressions=True,
         values_columns=("column", 1),
+        row_values=True,
         json_arrows=True,
         keywords=_SESSION | {"user", "ctid"},
     ),

@@ -1,19 +1,19 @@
 """A whole Project: the manifest, and what lies beside it."""
 
 import csv
-import glob
 from contextlib import suppress
 from pathlib import Path
 
 from attrs import evolve, field, frozen
 
 from dbtol.dbt.catalog_json import read_tables
+from dbtol.dbt.compiled import is_microbatch, read_compiled
 from dbtol.dbt.files import CATALOG, MANIFEST, find_artifact, read
 from dbtol.dbt.manifest import read_manifest, read_relations
 from dbtol.dbt.project_file import project_above
 from dbtol.errors import ArtifactError
 from dbtol.messages import log
-from dbtol.model import Kind, Node, Project, Relation
+from dbtol.model import Invocation, Kind, Node, Project, Relation
 from dbtol.warehouses import warehouse_for
 
 SUPPLEMENT = "supplement.json"
@@ -24,7 +24,7 @@ class Supplement:
     """What a run read from outside its artifacts. An archived run keeps it, being far from those files."""
 
     seed_headers: dict[str, tuple[str, ...]] = field(factory=dict)
-    batch_sql: dict[str, str] = field(factory=dict)
+    compiled_sql: dict[str, str] = field(factory=dict)
     deferred: dict[str, Relation] = field(factory=dict)
 
 
@@ -46,8 +46,8 @@ def with_surroundings(project: Project, target_dir: Path, project_dir: Path | No
     nodes = dict(project.nodes)
     for unique_id in extra.seed_headers.keys() & nodes.keys():
         nodes[unique_id] = evolve(nodes[unique_id], seed_header=extra.seed_headers[unique_id])
-    for unique_id in extra.batch_sql.keys() & nodes.keys():
-        nodes[unique_id] = evolve(nodes[unique_id], compiled_sql=extra.batch_sql[unique_id])
+    for unique_id in extra.compiled_sql.keys() & nodes.keys():
+        nodes[unique_id] = evolve(nodes[unique_id], compiled_sql=extra.compiled_sql[unique_id])
     project = evolve(project, nodes=nodes, deferred=extra.deferred)
     if catalog := find_artifact(target_dir, CATALOG):
         try:
@@ -67,33 +67,20 @@ def _gather(project: Project, target_dir: Path, project_dir: Path | None, state_
             deferred = read_relations(state)
     return Supplement(
         {n.unique_id: header for n in seeds if project_dir and (header := _seed_header(n, project, project_dir))},
-        {n.unique_id: sql for n in batched if (sql := read_batch_sql(n, target_dir, project))},
+        {n.unique_id: sql for n in batched if (sql := read_compiled(n, target_dir, project.generated_at))},
         deferred,
     )
 
 
-def supplement_of(project: Project, target_dir: Path) -> Supplement:
-    """What to archive with a run that has ended."""
-    batched = [node for node in project.nodes.values() if is_microbatch(node)]
+def supplement_of(project: Project, target_dir: Path, invocation: Invocation) -> Supplement:
+    """What to archive with a run that has just ended. Where dbt's results are wrong, its manifest lacks SQL too."""
+    corrected = {result.unique_id for result in invocation.corrections}
+    lacking = [node for node in project.nodes.values() if is_microbatch(node) or node.unique_id in corrected]
     return Supplement(
         {node.unique_id: node.seed_header for node in project.nodes.values() if node.seed_header},
-        {node.unique_id: sql for node in batched if (sql := read_batch_sql(node, target_dir, project))},
+        {node.unique_id: sql for node in lacking if (sql := read_compiled(node, target_dir, invocation.started_at))},
         dict(project.deferred),
     )
-
-
-def is_microbatch(node: Node) -> bool:
-    return node.incremental is not None and node.incremental.get("strategy") == "microbatch"
-
-
-def read_batch_sql(node: Node, target_dir: Path, project: Project) -> str | None:
-    """dbt Core v1 compiles a microbatch model into one file a batch, and into no artifact. This is the run's first."""
-    folder = (target_dir / node.compiled_path).with_suffix("")
-    since = project.generated_at.timestamp() - 1 if project.generated_at else 0
-    with suppress(OSError, UnicodeDecodeError):
-        files = [path for path in folder.glob(f"{glob.escape(folder.name)}_*") if path.stat().st_mtime >= since]
-        return min(files).read_text("utf-8").strip() if files else None
-    return None
 
 
 def _seed_header(seed: Node, project: Project, project_dir: Path) -> tuple[str, ...] | None:

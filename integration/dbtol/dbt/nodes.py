@@ -31,7 +31,7 @@ def to_node(unique_id: str, raw: RawNode) -> Node:
         materialized=intern(materialized) if (materialized := config.materialized or _implied(kind)) else None,
         language=intern(raw.language or "sql"),
         path=raw.original_file_path.replace("\\", "/"),
-        compiled_path=_compiled_path(raw) if kind in (Kind.MODEL, Kind.TEST) else "",
+        compiled_path=_compiled_path(raw) if kind in (Kind.MODEL, Kind.SNAPSHOT, Kind.TEST) else "",
         compiled_sql=sql.strip() if sql else None,
         description=raw.description or "",
         tags=_tags(raw, config),

@@ -22,7 +22,7 @@ from dbtol.warehouses import WAREHOUSES, locate
 
 _CREDENTIAL_KEY = re.compile(r"(?i)pass(word|wd|phrase)?$|pwd|secret$|token$|key(_id)?$|^pat$|authorization")
 _CREDENTIAL_IN_TEXT = re.compile(
-    r"(?i)(?:password|passwd|pwd|token|secret)\w*\s*=\s*(?:'([^']+)'|([^\s&;']+))|://[^/:@\s]*:([^/\s]+)@"
+    r"(?i)(?:(?:password|passwd|pwd|token|secret)\w*|key|\bsig|signature)\s*=\s*(?:'([^']+)'|([^\s&;']+))|://[^/:@\s]*:([^/\s]+)@"
 )
 # Keys whose values end up in the names of tables.
 _NAME_KEYS = ("database", "dbname", "catalog", "project", "schema", "dataset", "path")

@@ -13,7 +13,7 @@ from msgspec import Raw, Struct
 
 from dbtol.dbt.files import Metadata, decode, read, utc
 from dbtol.model import FreshnessResult, NodeResult, Status
-from dbtol.secrets import MASK
+from dbtol.secrets import MASK, Secrets
 from dbtol.warehouses import Warehouse
 
 _STATUSES = {
@@ -67,12 +67,18 @@ class _Result(Struct, gc=False):
     unique_id: str
     status: str
     timing: list[_Timing] = []
+    thread_id: str | None = None
     execution_time: float | None = None
     message: str | int | None = None
     failures: int | None = None
     adapter_response: dict[str, Any] | None = None
     compiled_code: str | None = None
     relation_name: str | None = None
+
+    @property
+    def is_placeholder(self) -> bool:
+        """When dbt Core v2 stops on an error, it writes this for every node, whether it was built or never begun."""
+        return (self.thread_id, self.message, self.execution_time or 0) == ("main", "Compilation Error", 0)
 
     @property
     def outcome(self) -> Status:
@@ -99,6 +105,8 @@ class Results:
     arguments: Mapping[str, Any]
     nodes: tuple[NodeResult, ...]
     relation_names: Mapping[str, str]
+    # dbt stopped on an error, and did not record what its nodes did.
+    lost: bool
 
     @property
     def command(self) -> str:
@@ -108,9 +116,16 @@ class Results:
 def read_results(path: Path, warehouse: Warehouse) -> Results:
     file = read(path, _RunResults)
     latest = file.metadata.generated_at - timedelta(seconds=file.elapsed_time)
-    nodes, relation_names = [], {}
+    nodes, relation_names, lost = [], {}, False
+    is_v2 = not (file.metadata.dbt_version or "1.").startswith(("0.", "1."))
     for raw in file.results:
         result = decode(raw, _Result, path)
+        if result.is_placeholder:
+            lost = True
+            continue
+        response = result.adapter_response or {}
+        if is_v2 and not response.get("rows_affected"):  # It says 0 when the adapter gives no count.
+            response.pop("rows_affected", None)
         times = [utc(time) for step in result.timing for time in (step.started_at, step.completed_at) if time]
         # A skipped node has no times, and is listed after the node that it waited for.
         latest = max([latest, *times])
@@ -122,7 +137,7 @@ def read_results(path: Path, warehouse: Warehouse) -> Results:
                 ended_at=max(times, default=latest),
                 message=result.safe_message,
                 failures=result.failures,
-                usage=warehouse.usage(result.adapter_response or {}),
+                usage=warehouse.usage(response),
                 sql=result.compiled_code.strip() if result.compiled_code else None,
             )
         )
@@ -131,14 +146,14 @@ def read_results(path: Path, warehouse: Warehouse) -> Results:
     nodes.sort(key=lambda node: node.ended_at)
     began = file.metadata.invocation_started_at or file.metadata.generated_at - timedelta(seconds=file.elapsed_time)
     started_at = min([began, *(node.started_at for node in nodes)])
-    return Results(file.metadata, started_at, file.args, tuple(nodes), relation_names)
+    return Results(file.metadata, started_at, file.args, tuple(nodes), relation_names, lost)
 
 
 def read_arguments(path: Path) -> Mapping[str, Any]:
     return read(path, _RunResults).args
 
 
-def fit_to_keep(content: bytes, path: Path) -> bytes:
+def fit_to_keep(content: bytes, path: Path, secrets: Secrets) -> bytes:
     """run_results.json without `--vars` values, the command line that holds them, and row values."""
     file = decode(content, dict[str, Raw], path)
     shaped = decode(content, _RunResults, path)
@@ -147,7 +162,9 @@ def fit_to_keep(content: bytes, path: Path) -> bytes:
         result = decode(raw, _Result, path)
         if result.outcome is Status.SUCCESS:
             return raw
-        return decode(raw, dict[str, Raw], path) | {"message": result.safe_message}
+        return decode(raw, dict[str, Raw], path) | {
+            "message": result.safe_message and secrets.text(result.safe_message)
+        }
 
     arguments = {key: value for key, value in shaped.args.items() if key not in ("vars", "invocation_command")}
     return msgspec.json.encode(file | {"args": arguments, "results": [kept(raw) for raw in shaped.results]})

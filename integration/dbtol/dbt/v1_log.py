@@ -13,7 +13,7 @@ import msgspec
 from attrs import define, evolve, field
 from msgspec import Raw, Struct
 
-from dbtol.dbt.artifacts import is_microbatch, read_batch_sql
+from dbtol.dbt.compiled import is_microbatch, read_compiled
 from dbtol.dbt.live import Began, Failure, News, Tail, bare_node
 from dbtol.dbt.results import result_message, status_of, without_row_values
 from dbtol.dbt.v1_mirror import Info, Mirror
@@ -211,7 +211,7 @@ class V1Log:
         if is_microbatch(node) and self._project:
             if running.depth == 1:
                 return
-            running.sql = read_batch_sql(node, self._target_dir, self._project)
+            running.sql = read_compiled(node, self._target_dir, self._project.generated_at)
         elif node.kind in (Kind.MODEL, Kind.TEST):
             with suppress(OSError), open(f"{self._target_dir}/{node.compiled_path}", "rb") as file:
                 running.sql = file.read().decode(errors="replace").strip()
@@ -256,7 +256,7 @@ class V1Log:
         # A statement that fails gets no status line.
         yield from self._close_statement(running, info, failed=status is Status.ERROR)
         del self._running[unique_id]
-        if MASK not in result.status:
+        if MASK not in result.status and not (running.node.is_ephemeral and status is not Status.ERROR):
             yield NodeResult(
                 *(unique_id, status, running.started_at, _time(info)),
                 message=result_message(unique_id, status, result.message),

@@ -135,12 +135,13 @@ class V2Telemetry:
     def _message(self, record: _Record, about: _Attributes) -> Iterator[News]:
         if record.severity_text != "ERROR" or not record.body:
             return
-        cancelled = about.code_name == "TaskCancelled"
+        # --fail-fast cancels too, so a cancellation is not the reason why the invocation ended.
+        cancelled = about.code_name == "TaskCancelled" or record.body.startswith("Operation cancelled")
         if opened := self._open.get(about.unique_id):
             opened.errors.append(record.body)
             opened.cancelled |= cancelled
-        elif cancelled or not about.unique_id or about.unique_id.startswith("operation."):
-            yield Failure("" if cancelled else without_row_values(record.body))
+        elif not cancelled and (not about.unique_id or about.unique_id.startswith("operation.")):
+            yield Failure(without_row_values(record.body))
 
     def _node_closed(self, record: _Record, about: _Attributes) -> Iterator[News]:
         if (opened := self._open.pop(about.unique_id, None)) is None:

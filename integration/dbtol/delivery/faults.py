@@ -24,6 +24,10 @@ class TooLargeError(RejectedError):
     """A smaller form of this event may be taken."""
 
 
+class UnsureError(Exception):
+    """A probe could not tell whether events would be taken."""
+
+
 class Sender(Protocol):
     # Whether several threads may send at once.
     concurrent: bool

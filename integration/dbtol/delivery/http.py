@@ -11,8 +11,9 @@ from openlineage.client.transport.http import HttpTransport
 from requests.adapters import HTTPAdapter
 from urllib3.exceptions import HTTPError, InvalidHeader
 
-from dbtol.delivery.faults import DeniedError, RejectedError, TooLargeError, UnavailableError
+from dbtol.delivery.faults import DeniedError, RejectedError, TooLargeError, UnavailableError, UnsureError
 from dbtol.messages import one_line
+from dbtol.secrets import MASK
 
 # A proxy answers 404 while the backend behind it restarts, so none of these is the event's fault.
 _TRANSIENT = frozenset({404, 408, 423, 425, 429})
@@ -50,13 +51,15 @@ class HttpSender:
         if answer.status in (307, 308) and self._transport.cert is None:
             self._follow_redirects(body, headers)
         elif answer.status >= 300:
-            raise fault_of(answer.status, answer.headers, answer.data)
+            raise fault_of(answer.status, answer.headers, _without_echo(answer.data, headers))
 
     def probe(self) -> str:
         answer = self._request("GET", None, self._headers())
-        # An endpoint for POST may well answer a GET with 404, 405 or 501.
+        # An endpoint for POST may well answer a GET with 405 or 501.
         if answer.status in (401, 403, 407, 500, 502, 503, 504):
             raise fault_of(answer.status, answer.headers, b"")
+        if answer.status == 404:
+            raise UnsureError("it answers a GET with 404, as some backends do and as a wrong address does")
         return f"answers (HTTP {answer.status} to a GET)"
 
     def _request(self, method: str, body: bytes | None, headers: Mapping[str, Any]) -> Any:
@@ -91,7 +94,7 @@ class HttpSender:
         # Any other redirect turns the POST into a GET, whose success means nothing.
         answer = next((step for step in answer.history if step.status_code not in (307, 308)), answer)
         if answer.status_code >= 300:
-            raise fault_of(answer.status_code, answer.headers, answer.content)
+            raise fault_of(answer.status_code, answer.headers, _without_echo(answer.content, headers))
 
 
 def fault_of(status: int, headers: Mapping[str, str], content: bytes) -> Exception:
@@ -103,6 +106,12 @@ def fault_of(status: int, headers: Mapping[str, str], content: bytes) -> Excepti
     if status >= 500 or status in _TRANSIENT:
         return UnavailableError(reason[:_REASON_CHARACTERS], retry_after=_retry_after(headers), answered=status == 500)
     return (TooLargeError if status == 413 else RejectedError)(reason[:_REASON_CHARACTERS])
+
+
+def _without_echo(content: bytes, sent: Mapping[str, Any]) -> bytes:
+    """Some backends quote the request in their answer, and a token may come from .netrc or a token service."""
+    credential = str(sent.get("Authorization", "")).rpartition(" ")[2]
+    return content.replace(credential.encode(), MASK.encode()) if credential else content
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from attrs import evolve
+
 from dbtol.columns import Tracer
 from dbtol.events.assertions import NOT_RUN, Tested, assertions_facet, results_facet
 from dbtol.events.column_lineage import column_lineage_facet, columns_named, extraction_error_facet
@@ -43,7 +45,9 @@ class Content:
 
     def trace(self, node: Node, sql: str | None) -> Lineage:
         if node.kind in (Kind.MODEL, Kind.SNAPSHOT) and sql is not None:
-            return self._trace_columns(node, sql)
+            for table in _own_table(node):
+                self._datasets.forget(table)
+            return self._tracer.trace(node, sql)
         tables = () if node.kind is Kind.UNIT_TEST else tables_read(self.project, node, sql)
         return Lineage({}, tables=tables)
 
@@ -59,7 +63,8 @@ class Content:
             content["run"] |= self._outcome([(node, result)])
             return content | ({"outputs": []} if result.status in NOT_RUN else {})
         if sql is None and node.kind is not Kind.SEED:
-            lineage = self._trace_columns(node, None)
+            # Matching by name would add guesses to a run that may have been traced when it was live.
+            lineage = evolve(lineage, gaps=("dbt's artifacts do not have this node's compiled SQL.",))
         named = columns_named(lineage)
         content = self._about(node, sql)
         content["run"] |= self._outcome([(node, result)]) | extraction_error_facet(lineage)
@@ -96,11 +101,6 @@ class Content:
 
     def query_facet(self, query_id: str | None) -> Json:
         return facet("externalQuery", externalQueryId=query_id, source=self._location.namespace) if query_id else {}
-
-    def _trace_columns(self, node: Node, sql: str | None) -> Lineage:
-        for table in _own_table(node):
-            self._datasets.forget(table)
-        return self._tracer.trace(node, sql)
 
     def _shown(self, node: Node) -> Callable[[str], str | None]:
         return (lambda _: None) if self._disclosure.has_secret(node) else self._secrets.text

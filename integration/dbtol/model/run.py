@@ -158,6 +158,8 @@ class Invocation:
     ended_at: datetime | None = None
     outcome: Outcome | None = None
     error: str | None = None
+    # What we saw of the nodes that run_results.json lacks or has wrong, as it does when dbt is cut short.
+    corrections: tuple[NodeResult, ...] = ()
 
 
 @frozen

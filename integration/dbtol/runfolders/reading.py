@@ -7,6 +7,7 @@ from typing import Any
 from attrs import evolve
 
 from dbtol.dbt.artifacts import with_surroundings
+from dbtol.dbt.compiled import read_compiled
 from dbtol.dbt.files import MANIFEST, RUN_RESULTS, SOURCES, find_artifact
 from dbtol.dbt.manifest import read_manifest
 from dbtol.dbt.project_file import project_above
@@ -57,23 +58,23 @@ def read_run(folder: Path, *, detail: bool = False, project_dir: Path | None = N
     project_dir = project_dir or project_above(folder)
     state_dir = project_dir / invocation.state_path if project_dir and invocation.state_path else None
     project = with_surroundings(project, folder, project_dir, state_dir)
-    if results is None:
+    if results is None and not invocation.corrections:
         return Run(invocation, project, None, freshness)
-    _check_same_target(results, project, folder)
-    return Run(invocation, *_sharing_sql(project, results), freshness)
+    if results:
+        _check_same_target(results, project, folder)
+    by_node = {each.unique_id: each for each in (*(results.nodes if results else ()), *invocation.corrections)}
+    in_order = sorted(by_node.values(), key=lambda result: result.ended_at)
+    return Run(evolve(invocation, corrections=()), *_with_sql(project, in_order, invocation, folder), freshness)
 
 
 def outcome_of(results: Iterable[NodeResult]) -> Outcome:
     statuses = {(Kind.of(result.unique_id), result.status) for result in results}
-    if any(status is Status.INTERRUPTED for _, status in statuses):
-        return Outcome.ABORTED
     if (Kind.OPERATION, Status.ERROR) in statuses:  # a project's hook
         return Outcome.ERROR
-    return (
-        Outcome.NODES_FAILED
-        if any(status in (Status.ERROR, Status.FAIL) for _, status in statuses)
-        else Outcome.SUCCESS
-    )
+    # A failure comes first, since --fail-fast interrupts the nodes that run beside it.
+    if any(status in (Status.ERROR, Status.FAIL) for _, status in statuses):
+        return Outcome.NODES_FAILED
+    return Outcome.ABORTED if any(status is Status.INTERRUPTED for _, status in statuses) else Outcome.SUCCESS
 
 
 def _may_lack_manifest(invocation: Invocation) -> bool:
@@ -103,7 +104,8 @@ def _from_results(results: Results, project: Project) -> Invocation:
         store_failures=bool(arguments.get("store_failures")),
         state_path=str(state) if state and arguments.get("defer") else None,
         ended_at=max([results.metadata.generated_at, *(result.ended_at for result in results.nodes[-1:])]),
-        outcome=outcome_of(results.nodes),
+        outcome=Outcome.ERROR if results.lost else outcome_of(results.nodes),
+        error="dbt stopped on an error, and did not record what its nodes did." if results.lost else None,
     )
 
 
@@ -120,14 +122,18 @@ def _check_same_target(results: Results, project: Project, folder: Path) -> None
             )
 
 
-def _sharing_sql(project: Project, results: Results) -> tuple[Project, tuple[NodeResult, ...]]:
-    """Either file may be the one with the compiled SQL. Afterwards both have it, as one string."""
+def _with_sql(
+    project: Project, results: list[NodeResult], invocation: Invocation, folder: Path
+) -> tuple[Project, tuple[NodeResult, ...]]:
+    """The manifest, the results or only a compiled file may have a node's SQL. Afterwards both share one string."""
     nodes = dict(project.nodes)
-    same_run = project.invocation_id == results.metadata.invocation_id
+    same_run = project.invocation_id == invocation.invocation_id
     shared = []
-    for result in results.nodes:
+    for result in results:
         if node := nodes.get(result.unique_id):
             sql = (node.compiled_sql or result.sql) if same_run else (result.sql or node.compiled_sql)
+            if sql is None and node.kind in (Kind.MODEL, Kind.SNAPSHOT):
+                sql = read_compiled(node, folder, invocation.started_at, invocation.ended_at)
             if sql is not node.compiled_sql:
                 nodes[node.unique_id] = evolve(node, compiled_sql=sql)
             result = evolve(result, sql=sql)

@@ -34,7 +34,9 @@ def server(scheme: str, default_port: int | None, *host_keys: str) -> Namespace:
 
 
 def _address(scheme: str, typed_host: str, target: Target, default_port: int | None) -> str:
-    host = bare_host(typed_host)
+    # SQL Server's hosts may start with `tcp:`, and PostgreSQL takes the folder of a local socket.
+    host = bare_host(typed_host).removeprefix("tcp:") or "localhost"
+    host = f"[{host}]" if host.count(":") > 1 and "[" not in host else host
     if with_port := re.fullmatch(r"([^:]+|\[.+\])[:,] ?(\d+)", host):
         return f"{scheme}://{with_port[1]}:{with_port[2]}"
     port = first(target, "port") or default_port

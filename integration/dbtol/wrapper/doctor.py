@@ -15,7 +15,7 @@ from dbtol.dbt.executable import find_dbt
 from dbtol.dbt.installation import Installation, inspect
 from dbtol.delivery.client import Client
 from dbtol.delivery.destinations import Destination
-from dbtol.delivery.faults import DeniedError
+from dbtol.delivery.faults import DeniedError, UnsureError
 from dbtol.delivery.outbox import outbox_folder, survey
 from dbtol.delivery.publisher import events
 from dbtol.errors import DbtOlError
@@ -104,6 +104,8 @@ def _no_transport() -> Check:
 def _transport(destination: Destination) -> Check:
     try:
         return Check("transport", "ok", f"{destination.label} {destination.sender.probe()}")
+    except UnsureError as error:
+        return Check("transport", "note", f"{destination.label}: {error}", "Check the port and the path.")
     except DeniedError as error:
         fix = "Check OPENLINEAGE_API_KEY, or the transport's `auth`."
         return Check("transport", "fault", f"{destination.label} refuses us: {error}", fix)
@@ -126,8 +128,9 @@ def _outbox(configured: set[str]) -> Iterator[Check]:
         yield Check(
             "outbox", "fault", f"{events(sum(b.events for b in ours))} waiting in {folder}", "Run `dbt-ol flush`."
         )
-    if others := [batch for batch in idle if batch not in ours]:
-        finding = f"{events(sum(b.events for b in others))} waiting for {others[0].destination}"
+    others = [batch for batch in idle if batch.destination_key not in configured]
+    for destination in dict.fromkeys(batch.destination for batch in others):
+        finding = f"{events(sum(b.events for b in others if b.destination == destination))} waiting for {destination}"
         yield Check("outbox", "note", finding, "Run `dbt-ol flush` with that backend configured.")
     if rejected := sum(batch.rejected for batch in found):
         finding = f"{events(rejected)} rejected by the backend"

@@ -1,9 +1,14 @@
 """How the invocation ended, from dbt's exit code and all else that we saw."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
+from attrs import evolve
+
+from dbtol.dbt.results import Results
 from dbtol.model import Kind, NodeResult, Outcome, Status
+from dbtol.model.project import BUILT_KINDS, TEST_KINDS
 from dbtol.runfolders.reading import outcome_of
+from dbtol.secrets import Secrets
 
 _ERRORS_KEPT = 5
 _FAILED_CHECKS_EXIT_CODE = 1
@@ -25,3 +30,13 @@ def ending(
     if checks_only and code == _FAILED_CHECKS_EXIT_CODE:
         return Outcome.NODES_FAILED, None
     return Outcome.ERROR, f"dbt exited with code {code}. Its own output has the reason."
+
+
+def corrections(seen: Iterable[NodeResult], written: Results | None, secrets: Secrets) -> tuple[NodeResult, ...]:
+    """The results that a replay could not take from run_results.json."""
+    statuses = {result.unique_id: result.status for result in written.nodes} if written else {}
+    return tuple(
+        evolve(result, sql=None, message=result.message and secrets.text(result.message))
+        for result in seen
+        if statuses.get(result.unique_id) is not result.status and Kind.of(result.unique_id) in BUILT_KINDS | TEST_KINDS
+    )

@@ -27,7 +27,7 @@ from dbtol.secrets import secret_variables
 from dbtol.settings import wrapper as settings
 from dbtol.warehouses import warehouse_for
 from dbtol.wrapper.boundary import never_fails_dbt
-from dbtol.wrapper.ending import ending
+from dbtol.wrapper.ending import corrections, ending
 from dbtol.wrapper.leavings import Leavings
 from dbtol.wrapper.outlet import Outlet
 from dbtol.wrapper.plan import Plan
@@ -160,14 +160,16 @@ class Following:
         )
         unseen: list[NodeResult] = []
         sql: dict[str, str] = {}
+        results = None
         with never_fails_dbt(_LESS_DETAIL):
             results = leavings.results(warehouse_for(self._adapter))
             unseen = list(self._unseen(results))
             self._invocation = evolve(invocation, invocation_id=leavings.invocation_id)
             sql = self._from_final_manifest(results, unseen)
         if self._reporter:
-            self._reporter.close_nodes(unseen, sql, ended_at)
-        self._conclude(code, ended_at)
+            interrupted = self._reporter.close_nodes(unseen, sql, ended_at)
+            self._results |= {result.unique_id: result for result in interrupted}
+        self._conclude(code, ended_at, results)
         if self._reporter:
             self._reporter.close(self._invocation)
             if plan.project.target_dir.is_dir():
@@ -176,7 +178,7 @@ class Following:
         if outlet is None:
             return None
         masked = evolve(self._invocation, secret_use=SecretUse())
-        outlet.archive(masked, lambda: leavings.to_archive(self._project, plan.profile.secrets))
+        outlet.archive(masked, lambda: leavings.to_archive(masked, self._project, plan.profile.secrets))
         return outlet.finish(dbt_ended, lambda: self._supervisor.impatient)
 
     def _unseen(self, results: Results | None) -> Iterator[NodeResult]:
@@ -202,7 +204,7 @@ class Following:
         wanted = reporter.awaiting_sql | {each for each in built if not each.startswith("operation.")}
         return read_compiled_sql(path, wanted, invocation_id) if wanted else {}
 
-    def _conclude(self, code: int, ended_at: datetime) -> None:
+    def _conclude(self, code: int, ended_at: datetime, written: Results | None) -> None:
         outcome, error = ending(
             code,
             stopped=self._supervisor.stopped_at is not None and self._supervisor.stopped_at <= ended_at,
@@ -216,6 +218,7 @@ class Following:
             ended_at=ended_at,
             outcome=outcome,
             error=error and profile.secrets.text(error),
+            corrections=corrections(self._results.values(), written, profile.secrets) if self._plan.write_json else (),
             secret_use=SecretUse(
                 tuple(sorted(secret_variables(os.environ))),
                 profile.secret_variables_in_names,

@@ -11,7 +11,7 @@ from dbtol.dbt.files import CATALOG, MANIFEST, RUN_RESULTS, SOURCES, Metadata, S
 from dbtol.dbt.results import Results, fit_to_keep, read_results
 from dbtol.errors import ArtifactError
 from dbtol.messages import log
-from dbtol.model import Project
+from dbtol.model import Invocation, Project
 from dbtol.secrets import Secrets
 from dbtol.warehouses import Warehouse
 from dbtol.wrapper.tap import MARK
@@ -44,7 +44,7 @@ class Leavings:
         known = self.invocation_id or self._mark
         return results if (known or results.command == self._command) and self._claim(results.metadata) else None
 
-    def to_archive(self, project: Project | None, secrets: Secrets) -> dict[str, bytes]:
+    def to_archive(self, invocation: Invocation, project: Project | None, secrets: Secrets) -> dict[str, bytes]:
         """This run's artifacts and any catalog.json, free of secrets."""
         kept = {}
         for name in (MANIFEST, RUN_RESULTS, SOURCES, CATALOG):
@@ -53,9 +53,11 @@ class Leavings:
                     content = read_bytes(path := self._folder / name)
                     written_by = decode(content, Stamped, path).metadata.invocation_id
                     if (name == CATALOG and MANIFEST in kept) or written_by == self.invocation_id:
-                        kept[name] = secrets.artifact(fit_to_keep(content, path) if name == RUN_RESULTS else content)
+                        kept[name] = secrets.artifact(
+                            fit_to_keep(content, path, secrets) if name == RUN_RESULTS else content
+                        )
         if project and MANIFEST in kept:
-            kept[SUPPLEMENT] = secrets.artifact(msgspec.json.encode(supplement_of(project, self._folder)))
+            kept[SUPPLEMENT] = secrets.artifact(msgspec.json.encode(supplement_of(project, self._folder, invocation)))
         return kept
 
     def _may_be_new(self, name: str) -> bool:

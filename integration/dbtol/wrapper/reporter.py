@@ -51,15 +51,17 @@ class Reporter:
     def use_invocation(self, invocation: Invocation) -> None:
         self._builder.use_invocation(invocation)
 
-    def close_nodes(self, unseen: Iterable[NodeResult], sql: dict[str, str], at: datetime) -> None:
-        """`unseen` are the results that only the artifacts gave, and `sql` is from the final manifest."""
+    def close_nodes(self, unseen: Iterable[NodeResult], sql: dict[str, str], at: datetime) -> list[NodeResult]:
+        """Returns those left open. `unseen` are results that only the artifacts gave; `sql` is the final manifest's."""
         for start in self._held_starts:
             self._publish(self._builder.node_started(start))
         for result in [*self._held, *unseen]:
             self._publish(self._builder.node_ended(evolve(result, sql=result.sql or sql.get(result.unique_id))))
-        for result in self._builder.unfinished(at):
+        unfinished = self._builder.unfinished(at)
+        for result in unfinished:
             self._publish(self._builder.node_ended(result))
         self._publish(self._builder.end_tests())
+        return unfinished
 
     def close(self, invocation: Invocation) -> None:
         self._publish([self._builder.end(invocation)])

@@ -19,6 +19,8 @@ _DATE_PART = re.compile(
 )
 _DATE_CALL = re.compile(r"(?i)date|time|trunc|diff|last_day|bucket")
 _ROW_CALL = re.compile(r"(?i)(row_?)?to_?jsonb?(_string)?|json_?format|(jsonb?|array)_?(array_?)?agg|any_?value|hstore")
+# Of a whole row where the dialect has such values, as in `md5(t::text)`.
+_HASH_CALL = re.compile(r"(?i)cast|count|format|hash|md5\w*|sha\w*|farm_?fingerprint")
 # These give back one or more of the values that they are given.
 _PICKERS = (
     exp.Paren,
@@ -107,7 +109,7 @@ def _unqualified(identifier: exp.Expr, scope: Scope) -> Field:
     if whole_row and key in scope.calls:
         # The alias of a function that gives one value a row stands for that value.
         return scope.certain_anywhere(name) or Field(name, scope.calls[key])
-    if whole_row and _takes_rows(identifier):
+    if whole_row and _takes_rows(identifier, scope):
         found = scope.certain_anywhere(name)
     else:
         found = scope.unqualified(name, identifier)
@@ -127,10 +129,11 @@ def _is_keyword(identifier: exp.Expr, key: str, scope: Scope) -> bool:
     return type(call) is exp.Anonymous and bool(_DATE_PART.fullmatch(key) and _DATE_CALL.search(call.name))
 
 
-def _takes_rows(identifier: exp.Expr) -> bool:
+def _takes_rows(identifier: exp.Expr, scope: Scope) -> bool:
     """Whether a table's alias stands for its row here, as in `to_json(t)`, and not for a column of the same name."""
     call = identifier.find_ancestor(exp.Func)
-    return bool(call and _ROW_CALL.fullmatch(call.name if type(call) is exp.Anonymous else call.key))
+    name = (call.name if type(call) is exp.Anonymous else call.key) if call else ""
+    return bool(_ROW_CALL.fullmatch(name) or (scope.walk.rules.row_values and _HASH_CALL.fullmatch(name)))
 
 
 def _numbered(node: exp.Expr, rows: Rows | None) -> Field:
