@@ -50,7 +50,7 @@ def answers(path: str) -> Callable[[Route], Route]:
         def respond(**parameters: object) -> Response:
             return json_response(function(**parameters))
 
-        _ANSWERS[router.prefix + path] = get_type_hints(function)["return"]
+        _ANSWERS[router.prefix + path.replace(":path", "")] = get_type_hints(function)["return"]
         router.get(path, response_model=None, operation_id=function.__name__)(respond)
         return function
 
@@ -108,32 +108,33 @@ def get_resources(
     return [each for each in found if each.unique_id in having and (not health or each.health in health)]
 
 
-@answers("/resources/{name}")
-def get_resource(view: InView, name: str) -> resources.Resource:
-    """As `catalog show`."""
-    return resources.describe(view, name)
-
-
-@answers("/resources/{name}/impact")
+@answers("/resources/{name:path}/impact")
 def get_impact(view: InView, name: str) -> graphs.Impact:
     """The models and exposures downstream."""
     return graphs.impact(view, view.find(name).unique_id)
 
 
-@answers("/resources/{name}/trace")
+@answers("/resources/{name:path}/trace")
 def get_trace(
     view: InView, name: str, column: str, direction: columns.Direction = "both", limit: Limit = columns.DEFAULT_STEPS
 ) -> columns.Trace:
-    """As `catalog trace`."""
+    """What `catalog trace` prints, as a graph: each step joins two places in `columns`."""
     return columns.trace_column(view, name, column, direction, limit)
 
 
-@answers("/resources/{name}/performance")
+@answers("/resources/{name:path}/performance")
 def get_model_performance(
     view: InView, name: str, days: Days = performance.DEFAULT_DAYS, job: str | None = None
 ) -> performance.ModelPerformance:
     """As `catalog performance MODEL`."""
     return performance.model_performance(view, name, days, job)
+
+
+# A name may hold a slash, so this comes after the longer paths.
+@answers("/resources/{name:path}")
+def get_resource(view: InView, name: str) -> resources.Resource:
+    """As `catalog show`."""
+    return resources.describe(view, name)
 
 
 @answers("/sources")

@@ -1,6 +1,6 @@
 """Runs and their results."""
 
-from datetime import date, datetime, time, timedelta, timezone
+from datetime import date, datetime, time, timezone
 from typing import Any
 
 import msgspec
@@ -60,7 +60,7 @@ def list_runs(
     if job:
         query = query.where(of_job(runs.c.job, job))
     if day:
-        query = query.where(runs.c.started_at >= midnight(day), runs.c.started_at < midnight(day) + timedelta(days=1))
+        query = query.where(runs.c.started_at.between(midnight(day), datetime.combine(day, time.max, timezone.utc)))
     with database.reading() as connection:
         return [decode_run(summary) for summary in fetch_values(connection, query.limit(limit))]
 

@@ -16,7 +16,15 @@ async function copy(text, done) {
   }
 }
 
+/** With the project and environment, which the address may leave to a default that changes. */
+function link() {
+  const url = new URL(location);
+  const scope = new URL(document.getElementById("scope").dataset.poll, url).searchParams;
+  for (const [name, value] of scope) url.searchParams.set(name, value);
+  return url.href;
+}
+
 document.addEventListener("click", ({ target }) => {
-  if (target.closest("[data-copy-link]")) copy(location.href, "Link copied");
+  if (target.closest("[data-copy-link]")) copy(link(), "Link copied");
   else if (target.closest("[data-copy-code]")) copy(target.closest(".code").querySelector("code").textContent, "Copied");
 });

@@ -42,10 +42,13 @@ function restoreFocus(old, typing) {
   }
 }
 
+/** The tree beside a pane keeps what the user has opened in it. */
+const partAround = (element) => (element.closest("#pane") ? "#pane" : undefined);
+
 function submit(form, entry) {
   const kept = form.matches("[data-keep-query]") ? [...new URLSearchParams(location.search)] : [];
   const query = new URLSearchParams([...kept.filter(([name]) => !form.elements[name]), ...queryOf(form)]);
-  swap(`${location.pathname}?${query}`, { entry, only: form.dataset.swap || undefined });
+  swap(`${location.pathname}?${query}`, { entry, only: form.dataset.swap || partAround(form) });
 }
 
 document.addEventListener("click", async (event) => {
@@ -54,7 +57,7 @@ document.addEventListener("click", async (event) => {
   event.preventDefault();
   const toTop = link.dataset.swap === "top";
   const card = [...document.querySelectorAll(".card")].indexOf(link.closest(".card"));
-  await swap(link.getAttribute("href"), { only: link.closest("#pane") ? "#pane" : undefined });
+  await swap(link.getAttribute("href"), { only: partAround(link) });
   if (toTop) document.querySelectorAll(".card")[card]?.scrollIntoView();
   else if (link.getAttribute("href").includes("result=") && !link.closest("nav, th")) reveal();
 });

@@ -1,0 +1,82 @@
+from contextlib import ExitStack
+from urllib.parse import urlsplit
+
+import pytest
+from fastapi.testclient import TestClient
+
+from dbtol.catalog.view import Catalog
+from dbtol.web.app import create_app
+from tests.catalog import made
+from tests.support.workspace import Workspace
+from tests.web import company as made_up
+from tests.web.support import chromium, serving
+
+
+@pytest.fixture(scope="package")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def browser_page(browser):
+    """A tab that fails its test on a console error, or on a request that leaves loopback."""
+    context = browser.new_context(
+        viewport={"width": 1440, "height": 900}, permissions=["clipboard-read", "clipboard-write"]
+    )
+    page = context.new_page()
+    page.set_default_timeout(20_000)
+    page.faults = faults = []
+    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    page.on("pageerror", lambda error: faults.append(error.stack))
+    page.on("request", lambda sent: urlsplit(sent.url).hostname == "127.0.0.1" or faults.append(sent.url))
+    yield page
+    context.close()
+    assert faults == []
+
+
+@pytest.fixture
+def serve():
+    """`serve(workspace, *words, **variables)` gives the URL of a server that ends with the test."""
+    with ExitStack() as servers:
+        yield lambda workspace, *words, **more: servers.enter_context(serving(workspace.environment(**more), *words))
+
+
+@pytest.fixture(scope="package")
+def broken_shop(shop_after, tmp_path_factory):
+    """The shop, in which the relationships test of stg_orders fails."""
+    shop = shop_after("build", "--vars", "{break_test: true}")[0].copy_to(tmp_path_factory.mktemp("shop"))
+    assert shop.run("catalog", "runs").code == 0
+    return shop
+
+
+@pytest.fixture(scope="package")
+def shop_url(broken_shop):
+    with serving(broken_shop.environment()) as url:
+        yield url
+
+
+@pytest.fixture(scope="package")
+def company(tmp_path_factory):
+    """A workspace whose catalog has the made-up projects of company.py."""
+    workspace = Workspace(tmp_path_factory.mktemp("company"), dbt=None)
+    address = f"sqlite:///{workspace.root}/catalog.db"
+    workspace.variables = {"OPENLINEAGE_DBT_CATALOG": address, "OPENLINEAGE_DBT_PRICE_PER_TIB": "5"}
+    catalog = Catalog(address)
+    made.take(catalog, *made_up.runs())
+    catalog.database.close()
+    return workspace
+
+
+@pytest.fixture(scope="package")
+def company_url(company):
+    with serving(company.environment()) as url:
+        yield url
+
+
+@pytest.fixture
+def client(company):
+    """`client(token)` asks the company's catalog within this process, under any Host header."""
+    catalog = Catalog(company.variables["OPENLINEAGE_DBT_CATALOG"])
+    yield lambda token=None: TestClient(create_app(catalog, token), "http://localhost:8484", follow_redirects=False)
+    catalog.database.close()
