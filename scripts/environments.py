@@ -62,6 +62,17 @@ def bin_folder(name: str) -> Path:
     return folder / "bin"
 
 
+def npm_program(package: str, program: str) -> Path:
+    """Installs the package, such as `azurite@3`, on first use."""
+    folder = CACHE / "environments" / package
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if not (folder / ".ready").exists():
+            subprocess.run(["npm", "install", "--silent", "--ignore-scripts", "--prefix", folder, package], check=True)
+            (folder / ".ready").touch()
+    return folder / "node_modules/.bin" / program
+
+
 def _add_duckdb_library(folder: Path) -> None:
     """dbt Core v2 downloads DuckDB on first use unless its lib/ has it. DuckDB also publishes it for Node.js."""
     if sys.platform != "linux" or not shutil.which("npm"):

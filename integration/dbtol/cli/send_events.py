@@ -1,32 +1,51 @@
 """`dbt-ol send-events`."""
 
-import os
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 import click
 
+from dbtol.cli.dispatch import BAD_INPUT
 from dbtol.cli.output import progress
 from dbtol.dbt.arguments import CommandLine, Options
 from dbtol.dbt.profile import advise_on_naming
 from dbtol.dbt.project_file import read_project_file
+from dbtol.delivery.courier import Tally
 from dbtol.delivery.publisher import summary
-from dbtol.delivery.replay import check_sendable, connected_client, send_run
-from dbtol.errors import ProjectError
+from dbtol.delivery.relay import relay
+from dbtol.delivery.replay import check_sendable, connected_client, secrets_at_hand, send_run
+from dbtol.errors import DbtOlError, ProjectError
 from dbtol.messages import hide, log
 from dbtol.model import Run
 from dbtol.runfolders import read_run
 from dbtol.runfolders.identify import identify
-from dbtol.secrets import Secrets, secret_variables
+from dbtol.runfolders.places import KINDS, cloud_environments, kind_of, open_place
+from dbtol.runfolders.places.kinds import DBT_CLOUD
+from dbtol.secrets import Secrets
 from dbtol.settings import wrapper as settings
 
 
+def _place_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    for kind in reversed(KINDS):
+        for option in reversed(kind.options):
+            words = f"{kind.label}: {option.label}." + (f" Or set {option.variable}." if option.variable else "")
+            function = click.option(option.flag, help=words)(function)
+    return function
+
+
 @click.command(context_settings={"ignore_unknown_options": True})
+@click.option("--from", "address", metavar="PLACE", help="A folder, s3://..., a OneLake URL or dbt-cloud://ACCOUNT.")
+@click.option("--again", is_flag=True, help="With --from, also send the runs that were sent before.")
+@_place_options
 @click.argument("dbt_flags", nargs=-1, type=click.UNPROCESSED)
-def command(dbt_flags: tuple[str, ...]) -> int:
+def command(dbt_flags: tuple[str, ...], address: str | None, again: bool, **options: str | None) -> int:
     """Send the last run's events from its artifacts, without running dbt.
 
     It finds them as dbt would: it takes --project-dir, --profiles-dir, --profile, --target-path, --target and
     --vars, and the flags that name jobs. The events have the ids that the live run gave them.
+
+    With --from, it sends each run of that place that it has not yet sent to this backend.
 
     Exits 1 if events remain in the outbox, and 2 if the artifacts cannot be sent.
     """
@@ -34,6 +53,11 @@ def command(dbt_flags: tuple[str, ...]) -> int:
         log.info("sent no events: %s is set", settings.DISABLED.name)
         return 0
     line = CommandLine(dbt_flags)
+    given = {name: value for name, value in options.items() if value}
+    if address is not None:
+        return _send_place(address, given, line, again)
+    if given or again:
+        raise click.UsageError(f"--{next(iter(given), 'again').replace('_', '-')} needs --from")
     project = read_project_file(Options(line))
     run = read_run(project.target_dir, project_dir=project.directory)
     check_sendable(run, project.target_dir)
@@ -43,7 +67,37 @@ def command(dbt_flags: tuple[str, ...]) -> int:
     with progress("Sending events") as show:
         tallies = send_run(run, client, secrets, line, show)
     log.info("%s", summary(tallies) or "sent no events: the transport is noop")
+    return _exit_code(tallies)
+
+
+def _exit_code(tallies: Iterable[Tally]) -> int:
     return int(any(tally.kept or tally.lost or tally.rejected for tally in tallies))
+
+
+def _send_place(address: str, given: dict[str, str], line: CommandLine, again: bool) -> int:
+    kind = kind_of(address)
+    if foreign := given.keys() - {option.name for option in kind.options}:
+        raise click.UsageError(f"--{min(foreign).replace('_', '-')} is not an option of {kind.label}")
+    options = kind.from_variables() | given
+    if kind is DBT_CLOUD and "environment_ids" not in options:
+        options["environment_ids"] = _production_environment(address, options)
+    place = open_place(address, options)
+    with progress("Sending runs") as show:
+        relayed = relay(place, line, show, again=again)
+    said = [f"{relayed.runs} new run{'' if relayed.runs == 1 else 's'} in {place.address}"]
+    said += [summary(list(relayed.totals.values()))] if relayed.totals else []
+    said += [f"{relayed.broken} could not be read"] if relayed.broken else []
+    said += [f"{relayed.left} left for the next call"] if relayed.left else []
+    log.info("%s", "; ".join(said))
+    return _exit_code(relayed.totals.values()) or (BAD_INPUT if relayed.broken else 0)
+
+
+def _production_environment(address: str, options: dict[str, str]) -> str:
+    environments = cloud_environments(address, options)
+    if len(chosen := [each for each in environments if each.preselected]) != 1:
+        listed = "; ".join(map(str, environments)) or "none that this token sees"
+        raise DbtOlError("choose environments with --environment-ids", hint=f"The environments are: {listed}.")
+    return str(chosen[0].id)
 
 
 def _identified(run: Run, line: CommandLine, folder: Path) -> tuple[Run, Secrets]:
@@ -54,8 +108,7 @@ def _identified(run: Run, line: CommandLine, folder: Path) -> tuple[Run, Secrets
         if recorded.job is None:
             raise
         # dbt-ol.json has all that naming needs.
-        in_names = [os.environ[name] for name in recorded.secret_use.variables_in_names]
-        return run, Secrets(secret_variables(os.environ).values(), in_names=in_names)
+        return run, secrets_at_hand(run)
     if not recorded.target_name and not line.has("--target"):
         log.info(
             "the artifacts name no target, so assuming %r. --target and --vars say otherwise.", profile.target_name

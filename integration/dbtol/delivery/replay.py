@@ -20,7 +20,7 @@ from dbtol.events.envelope import Event
 from dbtol.events.jobs import job_for
 from dbtol.model import Outcome, Run
 from dbtol.runfolders.reading import SENDING_COMMANDS
-from dbtol.secrets import Secrets
+from dbtol.secrets import Secrets, secret_variables
 from dbtol.settings import wrapper as settings
 
 _BURST = 200
@@ -31,6 +31,18 @@ def connected_client() -> Client:
     if not client.is_configured:
         raise DbtOlError("no backend is configured", hint="Set OPENLINEAGE_URL, or a transport in openlineage.yml.")
     return client
+
+
+def is_sendable(run: Run) -> bool:
+    """Whether it built or tested anything, or failed in the attempt."""
+    failed = run.invocation.outcome in (Outcome.ERROR, Outcome.ABORTED)
+    return run.invocation.command in SENDING_COMMANDS | {"retry"} and (run.results is not None or failed)
+
+
+def secrets_at_hand(run: Run) -> Secrets:
+    """For when there is no profile. Call `check_sendable` first."""
+    in_names = [os.environ[name] for name in run.invocation.secret_use.variables_in_names]
+    return Secrets(secret_variables(os.environ).values(), in_names=in_names)
 
 
 def check_sendable(run: Run, folder: Path | str) -> None:
@@ -61,10 +73,15 @@ def send_run(
     line: CommandLine | None = None,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> list[Tally]:
-    """The run needs a location. Nobody waits for dbt here, so it goes on for as long as there is progress."""
+    """Nobody waits for dbt here, so it goes on for as long as there is progress."""
     job = job_for(run.invocation, line or CommandLine([]))
     location = run.invocation.location
-    if location and (namespace := settings.DATASET_NAMESPACE.get()):
+    if location is None:
+        raise DbtOlError(
+            f"nothing says which warehouse the run of {run.invocation.project_name} was on, so its tables have no name",
+            hint=f"Set {settings.DATASET_NAMESPACE.name}, such as postgres://host:5432, or run dbt through dbt-ol.",
+        )
+    if namespace := settings.DATASET_NAMESPACE.get():
         location = evolve(location, namespace=namespace, attached={})
     run = evolve(run, invocation=evolve(run.invocation, job=job, location=location))
     publisher = Publisher(client, job.name, secrets)

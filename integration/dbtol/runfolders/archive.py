@@ -19,24 +19,29 @@ from dbtol.settings import wrapper as settings
 EVENTS = "events.jsonl.gz"
 _TIME = "%Y%m%dT%H%M%S"
 # Only folders of this form are ours to delete: the archive may be in a folder that holds other things.
-_RUN_NAME = re.compile(r"\d{8}T\d{6}\.\d{3}Z-[0-9a-f]{12}")
+RUN_NAME = re.compile(r"\d{8}T\d{6}\.\d{3}Z-[0-9a-f]{12}")
 # The next level makes files a tenth smaller, and users wait a third longer for it.
 _GZIP_LEVEL = 1
 _ABANDONED_AFTER_SECONDS = 7 * 24 * 3600
 
 
 def archive_folder() -> Path | None:
-    """None if archiving is off."""
+    """None if archiving is off. A remote archive is filled from the usual local one."""
     if settings.archive_is_off():
         return None
-    given = settings.ARCHIVE.get()
+    given = None if remote_archive() else settings.ARCHIVE.get()
     return Path(given).expanduser().absolute() if given else settings.home() / "archive"
+
+
+def remote_archive() -> str | None:
+    given = settings.ARCHIVE.get()
+    return given if given and "://" in given else None
 
 
 def archived_runs(archive: Path) -> list[Path]:
     """Oldest first. A run folder appears whole, and never changes."""
     with suppress(FileNotFoundError):
-        return [archive / name for name in sorted(os.listdir(archive)) if _RUN_NAME.fullmatch(name)]
+        return [archive / name for name in sorted(os.listdir(archive)) if RUN_NAME.fullmatch(name)]
     return []
 
 
@@ -79,7 +84,7 @@ def _prune(archive: Path, keep: Path) -> None:
     for partial in archive.glob(".*Z-*"):
         with suppress(OSError):
             if (
-                _RUN_NAME.fullmatch(partial.name[1:])
+                RUN_NAME.fullmatch(partial.name[1:])
                 and time.time() - partial.stat().st_mtime > _ABANDONED_AFTER_SECONDS
             ):
                 shutil.rmtree(partial)

@@ -9,6 +9,7 @@ from dbtol.delivery.publisher import Publisher, events, summary
 from dbtol.messages import log
 from dbtol.model import Invocation
 from dbtol.runfolders.archive import EVENTS, ArchiveEntry, archive_folder
+from dbtol.runfolders.upload import Upload, start_upload
 from dbtol.secrets import Secrets
 from dbtol.settings import wrapper as settings
 from dbtol.wrapper.boundary import never_fails_dbt
@@ -19,6 +20,7 @@ _NOT_ARCHIVED = "the run is not archived"
 class Outlet:
     def __init__(self, started_at: datetime, job_name: str, secrets: Secrets, *, sends_events: bool) -> None:
         self._entry: ArchiveEntry | None = None
+        self._upload: Upload | None = None
         self._why_not_sent = "no backend is configured"
         self._keeps_events = False
         self._archive_fault: OSError | None = None
@@ -60,9 +62,16 @@ class Outlet:
             if entry:
                 entry.complete(invocation, artifacts)
                 self._entry = entry
+        if self._entry:
+            with never_fails_dbt("the run is not uploaded"):
+                self._upload = start_upload(self._entry.folder)
 
     def finish(self, dbt_ended: float, give_up: Callable[[], bool]) -> str | None:
-        """The last line: how many events went where."""
+        """The last line: where the events and the run went."""
+        parts = (self._finish_events(dbt_ended, give_up), self._upload.finish(give_up) if self._upload else None)
+        return "; ".join(filter(None, parts)) or None
+
+    def _finish_events(self, dbt_ended: float, give_up: Callable[[], bool]) -> str | None:
         if self.publisher is None:
             return None
         tallies = self.publisher.finish(dbt_ended + settings.DRAIN_TIMEOUT.get(), give_up)

@@ -15,6 +15,7 @@ from dbtol.catalog.store.documents import FAILED, UNFINISHED, Counts, RunStatus,
 from dbtol.model import Invocation, Kind, NodeResult, Outcome, Project, Run, Status
 from dbtol.model.project import BUILT_KINDS, TEST_KINDS
 from dbtol.model.reads import table_parents
+from dbtol.runfolders.places.base import STATE_COMMAND
 from dbtol.warehouses.billing import billing_for
 
 # `compile` and `generate` write results too, all successes, for nodes that they never built.
@@ -31,7 +32,7 @@ def invocation_key(invocation: Invocation) -> str:
 
 def executed(run: Run) -> Sequence[NodeResult]:
     """The results of what was built and tested."""
-    if run.invocation.command not in EXECUTING_COMMANDS or run.project is None:
+    if run.invocation.command not in EXECUTING_COMMANDS | {STATE_COMMAND} or run.project is None:
         return ()
     # dbt Core v2 lists ephemeral models as skipped, and v1 exposures as no-ops.
     idle = {each for each, node in run.project.nodes.items() if node.is_ephemeral or node.kind in _NEVER_RUN}

@@ -8,9 +8,12 @@ from attrs import frozen
 
 from dbtol.errors import DbtOlError
 from dbtol.model import Run
+from dbtol.model.project import EMPTY
 
 # The name of the run in the place's own folder.
 ITSELF = "."
+# The command of a Run that is no run: its results are the last of each node, from whichever run.
+STATE_COMMAND = "state"
 
 
 class PlaceError(DbtOlError):
@@ -22,8 +25,11 @@ class Place(Protocol):
     def address(self) -> str:
         """As it is stored and shown. It holds no secret."""
 
-    def folders(self) -> Mapping[str, str]:
-        """The name of each run folder, oldest first, with a fingerprint that changes when its files do."""
+    def folders(self, known: Mapping[str, str] = EMPTY) -> Mapping[str, str]:
+        """The name of each run folder, oldest first, with a fingerprint that changes when its files do.
+
+        `known` are the folders that the caller has read, which may spare the place some work.
+        """
 
     def read(self, name: str) -> Run:
         """With detail, and free of secrets. Raises ArtifactError for a broken folder."""
@@ -41,6 +47,9 @@ class CloudEnvironment:
     # `production`, `staging` or `general`.
     type: str
     preselected: bool
+
+    def __str__(self) -> str:
+        return f"{self.id} ({self.project_name}, {self.name}, {self.type})"
 
 
 def fingerprint(facts: object) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 from dbtol.dbt.files import CATALOG, MANIFEST, RUN_RESULTS, SOURCES, find_artifact
 from dbtol.errors import ArtifactError
 from dbtol.model import Run
+from dbtol.model.project import EMPTY
 from dbtol.runfolders.archive import archived_runs
 from dbtol.runfolders.places.base import ITSELF, fingerprint, no_runs_in
 from dbtol.runfolders.reading import read_run
@@ -20,7 +21,7 @@ class Archive:
         self._path = path
         self.address = str(path)
 
-    def folders(self) -> Mapping[str, str]:
+    def folders(self, known: Mapping[str, str] = EMPTY) -> Mapping[str, str]:
 
         try:
             return {run.name: "" for run in archived_runs(self._path)}
@@ -43,7 +44,7 @@ class Folder:
         self._path = path
         self.address = str(path)
 
-    def folders(self) -> Mapping[str, str]:
+    def folders(self, known: Mapping[str, str] = EMPTY) -> Mapping[str, str]:
         try:
             inner = sorted(name for name in os.listdir(self._path) if not name.startswith("."))
         except OSError as error:
