@@ -16,7 +16,7 @@ def main() -> None:
             shop.run(*words)
         assert shop.run("catalog", "runs").code == 0
         with serving(shop.environment()) as url, chromium() as browser:
-            page = browser.new_page(viewport={"width": 1600, "height": 600})
+            page = browser.new_page(viewport={"width": 1600, "height": 680})
             page.goto(f"{url}/lineage?lens=health&node=model.shop.stg_orders")
             page.wait_for_selector("#panel .reasons")
             settled(page).screenshot(path=PICTURE)

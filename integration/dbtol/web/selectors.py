@@ -8,7 +8,7 @@ from dbtol.graph.methods import METHODS
 from dbtol.model import Kind
 from dbtol.web.cache import prepared
 
-_SYNTAX = re.compile(r"[\s,+@:*\[\]]")
+_SYNTAX = re.compile(r"[\s,+@:*\[\]/\\]")
 
 
 def selector_of(view: View, unique_id: str) -> str:
