@@ -87,7 +87,8 @@ def test_cost_by_day_model_and_job(visit):
 
 def test_long_lists_come_in_pages_and_a_wide_graph_is_packed(visit):
     page = visit("/resources?project=wide")
-    assert page.locator(".tree li a").count() < 200
+    page.locator(".tree summary").click()
+    expect(page.locator(".tree li a")).to_have_count(60)
     page.get_by_role("link", name="Next").click()
     expect(page.locator("#pane td.name").first).to_have_text("w049")
     page.get_by_role("button", name="Show more").scroll_into_view_if_needed()

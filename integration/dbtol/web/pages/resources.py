@@ -97,10 +97,10 @@ def _model_rows(view: View) -> list[Entry]:
 def _tree(page: Page, current: str | None = None) -> list[Branch]:
     find = page.query.get("find", "")
     branches = []
-    for index, (kind, ids) in enumerate(_found_groups(page.view, find).items()):
+    for kind, ids in _found_groups(page.view, find).items():
         place = ids.index(current) if current in ids else None
         is_small = len(ids) <= _SMALL_GROUP and kind in (*TABLE_KINDS, Kind.EXPOSURE)
-        is_open = place is not None or is_small or bool(find) or (index == 0 and current is None)
+        is_open = place is not None or is_small or bool(find)
         branches.append(Branch(kind, Slice(ids, (place or 0) // _TREE_PAGE * _TREE_PAGE, _TREE_PAGE), is_open))
     return branches
 
