@@ -128,6 +128,8 @@ class DbtCloud:
 
     def _step_list(self, run: CloudRun) -> str:
         steps = self._steps(run.id).values()
+        if steps and run.may_yet_save_artifacts:
+            return ""
         return " ".join(str(step.index) for step in steps if run.artifacts_saved or step.status != SUCCESS) or _NO_STEP
 
     def _read_step(self, environment: Environment, cloud_run: CloudRun, step: str, folder: Path) -> Run:
@@ -149,7 +151,10 @@ class DbtCloud:
             """A later run is the next sync's."""
             return run_id is not None and (bool(runs[run_id].artifacts_saved) if run_id in runs else run_id > max(runs))
 
-        return discovery.current_state(self._api, environment.id, project, is_read)
+        try:
+            return discovery.current_state(self._api, environment.id, project, is_read)
+        except PlaceError as error:  # It must not keep the other environments' runs out.
+            raise ArtifactError(str(error)) from error
 
     def _newest_manifest(self, environment: Environment, folder: Path) -> Project | None:
         for run in reversed(self._runs[environment.id].values()):

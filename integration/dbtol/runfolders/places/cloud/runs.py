@@ -3,13 +3,13 @@
 import re
 import shlex
 from collections.abc import Collection
-from datetime import datetime
+from datetime import datetime, timedelta, timezone
 from typing import Any
 
 from msgspec import Struct
 
 from dbtol.dbt.arguments import CommandLine
-from dbtol.dbt.files import CATALOG, MANIFEST, RUN_RESULTS, SOURCES
+from dbtol.dbt.files import CATALOG, MANIFEST, RUN_RESULTS, SOURCES, utc
 from dbtol.messages import log
 from dbtol.runfolders.places.cloud.api import PAGE, Api
 from dbtol.runfolders.reading import SENDING_COMMANDS
@@ -24,6 +24,7 @@ ARTIFACTS = {
     "generate": (MANIFEST, CATALOG),
 }
 _MOST_SCANNED = 50 * PAGE
+_SAVING_TAKES = timedelta(minutes=5)
 
 
 class Step(Struct):
@@ -77,6 +78,12 @@ class CloudRun(Struct):
     @property
     def has_ended(self) -> bool:
         return self.status in (SUCCESS, ERROR, CANCELLED) and self.started_at is not None
+
+    @property
+    def may_yet_save_artifacts(self) -> bool:
+        """A failure shows before its artifacts do. Read without them, it would count as a second run later."""
+        ended_at = self.finished_at and utc(self.finished_at)
+        return not self.artifacts_saved and (not ended_at or datetime.now(timezone.utc) - ended_at < _SAVING_TAKES)
 
     @property
     def purpose(self) -> CommandLine:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from attrs import evolve
 
-from dbtol.dbt.files import RUN_RESULTS, SOURCES, Stamped, read
+from dbtol.dbt.files import CATALOG, RUN_RESULTS, SOURCES, Stamped, read
 from dbtol.dbt.results import without_row_values
 from dbtol.errors import ArtifactError
 from dbtol.model import Invocation, Job, Outcome, Run
@@ -26,6 +26,8 @@ def read_step(api: Api, cloud_run: CloudRun, step: Step, folder: Path, project_n
         raise ArtifactError(f"dbt Cloud has no {missing[0]} for {folder}")
     if missing or (step.status != SUCCESS and _is_of_an_earlier_step(folder / own, step)):
         return without_artifacts(cloud_run, step, project_name())
+    if own == CATALOG:
+        read(folder / own, Stamped)  # read_run goes on without a broken one, but it is all that this step adds.
     run = read_run(folder, detail=True, project_dir=folder)
     invocation = run.invocation
     if own != RUN_RESULTS:
