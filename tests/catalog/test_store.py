@@ -60,6 +60,6 @@ def test_without_the_extra_it_gives_the_install_line(workspace):
 def test_a_run_that_cannot_be_stored_does_not_stop_the_rest(catalog, ask):
     good = run([model("a")])
     runs = {"odd": evolve(good, freshness=(None,)), "good": good}
-    place = SimpleNamespace(address="memory", folders=lambda: dict.fromkeys(runs, "1"), read=runs.get)
+    place = SimpleNamespace(address="memory", folders=lambda known: dict.fromkeys(runs, "1"), read=runs.get)
     assert [each.outcome for each in sync_place(catalog.database, place)] == ["broken", "new"]
     assert sync_place(catalog.database, place) == []

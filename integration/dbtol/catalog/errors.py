@@ -11,5 +11,9 @@ class EmptyCatalogError(NotFoundError):
     """No run has been taken in."""
 
 
+class SyncRunningError(DbtOlError):
+    """Another sync of the project has not ended."""
+
+
 class StoreError(DbtOlError):
     """The catalog's database cannot be opened, read or written."""

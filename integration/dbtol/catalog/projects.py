@@ -5,7 +5,7 @@ import re
 from datetime import datetime, timedelta, timezone
 from typing import Any, Literal, get_args
 
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, insert, select, update
 
 from dbtol.catalog.errors import EmptyCatalogError, NotFoundError
 from dbtol.catalog.store import tables
@@ -23,7 +23,6 @@ _TYPE_WORDS: dict[EnvironmentType, str] = {
     "development": "dev|development|local|sandbox",
     "production": "prod|production|prd|live",
 }
-_NAME = re.compile(r"\w[\w .-]{0,99}")
 
 
 class Environment(Record, frozen=True):
@@ -46,6 +45,8 @@ class CatalogProject(Record, frozen=True):
     place: str | None
     # Where the place's runs go, whatever their target.
     place_environment: str | None
+    # The dataset namespace that it is pinned to.
+    warehouse: str | None
     environments: tuple[Environment, ...]
 
     @property
@@ -56,6 +57,11 @@ class CatalogProject(Record, frozen=True):
         if production:
             return max(production, key=lambda each: each.last_run_at or datetime.min)
         return filled[0] if len(filled) == 1 else None
+
+    @property
+    def public_environments(self) -> tuple[Environment, ...]:
+        """Those that other projects see: the main one or, if it has none, all."""
+        return (main,) if (main := self.main_environment) else self.environments
 
 
 def now() -> datetime:
@@ -71,8 +77,13 @@ def type_from_name(name: str) -> EnvironmentType:
 
 def list_projects(database: Database) -> list[CatalogProject]:
     with database.reading() as connection:
-        projects = connection.execute(select(tables.projects).order_by(tables.projects.c.name)).all()
-        rows = connection.execute(select(tables.environments).order_by(tables.environments.c.name)).all()
+        return read_projects(connection)
+
+
+def read_projects(connection: Connection) -> list[CatalogProject]:
+    """Without those that are half deleted."""
+    projects = connection.execute(select(tables.projects).filter_by(deleted_at=None).order_by("name")).all()
+    rows = connection.execute(select(tables.environments).order_by(tables.environments.c.name)).all()
     oldest = now() - timedelta(days=STALE_DAYS)
 
     def environment(row: Any, project: str) -> Environment:
@@ -82,7 +93,7 @@ def list_projects(database: Database) -> list[CatalogProject]:
 
     return [
         CatalogProject(
-            *(project.id, project.name, project.place, project.environment),
+            *(project.id, project.name, project.place, project.environment, project.warehouse),
             tuple(environment(row, project.name) for row in rows if row.project_id == project.id),
         )
         for project in projects
@@ -121,34 +132,9 @@ def find_environment(project: CatalogProject, name: str | None) -> Environment:
     )
 
 
-def add_project(database: Database, name: str, place: str, environment: str | None = None) -> CatalogProject:
-    """A project that the archive has made gains the place. Adding the same again changes nothing."""
-    for given in filter(lambda each: each is not None, (name, environment)):
-        if not _NAME.fullmatch(str(given)):
-            raise DbtOlError(f"{given!r} cannot be a name", hint="Use up to 100 letters, digits, spaces and _ . -")
-    table = tables.projects
-    with database.writing() as connection:
-        project_id = ensure_project(connection, name)
-        stored = connection.execute(select(table).where(table.c.id == project_id)).one()
-        if stored.place not in (None, place):
-            raise DbtOlError(f"the project {name} already reads {stored.place}", hint="Choose another name.")
-        if stored.environment != environment:
-            connection.execute(delete(tables.folders).filter_by(place=place_key(name, place)))
-        connection.execute(update(table).where(table.c.id == project_id).values(place=place, environment=environment))
-    return find_project(database, name)
-
-
 def place_key(project: str | None, place: str) -> str:
     """Two projects may read one place, and each keeps its own note of what it has read."""
     return f"{project or ''}@{place}"
-
-
-def set_environment_type(database: Database, environment: Environment, kind: EnvironmentType) -> None:
-    with database.writing() as connection:
-        touch(connection, environment.id, type=kind)
-        if kind != "ci":  # Its runs were left out, and the next sync should look at them again.
-            project_id = ensure_project(connection, environment.project)
-            connection.execute(delete(tables.folders).filter_by(project_id=project_id, outcome="ci"))
 
 
 def ensure_project(connection: Connection, name: str) -> int:

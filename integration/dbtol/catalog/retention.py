@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from sqlalchemy import Connection, delete, select, update
 
+from dbtol.catalog.links import relink
 from dbtol.catalog.projects import Environment, list_projects, now, touch
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.database import Database, batches, fetch, fetch_values
@@ -45,4 +46,5 @@ def prune(database: Database) -> list[Environment]:
         for environment_id in fetch_values(connection, select(environments.c.id)):
             forget_old_runs(connection, environment_id)
             touch(connection, environment_id)
+        relink(connection)
     return stale

@@ -7,17 +7,22 @@ from sqlalchemy import Connection, delete, select
 from sqlalchemy.exc import DataError
 
 from dbtol.catalog.errors import StoreError
-from dbtol.catalog.projects import CatalogProject, place_key
+from dbtol.catalog.fields import sync_fields
+from dbtol.catalog.links import link_warnings
+from dbtol.catalog.projects import list_projects, place_key
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.database import Database, batches, storable, upsert
 from dbtol.catalog.store.documents import Record
 from dbtol.errors import DbtOlError
 from dbtol.messages import log, one_line
+from dbtol.model import Run
 from dbtol.runfolders.archive import archive_folder
-from dbtol.runfolders.places import Archive, Place, open_place
+from dbtol.runfolders.places import Archive, Place, PlaceError
 from dbtol.secrets import Secrets, secret_variables
 
 Progress = Callable[[int, int], None]
+# Is called within the transaction that takes in a new run.
+OnNew = Callable[[Connection, Run], None]
 
 
 class Synced(Record, frozen=True):
@@ -35,14 +40,19 @@ class Synced(Record, frozen=True):
 def sync_archive(database: Database, progress: Progress | None = None, *, retry: bool = False) -> list[Synced]:
     """Each run goes to the project of its dbt project's name. Without `retry`, a broken folder is reported once."""
     archive = archive_folder()
-    return sync_place(database, Archive(archive), retry=retry, progress=progress) if archive else []
+    synced = sync_place(database, Archive(archive), retry=retry, progress=progress) if archive else []
+    changed = {each.project for each in synced}
+    for project in list_projects(database) if changed else ():
+        for warning in settle(database, project.id) if project.name in changed else ():
+            log.warning("%s: %s", project.name, warning)
+    return synced
 
 
-def sync_project(database: Database, project: CatalogProject, progress: Progress | None = None) -> list[Synced]:
-    if project.place is None:
-        return []
-    place = open_place(project.place)
-    return sync_place(database, place, project.name, project.place_environment, retry=True, progress=progress)
+def settle(database: Database, project_id: int) -> list[str]:
+    """What follows every sync and every change of a project's settings. Returns warnings."""
+    with database.reading() as connection:
+        warnings = link_warnings(connection, project_id)
+    return warnings + sync_fields(database, project_id)
 
 
 def sync_place(
@@ -53,19 +63,23 @@ def sync_place(
     *,
     retry: bool = False,
     progress: Progress | None = None,
+    on_new: OnNew | None = None,
+    on_empty: Callable[[], None] | None = None,
 ) -> list[Synced]:
     """Reads only the folders whose fingerprint is new and, with `retry`, those that were broken."""
     key = place_key(project, place.address)
-    listed = place.folders()
     with database.reading() as connection:
         seen = _seen(connection, key, retry)
+    listed = place.folders(seen)
+    if on_empty and not listed:
+        on_empty()
     waiting = [name for name, fingerprint in listed.items() if seen.get(storable(name)) != fingerprint]
     synced = []
     for done, name in enumerate(waiting):
         if progress:
             progress(done, len(waiting))
         mark = {"place": key, "name": storable(name), "fingerprint": listed[name]}
-        if found := _sync_folder(database, place, name, mark, project, environment):
+        if found := _sync_folder(database, place, name, mark, project, environment, on_new):
             synced.append(found)
     if waiting:
         with database.writing() as connection:
@@ -80,7 +94,13 @@ def _seen(connection: Connection, key: str, retry: bool) -> dict[str, str]:
 
 
 def _sync_folder(
-    database: Database, place: Place, name: str, mark: dict[str, str], project: str | None, environment: str | None
+    database: Database,
+    place: Place,
+    name: str,
+    mark: dict[str, str],
+    project: str | None,
+    environment: str | None,
+    on_new: OnNew | None,
 ) -> Synced | None:
     """None if another process took it in meanwhile."""
     from dbtol.catalog.intake import take_in
@@ -99,16 +119,22 @@ def _sync_folder(
             if is_done(connection):
                 return None
             taken = take_in(connection, run, project, environment)
+            if on_new and taken.outcome == "new":
+                on_new(connection, run)
             upsert(connection, tables.folders, [{**mark, "outcome": taken.outcome, "project_id": taken.project_id}])
     except Exception as error:
         # Whatever is wrong with one folder must not stand in the way of every later command.
-        if isinstance(error, StoreError) and not isinstance(error.__cause__, DataError):
+        if isinstance(error, PlaceError | StoreError) and not isinstance(error.__cause__, DataError):
             raise
         log.debug("taking in %s failed", folder, exc_info=True)
         with database.writing() as connection:
             if is_done(connection):
                 return None
             upsert(connection, tables.folders, [{**mark, "outcome": "broken"}])
-        problem = str(error) if isinstance(error, DbtOlError) else f"{type(error).__name__}: {one_line(error)[:300]}"
-        return Synced(folder, "broken", project, problem=Secrets(secret_variables(os.environ).values()).text(problem))
+        return Synced(folder, "broken", project, problem=problem_of(error))
     return Synced(folder, taken.outcome, taken.project, taken.environment, taken.invocation_id)
+
+
+def problem_of(error: Exception) -> str:
+    problem = str(error) if isinstance(error, DbtOlError) else f"{type(error).__name__}: {one_line(error)[:300]}"
+    return storable(Secrets(secret_variables(os.environ).values()).text(problem))

@@ -13,9 +13,10 @@ from sqlalchemy import select
 from dbtol.catalog.errors import NotFoundError
 from dbtol.catalog.fields.values import EnvironmentValues
 from dbtol.catalog.health import Health, assess, listed
+from dbtol.catalog.links import with_builders
 from dbtol.catalog.projects import Environment, find_environment, find_project, now
 from dbtol.catalog.store import tables
-from dbtol.catalog.store.database import Database
+from dbtol.catalog.store.database import Database, fetch
 from dbtol.catalog.store.documents import CONFIG, State, Summary, decode_state, decode_summary
 from dbtol.errors import DbtOlError
 from dbtol.graph.selectors import Graph
@@ -37,12 +38,14 @@ class View:
         table = tables.nodes
         query = select(table.c.id, table.c.summary, table.c.state).filter_by(environment_id=environment.id)
         with database.reading() as connection:
-            rows = connection.execute(query).all()
+            rows = fetch(connection, query)
+            own = {node_id: (decode_summary(node), decode_state(state)) for node_id, node, state in rows}
+            held = with_builders(connection, environment.id, own)
         # By the store's id, with those that are removed or not yet built.
-        self.by_id: Mapping[int, Summary] = {row[0]: decode_summary(row[1]) for row in rows}
+        self.by_id: Mapping[int, Summary] = {node_id: node for node_id, (node, _) in held.items()}
         self.ids: Mapping[str, int] = {node.unique_id: node_id for node_id, node in self.by_id.items()}
-        self.states: Mapping[str, State] = dict(zip(self.ids, [decode_state(row[2]) for row in rows], strict=True))
-        pairs = list(zip(self.by_id.values(), self.states.values(), strict=True))
+        self.states: Mapping[str, State] = {node.unique_id: state for node, state in held.values()}
+        pairs = held.values()
         self._defined = {node.unique_id: node for node, state in pairs if state.defined}
         # The applied state.
         self.nodes: Mapping[str, Summary] = {node.unique_id: node for node, state in pairs if state.shown}

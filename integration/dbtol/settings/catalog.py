@@ -3,6 +3,7 @@
 from dbtol.settings.base import Setting, number
 
 URL = Setting[str | None]("OPENLINEAGE_DBT_CATALOG", str, None)
+KEY = Setting[str | None]("OPENLINEAGE_DBT_CATALOG_KEY", str, None)
 FULL_RUNS = Setting("OPENLINEAGE_DBT_CATALOG_FULL_RUNS", number, 50.0)
 HISTORY_DAYS = Setting("OPENLINEAGE_DBT_CATALOG_HISTORY_DAYS", number, 90.0)
 

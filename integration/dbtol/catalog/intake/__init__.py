@@ -8,6 +8,8 @@ from sqlalchemy import Connection, select
 from dbtol.catalog.intake.applied import apply_run
 from dbtol.catalog.intake.history import EXECUTING_COMMANDS, invocation_key, record_run
 from dbtol.catalog.intake.nodes import Nodes
+from dbtol.catalog.intake.relations import save_relations
+from dbtol.catalog.links import relink
 from dbtol.catalog.projects import ensure_environment, ensure_project, touch
 from dbtol.catalog.retention import forget_old_runs
 from dbtol.catalog.store import tables
@@ -46,6 +48,7 @@ def take_in(connection: Connection, run: Run, project: str | None = None, enviro
     newest = row.manifest_at is None or manifest_at >= row.manifest_at
     nodes = Nodes(connection, row.id)
     apply_run(nodes, run, manifest_at, newest)
+    save_relations(nodes)
     outcome: Literal["new", "known", "described"] = "described"
     if invocation.command in EXECUTING_COMMANDS:
         outcome = "new" if record_run(nodes, run) else "known"
@@ -56,6 +59,7 @@ def take_in(connection: Connection, run: Run, project: str | None = None, enviro
         values["manifest_at"] = manifest_at
     times = [invocation.started_at, row.last_run_at, *(result.checked_at for result in run.freshness[:1])]
     touch(connection, row.id, last_run_at=max(filter(None, times)), **values)
+    relink(connection)
     return Taken(outcome, project_id, project, name, key)
 
 

@@ -151,7 +151,9 @@ class _Documents(Generic[T]):
 
     def load(self, tables: Iterable[str]) -> None:
         ids = {each: self._view.ids[each] for each in tables if each not in self._held and each in self._view.nodes}
-        found = self._part.read(self._connection, ids.values()) if ids else {}
+        # The lineage of another project's table leads to nodes that this view lacks.
+        own = [i for each, i in ids.items() if self._part is not LINEAGE or not self._view.states[each].external]
+        found = self._part.read(self._connection, own)
         self._held.update((each, found.get(node_id)) for each, node_id in ids.items())
 
     def of(self, table: str) -> T | None:

@@ -4,7 +4,8 @@ from collections import Counter
 
 from sqlalchemy import select
 
-from dbtol.catalog.projects import Environment, list_projects
+from dbtol.catalog.links import read_links
+from dbtol.catalog.projects import list_projects
 from dbtol.catalog.queries.listing import Entry, entries, in_order, selected
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.database import Database
@@ -28,7 +29,7 @@ class Impact(Record, frozen=True):
 
 
 class Reference(Record, frozen=True):
-    """`referrer`, in `project`, refs `model`, a public model of the catalog's project `owner`."""
+    """`referrer`, in `project`, refs `model` of the catalog's project `owner`, or is a source with its table."""
 
     project: str
     environment: str
@@ -61,14 +62,13 @@ def impact(view: View, *unique_ids: str) -> Impact:
     return Impact(sum(node.kind is Kind.MODEL for node in below), entries(view, exposures))
 
 
-def references(database: Database, model: str | None = None) -> list[Reference]:
-    """From each project's main environment or, if it has none, from all."""
-    projects = list_projects(database)
-    counted: dict[int, Environment] = {
-        each.id: each
-        for project in projects
-        for each in ([project.main_environment] if project.main_environment else project.environments)
-    }
+def references(database: Database) -> list[Reference]:
+    """By `ref`, and by a source that names another project's table."""
+    return sorted([*ref_references(database), *table_references(database)], key=lambda each: each.model)
+
+
+def ref_references(database: Database, model: str | None = None) -> list[Reference]:
+    counted = {each.id: each for project in list_projects(database) for each in project.public_environments}
     owners = {each.dbt_project: each.project for each in counted.values()}
     query = select(tables.links).order_by(tables.links.c.model, tables.links.c.referrer)
     with database.reading() as connection:
@@ -77,6 +77,17 @@ def references(database: Database, model: str | None = None) -> list[Reference]:
         Reference(at.project, at.name, row.referrer, row.model, owners.get(package := row.model.split(".")[1], package))
         for row in rows
         if (at := counted.get(row.environment_id))
+    ]
+
+
+def table_references(database: Database, builder_id: int | None = None) -> list[Reference]:
+    counted = {each.id: each for project in list_projects(database) for each in project.public_environments}
+    with database.reading() as connection:
+        links = read_links(connection, builder_id)
+    return [
+        Reference(at.project, at.name, link.source, link.builder, owner.project)
+        for link in links
+        if (at := counted.get(link.source_environment)) and (owner := counted.get(link.builder_environment))
     ]
 
 

@@ -9,7 +9,7 @@ from sqlalchemy import select
 from dbtol.catalog.fields.values import FieldChange, Values, column_values, field_history
 from dbtol.catalog.health import Level, worst
 from dbtol.catalog.queries.columns import ColumnFacts, node_columns
-from dbtol.catalog.queries.graphs import Reference, references
+from dbtol.catalog.queries.graphs import Reference, ref_references, table_references
 from dbtol.catalog.queries.listing import Entry, entries, in_order
 from dbtol.catalog.queries.tests import TestEntry, describe_tests
 from dbtol.catalog.store import tables
@@ -81,7 +81,7 @@ def describe(view: View, name: str) -> Resource:
         sql = read_sql(connection, {node_id: marks.sql}).get(node_id)
         fields, history = column_values(connection, [node_id]).get(node_id, {}), field_history(connection, node_id)
     columns, gaps = node_columns(view, unique_id)
-    public = node.access == "public" and not state.external
+    by_ref = ref_references(view.database, unique_id) if node.access == "public" else []
     return Resource(
         entry=entries(view, [unique_id])[0],
         description=node.description,
@@ -102,7 +102,7 @@ def describe(view: View, name: str) -> Resource:
         children=entries(view, in_order(view, view.children(unique_id))),
         macros=node.macros,
         tests=describe_tests(view, [unique_id] if node.test else in_order(view, view.tests.get(unique_id, ()))),
-        referenced_by=references(view.database, unique_id) if public else [],
+        referenced_by=[] if state.external else by_ref + table_references(view.database, node_id),
         source=_source(node.source, state.freshness) if node.source else None,
         exposure=node.exposure,
         test=node.test,

@@ -21,7 +21,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-REVISION = "0002"
+REVISION = "0003"
 # Of our own, so that the catalog can share a PostgreSQL schema with another program that uses Alembic.
 VERSION_TABLE = "catalog_version"
 metadata = MetaData()
@@ -54,6 +54,44 @@ projects = Table(
     Column("place", Text),
     # Where the place's runs go, whatever their target.
     Column("environment", Text),
+    # The dataset namespace that it is pinned to.
+    Column("warehouse", Text),
+    # When a delete began that has not ended.
+    Column("deleted_at", Utc),
+)
+
+# How a project's place is read.
+connections = Table(
+    "catalog_connections",
+    metadata,
+    _owner("project_id", "projects", primary_key=True),
+    # JSON, in which a secret option has its name alone.
+    Column("options", LargeBinary, nullable=False),
+    # The secret options, encrypted.
+    Column("credentials", LargeBinary),
+    Column("every_seconds", Integer),
+    Column("forward", Boolean, nullable=False),
+    # The hash of our own secret, or dbt Cloud's secret, encrypted.
+    Column("webhook_secret", LargeBinary),
+)
+
+# A project's latest sync.
+syncs = Table(
+    "catalog_syncs",
+    metadata,
+    _owner("project_id", "projects", primary_key=True),
+    # Another was asked for since it began.
+    Column("queued", Boolean, nullable=False),
+    Column("body", LargeBinary, nullable=False),
+)
+
+# Runs to forward that are not in the outbox yet. Each is whole, since a later run may replace its folder.
+forwards = Table(
+    "catalog_forwards",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _owner("project_id", "projects"),
+    Column("body", LargeBinary, nullable=False),
 )
 
 environments = Table(
@@ -135,6 +173,27 @@ links = Table(
     _owner("environment_id", "environments", primary_key=True),
     Column("model", Text, primary_key=True, index=True),
     Column("referrer", Text, primary_key=True),
+)
+
+# The table that a node builds or, as a source, reads. Names are case-folded.
+relations = Table(
+    "catalog_relations",
+    metadata,
+    _owner("node_id", "nodes", primary_key=True),
+    Column("environment_id", Integer, nullable=False),
+    Column("built", Boolean, nullable=False),
+    Column("database", Text, nullable=False),
+    Column("name", Text, nullable=False, index=True),
+    Index("catalog_relations_by_database", "environment_id", "built", "database"),
+)
+
+# A source, and the node of another project that builds its table.
+table_links = Table(
+    "catalog_table_links",
+    metadata,
+    _owner("source_id", "nodes", primary_key=True),
+    _owner("builder_id", "nodes"),
+    Index("catalog_table_links_by_builder", "builder_id"),
 )
 
 runs = Table(

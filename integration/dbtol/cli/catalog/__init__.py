@@ -18,8 +18,8 @@ _MODULES = {
     "field": "fields",
     "serve": "serve",
     "project": "projects",
-    "environment": "projects",
-    "prune": "projects",
+    "environment": "environments",
+    "prune": "environments",
 }
 
 

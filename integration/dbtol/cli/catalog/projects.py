@@ -1,103 +1,197 @@
-"""`catalog project`, `environment` and `prune`."""
+"""`catalog project`."""
 
-from collections import Counter
+import sys
+from typing import Any
 
 import click
+from msgspec.structs import asdict
 
-from dbtol.catalog import projects, retention
-from dbtol.catalog.projects import ENVIRONMENT_TYPES, STALE_DAYS, CatalogProject, EnvironmentType
-from dbtol.catalog.sync import sync_project
-from dbtol.catalog.view import Catalog
-from dbtol.cli.catalog.common import opened, print_records, project_option, warn_of_broken
-from dbtol.cli.output import format_option, print_text, progress
+from dbtol.catalog import manage, webhooks
+from dbtol.catalog.fields import field_options
+from dbtol.catalog.project_settings import (
+    Changes,
+    ProjectSettings,
+    access_to,
+    environment_ids,
+    find_settings,
+    list_settings,
+    lookup_settings,
+    schedule_text,
+)
+from dbtol.catalog.project_sync import sync_project
+from dbtol.catalog.store.database import Database
+from dbtol.catalog.sync_status import sync_status
+from dbtol.cli.catalog.common import duration, opened
+from dbtol.cli.catalog.project_options import (
+    changes_from,
+    place_options,
+    print_environments,
+    project_options,
+    read_secret,
+    with_environments,
+)
+from dbtol.cli.output import format_option, print_rows, print_text, progress
+from dbtol.errors import DbtOlError
 from dbtol.messages import log
-from dbtol.runfolders.places import open_place
+from dbtol.runfolders.places.kinds import DBT_CLOUD, kind_of
+from dbtol.settings.places import WEBHOOK_SECRET, WEBHOOK_URL
 
-_OUTCOMES = {
-    "new": "new",
-    "known": "known already",
-    "described": "that built nothing",
-    "ci": "of CI, left out",
-    "broken": "broken",
-}
+_COLUMNS = ("name", "place", "warehouse", "every", "status", "synced_at", "seconds", "message")
 
 
 @click.group()
 def project() -> None:
-    """Read run folders other than the archive's."""
+    """Read runs from a folder, S3, OneLake or dbt Cloud."""
 
 
 @project.command()
 @click.argument("name")
-@click.option(
-    "--from", "address", metavar="FOLDER", required=True, help="A run folder like target/, or a folder of them."
-)
-@click.option("--environment", help="Where its runs go. By default, the environment of each run's target.")
-def add(name: str, address: str, environment: str | None) -> int:
-    """Add a project, and take in its runs. Exits 1 if a run folder is broken."""
-    place = open_place(address)
-    if not place.folders():
-        log.warning("%s holds no run folder yet: it has no manifest.json, and no folder with one", place.address)
-    catalog = opened()
-    return _sync(catalog, projects.add_project(catalog.database, name, place.address, environment))
+@project_options
+@click.option("--no-sync", is_flag=True, help="Leave its runs for a later sync.")
+def add(name: str, no_sync: bool, **flags: Any) -> int:
+    """Test a place, add it as a project, and take in its runs. Exits 1 if a run folder is broken.
+
+    Without --from, it is a project that the local archive fills.
+    """
+    database = opened().database
+    held = lookup_settings(database, name)
+    if held is None and not flags["place"] and flags["fields"] is None and not flags["warehouse"]:
+        raise click.MissingParameter(param_hint="'--from'", param_type="option")
+    warnings = manage.save_project(database, name, _changes(database, held, flags), may_move=False)
+    if no_sync:
+        _warn(warnings)
+        print_text(f"added {name}")
+        return 0
+    return _sync(database, find_settings(database, name), warnings)
+
+
+@project.command("set")
+@click.argument("name")
+@project_options
+def change(name: str, **flags: Any) -> None:
+    """Change a project's settings. What is not named stays, but a new address needs its secrets again."""
+    database = opened().database
+    held = find_settings(database, name)
+    _warn(manage.save_project(database, name, _changes(database, held, flags)))
+    print_text(f"saved {name}")
+
+
+def _changes(database: Database, held: ProjectSettings | None, flags: dict[str, Any]) -> Changes:
+    changes = changes_from(flags, held)
+    if changes.place and kind_of(changes.place) is DBT_CLOUD and "environment_ids" not in changes.options:
+        access = access_to(database, held, changes)
+        if access and not environment_ids(access.options):
+            changes = with_environments(changes, access)
+    return changes
+
+
+@project.command("list")
+@format_option()
+def list_projects(output_format: str) -> None:
+    """List the projects, each with its latest sync."""
+    database = opened().database
+    rows = [_row(database, each) for each in list_settings(database)]
+    if output_format == "table":
+        for row in rows:
+            row["seconds"] = row["seconds"] and duration(row["seconds"])
+            row["message"] = "; ".join([row["message"], *row["warnings"]])
+    print_rows(rows, _COLUMNS, output_format)
+
+
+def _row(database: Database, found: ProjectSettings) -> dict[str, Any]:
+    status, fields = sync_status(database, found.id), field_options(database, found.id)
+    return asdict(found) | {
+        "every": found.every_seconds and schedule_text(found.every_seconds),
+        "fields": fields.enabled,
+        "field_keys": fields.keys,
+        "webhook": webhooks.webhook_path(found) if found.place else None,
+        "status": "deleting" if found.deleting else status.word,
+        "synced_at": status.started_at,
+        "seconds": status.seconds,
+        "message": "delete it again to finish" if found.deleting else status.message,
+        "warnings": status.warnings,
+    }
+
+
+@project.command()
+@click.argument("name", required=False)
+@place_options
+def test(name: str | None, **flags: Any) -> None:
+    """Try a project's credentials, or those given with --from, and store nothing. Exits 2 if they fail.
+
+    For dbt Cloud it lists the projects and environments to choose from.
+    """
+    database = Database() if name else None
+    if database:
+        click.get_current_context().call_on_close(database.close)
+    held = (lookup_settings if flags["place"] else find_settings)(database, name) if database and name else None
+    if (access := access_to(database, held, changes_from(flags, held))) is None:
+        raise DbtOlError("there is no place to test", hint="Name a project that has one, or give --from.")
+    warnings = manage.check_connection(access)
+    if kind_of(access.address) is DBT_CLOUD:
+        print_environments(manage.environments_in_cloud(access), access.options)
+    _warn(warnings)
+    print_text(f"{access.open().address}: the connection works")
 
 
 @project.command()
 @click.argument("name")
 def sync(name: str) -> int:
-    """Take in what is new in a project's folder. Exits 1 if a run folder is broken."""
-    catalog = opened(retry=True)
-    return _sync(catalog, projects.find_project(catalog.database, name))
+    """Take in what is new in a project's place.
+
+    Exits 1 if a run folder is broken, and 2 if the sync fails or another is running.
+    """
+    database = opened(retry=True).database
+    return _sync(database, find_settings(database, name), [])
 
 
-def _sync(catalog: Catalog, found: CatalogProject) -> int:
+def _sync(database: Database, found: ProjectSettings, warnings: list[str]) -> int:
     with progress(f"Taking in the runs of {found.name}") as show:
-        synced = sync_project(catalog.database, found, show)
-    warn_of_broken(synced)
-    counts = Counter(each.outcome for each in synced)
-    told = ", ".join(f"{counts[key]} {words}" for key, words in _OUTCOMES.items() if counts[key])
-    places = ", ".join(sorted({each.environment for each in synced if each.environment}))
-    folders = f"read {len(synced)} run folder{'' if len(synced) == 1 else 's'}: {told}" if synced else "nothing new"
-    print_text(f"{found.name}{f' ({places})' if places else ''}: {folders}")
-    return int("broken" in counts)
+        result = sync_project(database, found, show)
+    assert result
+    _warn([*warnings, *result.status.warnings])
+    if result.status.state == "failed":
+        raise DbtOlError(result.status.message)
+    places = ", ".join(sorted({each.environment for each in result.folders if each.environment}))
+    print_text(f"{found.name}{f' ({places})' if places else ''}: {result.status.message}")
+    return int(any(each.problem for each in result.folders))
 
 
-@click.group()
-def environment() -> None:
-    """List environments, and set their types."""
+def _warn(warnings: list[str]) -> None:
+    for warning in dict.fromkeys(warnings):
+        log.warning("%s", warning)
 
 
-@environment.command("list")
-@project_option
-@format_option()
-def list_environments(project: str | None, output_format: str) -> None:
-    """List the environments of every project."""
-    database = opened().database
-    chosen = [projects.find_project(database, project)] if project else projects.list_projects(database)
-    found = [each for one in chosen for each in one.environments]
-    columns = ["project", "name", "type", "adapter", "last_run_at", "stale"]
-    print_records(found, columns, output_format, stale=lambda stale: "stale" if stale else "")
-
-
-@environment.command("set")
+@project.command()
 @click.argument("name")
-@click.option("--type", "kind", type=click.Choice(ENVIRONMENT_TYPES, case_sensitive=False), required=True)
-@project_option
-def set_type(name: str, kind: EnvironmentType, project: str | None) -> None:
-    """Set an environment's type, which is otherwise taken from its name. The runs of CI are left out."""
+@click.option("--remove", is_flag=True, help="Take the secret away, so that the webhook refuses every call.")
+def secret(name: str, remove: bool) -> None:
+    """Print a new secret for a project's webhook, once. The one before it stops working.
+
+    For dbt Cloud, store Cloud's own instead: from OPENLINEAGE_DBT_WEBHOOK_SECRET, a prompt or stdin.
+    """
     database = opened().database
-    found = projects.find_environment(projects.find_project(database, project), name)
-    projects.set_environment_type(database, found, kind)
-    print_text(f"{found.project} ({found.name}) is now {kind}")
+    found = find_settings(database, name)
+    url = f"{webhooks.webhook_path(found)} on the catalog's server"
+    if remove:
+        webhooks.remove_secret(database, found)
+        log.info("%s now refuses every call", url)
+    elif webhooks.is_signed(found):
+        webhooks.store_cloud_secret(database, found, WEBHOOK_SECRET.get() or read_secret("webhook secret"))
+        log.info("stored it. dbt Cloud should call %s when a run is completed.", url)
+    else:
+        print_text(webhooks.generate_secret(database, found))
+        log.info("it is shown only now. Put it in %s, and %s in %s.", WEBHOOK_SECRET.name, url, WEBHOOK_URL.name)
 
 
-@click.command()
-@click.option("--dry-run", is_flag=True, help="Name them, and remove nothing.")
-def prune(dry_run: bool) -> None:
-    """Remove stale environments, and history past its time."""
+@project.command()
+@click.argument("name")
+@click.option("--yes", is_flag=True, help="Do not ask first, as it does on a terminal.")
+def delete(name: str, yes: bool) -> None:
+    """Remove a project with its resources, runs, tests and lineage. Its place is left as it is."""
     database = opened().database
-    stale = retention.stale_environments(database) if dry_run else retention.prune(database)
-    for each in stale:
-        print_text(f"{'would remove' if dry_run else 'removed'} {each.project} ({each.name})")
-    if not stale:
-        print_text(f"no environment has gone {STALE_DAYS} days without a run")
+    find_settings(database, name)
+    if not yes and sys.stdin.isatty():
+        click.confirm(f"Delete {name}, with its resources, runs, tests and lineage?", abort=True, err=True)
+    manage.delete_project(database, name)
+    print_text(f"deleted {name}")

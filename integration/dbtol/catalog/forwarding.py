@@ -1,0 +1,109 @@
+"""Sends a project's newly synced runs as OpenLineage events.
+
+A run is queued by the transaction that takes it in, and leaves the queue only once the outbox has its events.
+"""
+
+import threading
+import zlib
+from functools import cache
+from typing import TYPE_CHECKING
+
+import msgspec
+from attrs import evolve
+from sqlalchemy import Connection, delete, insert, select
+
+from dbtol.catalog.project_settings import ProjectSettings
+from dbtol.catalog.store import tables
+from dbtol.catalog.store.database import Database, fetch_values
+from dbtol.catalog.store.documents import encode
+from dbtol.delivery.outbox import batches, outbox_folder, survey
+from dbtol.errors import DbtOlError
+from dbtol.model import Location, Run
+from dbtol.settings import wrapper as settings
+
+if TYPE_CHECKING:
+    from dbtol.delivery.client import Client
+
+
+def queue_run(project_id: int, connection: Connection, run: Run) -> None:
+    from dbtol.delivery.replay import is_sendable
+
+    if is_sendable(run):
+        connection.execute(insert(tables.forwards).values(project_id=project_id, body=zlib.compress(encode(run), 1)))
+
+
+def forward_runs(database: Database, project: ProjectSettings) -> tuple[int, list[str]]:
+    """Call it under the project's lock. Returns how many runs left the queue, and warnings."""
+    with database.reading() as connection:
+        queued = fetch_values(connection, select(tables.forwards.c.id).filter_by(project_id=project.id).order_by("id"))
+    if not queued and next(batches(), None) is None:
+        return 0, []
+    try:
+        client = _client_without_backlog()
+    except DbtOlError as error:
+        return 0, [_waiting(len(queued), str(error))] if queued else []
+    problems, warnings = [], []
+    for each in queued:
+        try:
+            warnings += _forward(database, project, each, client)
+        except DbtOlError as error:
+            problems.append(str(error))
+    warnings += [_waiting(len(problems), problems[0])] if problems else []
+    keys = {each.key for each in client.destinations}
+    if kept := [each for each in survey() if each.state in ("waiting", "killed") and each.destination_key in keys]:
+        where = f"{sum(each.events for each in kept)} events are kept in {outbox_folder()}"
+        warnings.append(f"{where} for the next sync or `dbt-ol flush` ({kept[-1].last_fault})")
+    return len(queued) - len(problems), warnings
+
+
+def _waiting(count: int, reason: str) -> str:
+    return f"{count} run{' waits' if count == 1 else 's wait'} to be forwarded: {reason}"
+
+
+def _client_without_backlog() -> "Client":
+    """Older events go first: a backend such as Marquez believes whichever arrives last."""
+    from dbtol.delivery.backlog import send_backlog
+    from dbtol.delivery.replay import connected_client
+
+    if settings.DISABLED.get():
+        raise DbtOlError(f"{settings.DISABLED.name} is set")
+    client = connected_client()
+    for destination in client.destinations:
+        list(send_backlog(destination, threading.Event()))
+    return client
+
+
+def _forward(database: Database, project: ProjectSettings, queued_id: int, client: "Client") -> list[str]:
+    from dbtol.delivery.replay import check_sendable, secrets_at_hand, send_run
+
+    with database.reading() as connection:
+        row = connection.execute(select(tables.forwards).filter_by(id=queued_id, project_id=project.id)).first()
+    if row is None:  # Forwarding was turned off meanwhile.
+        return []
+    run = _located(msgspec.json.decode(zlib.decompress(row.body), type=Run), project)
+    check_sendable(run, project.place or "")
+
+    @cache
+    def dequeue() -> None:
+        with database.writing() as connection:
+            connection.execute(delete(tables.forwards).filter_by(id=queued_id, project_id=project.id))
+
+    # Progress begins when the outbox has every event. A kill while a slow backend takes them must not repeat the run.
+    tallies = send_run(run, client, secrets_at_hand(run), progress=lambda sent, total: dequeue())
+    dequeue()
+    if any(tally.lost for tally in tallies):
+        with database.writing() as connection:
+            connection.execute(insert(tables.forwards).values(project_id=project.id, body=row.body))
+        raise DbtOlError(f"neither the backend nor {outbox_folder()} took every event")
+    rejected = sum(tally.rejected for tally in tallies)
+    return [f"the backend rejected {rejected} events, which are set aside in {outbox_folder()}"] if rejected else []
+
+
+def _located(run: Run, project: ProjectSettings) -> Run:
+    """Plain dbt's artifacts name no warehouse, and events need one."""
+    if run.invocation.location:
+        return run
+    if not (namespace := project.warehouse or settings.DATASET_NAMESPACE.get()):
+        raise DbtOlError("its artifacts do not name the warehouse", hint="Pin the project to its dataset namespace.")
+    location = Location(run.project.adapter if run.project else "", namespace)
+    return evolve(run, invocation=evolve(run.invocation, location=location))

@@ -1,0 +1,50 @@
+"""`catalog environment` and `catalog prune`."""
+
+import click
+
+from dbtol.catalog import projects, retention
+from dbtol.catalog.manage import set_environment_type
+from dbtol.catalog.projects import ENVIRONMENT_TYPES, STALE_DAYS, EnvironmentType
+from dbtol.cli.catalog.common import opened, print_records, project_option
+from dbtol.cli.output import format_option, print_text
+
+
+@click.group()
+def environment() -> None:
+    """List environments, and set their types."""
+
+
+@environment.command("list")
+@project_option
+@format_option()
+def list_environments(project: str | None, output_format: str) -> None:
+    """List the environments of every project."""
+    database = opened().database
+    chosen = [projects.find_project(database, project)] if project else projects.list_projects(database)
+    found = [each for one in chosen for each in one.environments]
+    columns = ["project", "name", "type", "adapter", "last_run_at", "stale"]
+    print_records(found, columns, output_format, stale=lambda stale: "stale" if stale else "")
+
+
+@environment.command("set")
+@click.argument("name")
+@click.option("--type", "kind", type=click.Choice(ENVIRONMENT_TYPES, case_sensitive=False), required=True)
+@project_option
+def set_type(name: str, kind: EnvironmentType, project: str | None) -> None:
+    """Set an environment's type, which is otherwise taken from its name. The runs of CI are left out."""
+    database = opened().database
+    found = projects.find_environment(projects.find_project(database, project), name)
+    set_environment_type(database, found, kind)
+    print_text(f"{found.project} ({found.name}) is now {kind}")
+
+
+@click.command()
+@click.option("--dry-run", is_flag=True, help="Name them, and remove nothing.")
+def prune(dry_run: bool) -> None:
+    """Remove stale environments, and history past its time."""
+    database = opened().database
+    stale = retention.stale_environments(database) if dry_run else retention.prune(database)
+    for each in stale:
+        print_text(f"{'would remove' if dry_run else 'removed'} {each.project} ({each.name})")
+    if not stale:
+        print_text(f"no environment has gone {STALE_DAYS} days without a run")

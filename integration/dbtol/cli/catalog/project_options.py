@@ -1,0 +1,86 @@
+"""The flags that describe a project, and the secrets and choices that are asked for instead."""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import click
+from msgspec.structs import replace
+
+from dbtol.catalog.manage import environments_in_cloud, preselected
+from dbtol.catalog.project_settings import Access, Changes, ProjectSettings, environment_ids
+from dbtol.cli.output import print_table
+from dbtol.errors import DbtOlError
+from dbtol.messages import log
+from dbtol.runfolders.places import KINDS, CloudEnvironment, kind_of
+
+_OPTIONS = [(kind, option) for kind in KINDS for option in kind.options]
+_SETTINGS = [
+    click.option("--environment", help="Where its runs go. By default, the environment of each run's target."),
+    click.option("--warehouse", metavar="NAMESPACE", help="Pin it to a dataset namespace. '' takes the pin away."),
+    click.option("--every", metavar="TIME", help="How often `catalog serve` syncs it: 15m, 2h, 1d or off."),
+    click.option("--forward/--no-forward", default=None, help="Send each newly synced run as OpenLineage events."),
+    click.option("--fields/--no-fields", default=None, help="Turn tags and meta into custom fields."),
+    click.option("--field-keys", metavar="KEYS", help="The meta keys to import, separated by commas. '' for all."),
+]
+
+
+def place_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for kind, option in reversed(_OPTIONS):
+        ways = [" `-` asks for it, or reads a line of stdin."] if option.secret else []
+        ways += [f" Else {option.variable}."] if option.variable else []
+        command = click.option(option.flag, help=f"{kind.label}: {option.label}.{''.join(ways)}")(command)
+    examples = ", ".join(kind.example_address for kind in KINDS)
+    return click.option("--from", "place", metavar="PLACE", help=f"Where its run folders are: {examples}.")(command)
+
+
+def project_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for option in reversed(_SETTINGS):
+        command = option(command)
+    return place_options(command)
+
+
+def changes_from(flags: dict[str, Any], held: ProjectSettings | None) -> Changes:
+    """Variables count only beside --from, so that changing a schedule never swaps in another account's token."""
+    given = {option.name: value for _, option in _OPTIONS if (value := flags.pop(option.name)) is not None}
+    if flags["place"]:
+        kind = kind_of(flags["place"])
+        given = kind.from_variables() | given
+        has = {name for name, value in given.items() if value} | set(
+            held.secrets if held and held.kind == kind.name else ()
+        )
+        secrets = [each for each in kind.options if each.secret]
+        # Keys that are not required come as a pair, or not at all.
+        needed = [each for each in secrets if each.required or any(other.name in has for other in secrets)]
+        given |= {each.name: "-" for each in needed if each.name not in has and sys.stdin.isatty()}
+    for _, option in _OPTIONS:
+        if option.secret and given.get(option.name) == "-":
+            given[option.name] = read_secret(option.name.replace("_", " "))
+    keys = flags.pop("field_keys", None)
+    return Changes(options=given, field_keys=None if keys is None else tuple(keys.split(",")), **flags)
+
+
+def read_secret(name: str) -> str:
+    """From a prompt that shows nothing, or else the next line of stdin."""
+    typed = click.prompt(name.capitalize(), hide_input=True, err=True) if sys.stdin.isatty() else sys.stdin.readline()
+    if not (secret := str(typed).lstrip("\ufeff").strip()):
+        raise DbtOlError(f"stdin has no line for the {name}")
+    return secret
+
+
+def with_environments(changes: Changes, access: Access) -> Changes:
+    """Asks which of dbt Cloud's environments to read. With nobody to ask, takes production if that is plain."""
+    offered = environments_in_cloud(access)
+    chosen = ",".join(str(each.id) for each in preselected(offered))
+    if offered and sys.stdin.isatty():
+        print_environments(offered, {"environment_ids": chosen})
+        chosen = click.prompt("Environment ids, separated by commas", chosen, err=True)
+    elif chosen:
+        log.info("reading %s. --environment-ids chooses others.", ", ".join(each.name for each in preselected(offered)))
+    return replace(changes, options={**changes.options, "environment_ids": chosen})
+
+
+def print_environments(offered: Sequence[CloudEnvironment], options: Mapping[str, str]) -> None:
+    chosen = environment_ids(options) or {str(each.id) for each in preselected(offered)}
+    rows = [(e.project_id, e.project_name, e.id, e.name, e.type, "yes" * (str(e.id) in chosen)) for e in offered]
+    print_table(["project id", "project", "environment id", "environment", "type", "selected"], rows)
