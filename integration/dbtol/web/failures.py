@@ -47,7 +47,7 @@ def _answer(request: Request, error: Exception) -> Response:
         return json_response(problem, status)
     page = Page(request)
     if isinstance(error, EmptyCatalogError):
-        return page.render("empty.html", problem=problem, progress=request.app.state.watcher.progress)
+        return page.render("empty.html", problem=problem)
     try:
         return page.render("error.html", status, problem=problem)
     except StoreError:

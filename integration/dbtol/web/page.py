@@ -97,10 +97,14 @@ class Page:
         return {"project": found.project, "environment": found.name} if found else {}
 
     @property
+    def is_filling(self) -> bool:
+        return bool(self.request.app.state.watcher.intake.is_busy)
+
+    @property
     def revision(self) -> str:
         """Changes when this page may have."""
         others = [(project.name, [each.name for each in project.environments]) for project in self.projects]
-        return digest(encode([self.environment, others, self.request.app.state.watcher.progress is None]))
+        return digest(encode([self.environment or self.is_filling, others]))
 
     def url(self, path: str, **parameters: object) -> str:
         if not parameters:

@@ -1,6 +1,7 @@
 """Listens, and runs the app until it is stopped."""
 
 import socket
+import sys
 from ipaddress import ip_address
 
 import uvicorn
@@ -16,6 +17,8 @@ _SHORTEST_TOKEN = 16
 
 def run_server(host: str, port: int) -> None:
     token = TOKEN.get()
+    # A page waits this long at each query while a background thread works. The default is 5 ms.
+    sys.setswitchinterval(0.0005)
     with _listen(host, port, token) as listener:
         name = f"[{host}]" if ":" in host else host
         app = create_app(Catalog(), token)

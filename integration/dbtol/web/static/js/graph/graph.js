@@ -37,6 +37,14 @@ export class Graph {
     return { start, end: { x: this.x[right], y: this.y[right] + lower }, backwards };
   }
 
+  /** Whether a part of a routed edge may lie in the area. An edge from a node to itself is not drawn. */
+  mayCross(edge, { left, top, right, bottom }) {
+    const { start, end } = this.endsOf(edge);
+    const heights = [start.y, end.y, ...this.routes[edge].map((slot) => slot[2])];
+    const isLevel = Math.min(...heights) < bottom + this.height && Math.max(...heights) > top - this.height;
+    return isLevel && start.x < end.x && start.x < right && end.x > left;
+  }
+
   within({ left, top, right, bottom }) {
     const { x, y, widths, height } = this;
     const found = [];

@@ -32,7 +32,7 @@ export class Painter {
     context.clearRect(0, 0, width, height);
     context.setTransform(zoom, 0, 0, zoom, -left * zoom, -top * zoom);
     let complete = true;
-    if (graph.routes) this.#curves(camera.scale, lit);
+    if (graph.routes) this.#curves(camera, lit);
     else complete = this.#lines(visible, camera.scale, lit, !withNodes);
     if (withNodes) this.#nodes(visible, camera.scale);
     return complete;
@@ -50,9 +50,9 @@ export class Painter {
     return this.#colours.get(name);
   }
 
-  #curves(scale, lit) {
+  #curves({ scale, sight }, lit) {
     const { context, graph } = this;
-    const edges = [...graph.edges.keys()].filter((edge) => graph.edges[edge][0] !== graph.edges[edge][1]);
+    const edges = [...graph.edges.keys()].filter((edge) => graph.mayCross(edge, sight));
     edges.sort((a, b) => lit.has(a) - lit.has(b));
     const isDense = edges.length > 150;
     for (const edge of edges) {
