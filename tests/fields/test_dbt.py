@@ -1,6 +1,6 @@
 import pytest
 
-from tests.fields.test_values import values
+from tests.fields.test_values import history, values
 
 SOURCES = {
     "version": 2,
@@ -30,24 +30,46 @@ FILES = {
     "seeds/s.csv": "id\n1\n",
     "snapshots/kept.sql": SNAPSHOT,
 }
+MODELS = {"tiny": {"+meta": {"owner": "data"}}}
+VALUES = {
+    ("a", "dbt tags"): ["daily"],
+    ("a", "dbt: owner"): "data",
+    ("a", "dbt: tier"): "gold",
+    ("a.id", "dbt tags"): ["key"],
+    ("a.id", "dbt: pii"): "true",
+    ("s", "dbt: rows"): "1",
+    ("kept", "dbt tags"): ["slow"],
+    ("crm.people", "dbt tags"): ["people", "raw"],
+    ("crm.people", "dbt: system"): "crm",
+    ("crm.people", "dbt: tier"): "table",
+}
 
 
-@pytest.mark.parametrize(("dbt", "url"), [("v1", "sqlite"), ("v2", "postgres")], indirect=["url"])
-def test_the_labels_of_a_real_build(workspace, ask, sync, dbt, url):
-    workspace.dbt = dbt
-    done = workspace.with_project(FILES, models={"tiny": {"+meta": {"owner": "data"}}}).plain_dbt("build")
-    assert done.code == 0, done.stdout
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+def test_a_folder_of_dbt_v1_and_a_failure_that_does_not_fail_its_sync(workspace, ask):
+    assert workspace.with_project(FILES, models=MODELS).plain_dbt("build").code == 0
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("dbtol.catalog.fields.sync.touch", lambda *_: 1 / 0)
+        done = ask("project", "add", "p", "--from", workspace.target, "--fields")
+    assert (done.code, "custom fields were not updated" in done.stderr) == (0, True)
+    assert ask("project", "sync", "p").code == 0
+    assert values(ask) == VALUES
+
+    assert ask("project", "delete", "p", "--yes").code == 0
     assert ask("project", "add", "p", "--from", workspace.target).code == 0
-    assert sync() == []
-    assert values(ask) == {
-        ("a", "dbt tags"): ["daily"],
-        ("a", "dbt: owner"): "data",
-        ("a", "dbt: tier"): "gold",
-        ("a.id", "dbt tags"): ["key"],
-        ("a.id", "dbt: pii"): "true",
-        ("s", "dbt: rows"): "1",
-        ("kept", "dbt tags"): ["slow"],
-        ("crm.people", "dbt tags"): ["people", "raw"],
-        ("crm.people", "dbt: system"): "crm",
-        ("crm.people", "dbt: tier"): "table",
-    }
+    assert values(ask) == {}
+    assert {each["name"] for each in ask("field", "list", "--format", "json").json} == {name for _, name in VALUES}
+
+
+@pytest.mark.parametrize("url", ["postgres"], indirect=True)
+def test_the_archive_of_dbt_v2(workspace, ask):
+    workspace.dbt = "v2"
+    assert workspace.with_project(FILES, models=MODELS).run("build").code == 0
+    assert values(ask) == {}
+    assert ask("project", "set", "tiny", "--fields").code == 0
+    assert values(ask) == VALUES
+    assert ask("project", "set", "tiny", "--field-keys", "sla, pii").code == 0
+    assert values(ask, "sla", "tier") == {("a", "dbt: sla"): '{"hours":6}'}
+
+    assert workspace.write({"models/a.sql": "{{ config(tags=['hourly']) }} select 1 as id"}).run("run").code == 0
+    assert history(ask, "a")[0] == (None, "dbt tags", ["daily"], ["hourly"])

@@ -26,7 +26,7 @@ def list_command(catalog: Catalog, environment: Environment, output_format: str)
     """List the fields, with how many resources and columns have each, and its most common values."""
     found = list_fields(catalog.view_of(environment))
     if not found:
-        log.warning("there are no custom fields: `dbt-ol catalog project add NAME --fields` turns them on")
+        log.warning("there are no custom fields: `dbt-ol catalog project set NAME --fields` turns them on")
     columns = ["name", "type", "key", "resources", "columns", "values"]
     print_records(found, columns, output_format, values=_first_values)
 
