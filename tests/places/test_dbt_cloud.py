@@ -314,6 +314,14 @@ def test_production_runs_become_events_once(cloud, built, send):
     assert len(of_invocation(send("--environment-ids", "71,72").events)) == 2
 
 
+def test_the_token_may_come_on_stdin(cloud, built, workspace):
+    cloud.add_run(("dbt build", built()))
+    variables = cloud.variables | {"OPENLINEAGE_DBT_CLOUD_TOKEN": None, "OPENLINEAGE_DBT_LOGGING": "debug"}
+    done = workspace.run("send-events", "--from", cloud.address, "--token", "-", stdin=f"{cloud.token}\n", **variables)
+    assert (done.code, len(of_invocation(done.events))) == (0, 2)
+    assert cloud.token not in done.stderr + workspace.all_we_wrote()
+
+
 def test_while_the_backend_is_down_no_run_is_lost(cloud, built, send):
     for hours in (2, 1):
         cloud.add_run(("dbt build", built(hours)))

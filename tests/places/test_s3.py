@@ -107,6 +107,17 @@ def test_many_folders_are_all_found(bucket, monkeypatch, most):
     assert list(open_place(bucket.url, bucket.options).folders()) == names
 
 
+def test_an_odd_key_in_another_folder_hides_no_run(bucket):
+    for number in range(20):
+        bucket.put(f"{number}/manifest.json", b"{}")
+    signed = {"Authorization": "AWS4-HMAC-SHA256 Credential=AKIATESTONLY/20270101/us-east-1/s3/aws4_request"}
+    for key in ("logs//a.log", "0/compiled//b.sql"):
+        requests.put(f"{bucket.options['endpoint']}/{bucket.name}/{key}", b"x", headers=signed).raise_for_status()
+    with pytest.raises(Exception, match="invalid path"):
+        bucket.keys()
+    assert len(open_place(bucket.url, bucket.options).folders()) == 20
+
+
 def test_a_file_past_the_limit_is_refused_before_any_download(bucket, built, watched, monkeypatch):
     variables, passed = watched
     put_run(bucket, "big", built())
@@ -127,6 +138,8 @@ def test_a_check_names_what_is_wrong(s3, bucket):
     assert "no such bucket" in fault("s3://absent/path")
     assert "Connection refused" in fault(endpoint=f"http://127.0.0.1:{free_port()}")
     assert "both an access key id and a secret" in fault(secret_access_key="")
+    assert "a line break" in fault(access_key_id="AKIA\nKEY")
+    assert "http or https" in fault(endpoint=s3.endpoint.replace("http", "https"))
     assert "no keys in it" in fault(f"s3://key:{bucket.options['secret_access_key']}@bucket")
     assert "gs:// is not a kind of place" in fault("gs://bucket")
     with s3.checking_keys():

@@ -1,13 +1,13 @@
 """`dbt-ol send-events`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import click
 
 from dbtol.cli.dispatch import BAD_INPUT
 from dbtol.cli.output import progress
+from dbtol.cli.places import place_options, with_secrets_read
 from dbtol.dbt.arguments import CommandLine, Options
 from dbtol.dbt.profile import advise_on_naming
 from dbtol.dbt.project_file import read_project_file
@@ -20,26 +20,17 @@ from dbtol.messages import hide, log
 from dbtol.model import Run
 from dbtol.runfolders import read_run
 from dbtol.runfolders.identify import identify
-from dbtol.runfolders.places import KINDS, cloud_environments, kind_of, open_place
+from dbtol.runfolders.places import cloud_environments, kind_of, open_place
 from dbtol.runfolders.places.kinds import DBT_CLOUD
 from dbtol.secrets import Secrets
 from dbtol.settings import wrapper as settings
 
 
-def _place_options(function: Callable[..., Any]) -> Callable[..., Any]:
-    for kind in reversed(KINDS):
-        for option in reversed(kind.options):
-            words = f"{kind.label}: {option.label}." + (f" Or set {option.variable}." if option.variable else "")
-            function = click.option(option.flag, help=words)(function)
-    return function
-
-
 @click.command(context_settings={"ignore_unknown_options": True})
-@click.option("--from", "address", metavar="PLACE", help="A folder, s3://..., a OneLake URL or dbt-cloud://ACCOUNT.")
 @click.option("--again", is_flag=True, help="With --from, also send the runs that were sent before.")
-@_place_options
+@place_options
 @click.argument("dbt_flags", nargs=-1, type=click.UNPROCESSED)
-def command(dbt_flags: tuple[str, ...], address: str | None, again: bool, **options: str | None) -> int:
+def command(dbt_flags: tuple[str, ...], place: str | None, again: bool, **options: str | None) -> int:
     """Send the last run's events from its artifacts, without running dbt.
 
     It finds them as dbt would: it takes --project-dir, --profiles-dir, --profile, --target-path, --target and
@@ -54,8 +45,8 @@ def command(dbt_flags: tuple[str, ...], address: str | None, again: bool, **opti
         return 0
     line = CommandLine(dbt_flags)
     given = {name: value for name, value in options.items() if value}
-    if address is not None:
-        return _send_place(address, given, line, again)
+    if place is not None:
+        return _send_place(place, given, line, again)
     if given or again:
         raise click.UsageError(f"--{next(iter(given), 'again').replace('_', '-')} needs --from")
     project = read_project_file(Options(line))
@@ -78,7 +69,7 @@ def _send_place(address: str, given: dict[str, str], line: CommandLine, again: b
     kind = kind_of(address)
     if foreign := given.keys() - {option.name for option in kind.options}:
         raise click.UsageError(f"--{min(foreign).replace('_', '-')} is not an option of {kind.label}")
-    options = kind.from_variables() | given
+    options = kind.from_variables() | with_secrets_read(given)
     if kind is DBT_CLOUD and "environment_ids" not in options:
         options["environment_ids"] = _production_environment(address, options)
     place = open_place(address, options)

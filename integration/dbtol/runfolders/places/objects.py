@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from dbtol.dbt.artifacts import SUPPLEMENT
 from dbtol.dbt.files import CATALOG, MANIFEST, RUN_RESULTS, SOURCES
 from dbtol.errors import ArtifactError
+from dbtol.messages import log
 from dbtol.model import Run
 from dbtol.model.project import EMPTY
 from dbtol.runfolders.archive import RUN_NAME
@@ -23,7 +24,7 @@ from dbtol.runfolders.places.download import (
     with_given_namespace,
 )
 from dbtol.runfolders.places.masking import masked_run
-from dbtol.runfolders.places.stores import Store
+from dbtol.runfolders.places.stores import Store, despite_odd_keys
 from dbtol.runfolders.reading import read_run
 from dbtol.runfolders.record import RECORD
 
@@ -83,11 +84,18 @@ class ObjectPlace:
         inner = [name for name in top["common_prefixes"] if not name.startswith(".")]
         if len(inner) > _THREADS:
             most = _PAGE + len(top["objects"]) + len(inner) * _OBJECTS_A_FOLDER
-            everything = list(islice(chain.from_iterable(client.list(chunk_size=_PAGE)), most))
-            if len(everything) < most:
-                return everything
+            with despite_odd_keys():
+                everything = list(islice(chain.from_iterable(client.list(chunk_size=_PAGE)), most))
+                if len(everything) < most:
+                    return everything
         with ThreadPoolExecutor(_THREADS) as pool:
-            return chain(top["objects"], *(each["objects"] for each in pool.map(client.list_with_delimiter, inner)))
+            return chain(top["objects"], *pool.map(self._objects_in, inner))
+
+    def _objects_in(self, folder: str) -> Iterable["ObjectMeta"]:
+        with despite_odd_keys():
+            return self._store.client.list_with_delimiter(folder)["objects"]
+        log.warning("ignoring %s/%s: a key in it has an empty part or a dot for one", self.address, folder)
+        return ()
 
     def _download(self, path: Path, file: "ObjectMeta") -> None:
         with self._store.errors():

@@ -73,6 +73,16 @@ class Store:
             raise PlaceError(f"{self.address} cannot be {verb}: {self._secrets.text(_reason(str(e)))}") from None
 
 
+@contextmanager
+def despite_odd_keys() -> Iterator[None]:
+    """obstore gives up a whole listing at a key such as `a//b`, which S3 allows."""
+    try:
+        yield
+    except BaseError as error:
+        if "invalid path" not in str(error):
+            raise
+
+
 def _reason(text: str) -> str:
     if known := next((words for code, words in _FAULTS.items() if code in text), None):
         return known
@@ -82,6 +92,10 @@ def _reason(text: str) -> str:
     if status := re.search(r"status code: (\d{3}[\w ]*)", summary):
         return f"it answers {status[1]}"
     causes = re.findall(r'message: "(.*)"|\b(TimedOut|InvalidCertificate)\b', details)
+    if "invalid list response" in summary:
+        return "the endpoint does not answer as an object store does"
+    if not causes and "error sending request" in summary:
+        return "no connection could be made. Check the endpoint, and whether it takes http or https"
     return "".join(causes[-1]) if causes else one_line(summary)[:300]
 
 
@@ -108,7 +122,9 @@ def _s3(address: str, given: Mapping[str, str]) -> Store:
     key, secret = options.get("access_key_id"), options.get("secret_access_key")
     if bool(key) != bool(secret):
         raise DbtOlError("S3 needs both an access key id and a secret access key, or neither")
-    if not re.fullmatch(r"[\w-]*", options.get("region", "")):
+    if key and not re.fullmatch(r"[!-~]+", key):  # obstore would panic.
+        raise DbtOlError("the access key id holds a space, a line break or a character that no key has")
+    if not re.fullmatch(r"[a-zA-Z0-9_-]*", options.get("region", "")):
         raise DbtOlError(f"{options['region']!r} is not a region, such as eu-west-1")
     endpoint = options.get("endpoint") and service_url(options["endpoint"], "the S3 endpoint", plain_http=True)
 
