@@ -149,6 +149,7 @@ def main() -> None:
             time_pages(page, base, given.models, rng)
             time_refocus(page, base, given.models, rng)
             time_whole_graph(page, base)
+    print(f"The machine's load was {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores.")
 
 
 if __name__ == "__main__":
