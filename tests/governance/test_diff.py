@@ -96,13 +96,28 @@ def test_two_releases(releases):
 def test_a_release_that_is_only_parsed_invents_no_change_and_hides_none(releases, tmp_path):
     old, new = releases
     parsed = release(tmp_path, False, "parse")
-    for pair in ((parsed, old), (old, old)):
+    for pair in ((parsed, old), (old, parsed), (old, old)):
         report = govern(old, "diff", *(each.target for each in pair), code=0)
         assert not any(report[key] for key in ("nodes", "edges", "columns", "lineage", "exposures"))
     report = govern(old, "diff", parsed.target, new.target, code=1)
     assert ("api", "age") in rows(report, "breaks", "node", "column")
     assert rows(report, "new_pii", "exposure") == [("app",)]
     assert "without compiled SQL" in report["summary"]
+    report = govern(old, "diff", old.target, release(tmp_path, True, "parse").target, code=1)
+    assert rows(report, "new_pii", "exposure", "precision") == [("app", "model")]
+
+
+def test_a_public_model_breaks_by_a_new_schema_and_not_by_another_target(releases, tmp_path):
+    def moved(config):
+        def edit(manifest):
+            for node in manifest["nodes"].values():
+                node["schema"] = "gold"
+                node["unrendered_config"] |= config
+
+        return govern(releases[0], "diff", releases[0].target, edited_manifest(releases[0], tmp_path, edit))
+
+    assert moved({})["breaks"] == []
+    assert rows(moved({"schema": "gold"}), "breaks", "node") == [("api",), ("retired",)]
 
 
 def test_a_macro_changes_its_users_and_a_seed_its_columns(tmp_path):

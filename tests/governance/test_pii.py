@@ -1,5 +1,6 @@
 import random
 import subprocess
+from unittest.mock import ANY
 
 import pytest
 
@@ -143,7 +144,8 @@ def test_on_shop_only_the_email_reaches_only_the_newsletter(shop_after, dbt):
     assert unflagged["dim_customers.full_name"] == "crm.customers.last_name"
     assert "dim_customers.country_code" not in unflagged
     assert [(each["table"], each["columns"]) for each in report["unread"]] == [
-        ("model.shop.dim_customers", ["email", "full_name", "phone"])
+        ("model.shop.dim_customers", ["email", "full_name", "phone"]),
+        (ANY, ["email", "full_name", "phone"]),
     ]
 
 
@@ -156,6 +158,7 @@ def test_a_parsed_shop_falls_back_to_model_precision(workspace):
         for reader in ("newsletter", "revenue_board")
     }
     assert all("not compiled" in each["note"] for each in report["findings"])
+    assert "run `dbt compile`" in report["summary"]
 
 
 def test_the_audit_finds_every_flow_and_no_other(awkward, audit):
@@ -203,6 +206,7 @@ def test_any_value_but_a_plain_no_is_a_flag(tmp_path, dbt):
     no = ["false", "no", "N", "0", "'0'", "''", "null", "' False '", "[]"]
     metas = {f"yes{i}": f"pii: {v}" for i, v in enumerate(yes)} | {f"no{i}": f"pii: {v}" for i, v in enumerate(no)}
     metas |= {"yes_case": "Sensitive: true", "yes_one": "pii: false, GDPR: true", "no_other": "pirate: true"}
+    metas |= {"yes_kind": "pii_type: email", "yes_upper_kind": "PII_TYPE: email"}
     entries = [f"{{name: {name}, config: {{meta: {{{meta}}}}}}}" for name, meta in metas.items()]
     entries += ["{name: yes_tag, config: {tags: [PII]}}", "{name: yes_own, config: {meta: {personal: true}}}"]
     # dbt Core v2 takes meta under `config` alone.
@@ -267,3 +271,48 @@ def test_the_stamp_names_the_commit_only_when_it_is_the_manifests(tmp_path):
     assert report["date"][:19] >= report["manifest_date"][:19]
     workspace.target.rename(workspace.project / "downloaded")
     assert govern(workspace, "pii", "--manifest", "downloaded")["commit"] is None
+
+
+@pytest.mark.parametrize("dbt", ["v1", "v2"])
+def test_data_that_comes_in_beside_the_compiled_sql_is_not_missed(tmp_path, dbt):
+    def hooked(hook, sql="select 1 as id"):
+        return f'{{{{ config(materialized="table", post_hook="{hook}") }}}} {sql}'
+
+    ids = f"select id from {ref('stg')}"
+    sql = {
+        "stg": f"select id, email from {CUSTOMERS}",
+        "branch": f"-- depends_on: {ref('stg')}\n{{% if var('all', 0) %}} select * from {ref('stg')} {{% else %}}"
+        " select 1 as id {% endif %}",
+        "hook_ref": hooked("{{ fill(ref('stg')) }}"),
+        "hook_same": hooked(f"UPDATE {{{{ this }}}} set id = (select max(email) from {ref('stg')})", ids),
+        "hook_by_hand": hooked("insert into {{ this }} select email from main.stg"),
+        "hook_macro": hooked("{{ top_up(this) }}"),
+        "hook_logs": hooked("insert into log values ('{{ this }}')", ids),
+        "dashes": f"select '--' as line, id from {ref('stg')} /* it's all */",
+        "no_database": "select id from {{ ref('stg').schema }}.{{ ref('stg').identifier }}",
+    }
+    macros = "{% macro fill(t) %}call fill('{{ t }}'){% endmacro %}"
+    macros += "{% macro top_up(t) %}insert into {{ t }} select email from main.stg{% endmacro %}"
+    workspace = project(
+        *(tmp_path, sql, "compile", dbt, {"macros/m.sql": macros}),
+        sources=[source("crm", {"customers": [column("email", **PII)]})],
+        exposures=[exposure(name, name) for name in sql if name != "stg"],
+    )
+    assert reached(govern(workspace, "pii")) == {
+        ("crm.customers.email", name): "model" for name in "branch hook_ref hook_same hook_by_hand hook_macro".split()
+    }
+
+
+def test_tests_that_store_personal_data_are_tables_that_nobody_reads(tmp_path):
+    def tested(name, **stored):
+        tests = [{test: {"name": f"{test}_{name}", "config": {"store_failures": on}}} for test, on in stored.items()]
+        return {"name": name, "data_tests": tests}
+
+    workspace = project(
+        *(tmp_path, {"stg": f"select id, email from {CUSTOMERS}"}, "compile"),
+        sources=[source("crm", {"customers": [column("email", **PII)]})],
+        models=[model("stg", tested("id", unique=True, not_null=True), tested("email", unique=True, not_null=False))],
+        exposures=[exposure("app", "stg")],
+    )
+    unread = [(each["table"].split(".")[2], each["columns"]) for each in govern(workspace, "pii")["unread"]]
+    assert unread == [("not_null_id", ["email"]), ("unique_email", ["email"])]

@@ -17,6 +17,8 @@ from dbtol.model import Lineage, Project, Use
 from dbtol.model.project import TABLE_KINDS
 
 Precision = Literal["column", "model"]
+# Of dbt's own tests. `not_null` stores whole rows, and any other test may.
+_STORE_ONE_COLUMN = ("unique", "accepted_values", "relationships")
 
 
 @frozen
@@ -87,6 +89,8 @@ class Audit:
         summary += f"Personal data reaches {counted(len({each.exposure for each in findings}), 'exposure')}."
         if vague := sum(each.precision == "model" for each in findings):
             summary += f" {vague} of {counted(len(findings), 'finding')} at model precision may over-report."
+        if vague and any(not self._nodes[each].compiled_sql for each in self._spread.flow.gaps.keys() & self._held):
+            summary += " Not every model is compiled in this manifest: run `dbt compile`, and audit again."
         gaps = [{"model": each, "note": gap} for each, gap in self._spread.flow.gaps.items() if each in self._held]
         shown = ("column", "exposure", "owner", "precision", "path")
         sections = (
@@ -173,11 +177,24 @@ class Audit:
 
     def _unread(self) -> list[UnreadTable]:
         read = {spot.node for spot in self._spread.upstream(self._spread.exposures())}
-        return [
+        tables = [
             UnreadTable(unique_id, self._columns(spots), self._owner(unique_id))
             for unique_id, spots in sorted(self._held.items())
             if unique_id not in read and not self._nodes[unique_id].is_ephemeral
         ]
+        return tables + sorted(self._stored_failures(), key=lambda each: each.table)
+
+    def _stored_failures(self) -> Iterator[UnreadTable]:
+        """A test that stores its failures copies rows to a table that nobody thinks of masking."""
+        for unique_id, node in self._project.nodes.items():
+            if (test := node.test) and test.stores_failures:
+                spots = [spot for parent in node.depends_on for spot in self._held.get(parent, ())]
+                if test.generic_name in _STORE_ONE_COLUMN and folded(test.column or "").isidentifier():
+                    kept = (WHOLE, folded(test.column or ""))
+                    spots = [spot for spot in spots if spot.node == test.subject and spot.column in kept]
+                if spots:
+                    columns = tuple(dict.fromkeys(self._columns(spots)))
+                    yield UnreadTable(unique_id, columns, self._owner(spots[0].node))
 
     def _columns(self, spots: Iterable[Spot]) -> tuple[str, ...]:
         return tuple(sorted(self._spellings(spot.node).get(spot.column, spot.column) for spot in spots))

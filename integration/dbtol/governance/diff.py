@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from dbtol.governance.audit import Audit, Finding, lineages_of
 from dbtol.governance.changes import changed_config, code_changed, users_of_changed_macros
@@ -17,6 +17,7 @@ from dbtol.model import Kind, Node, Project
 from dbtol.model.project import TABLE_KINDS, TEST_KINDS
 
 _ACCESS = ("private", "protected", "public")
+_PLACE_CONFIG = ("database", "schema", "project", "dataset", "catalog")
 Nodes = Mapping[str, Node]
 
 
@@ -69,7 +70,7 @@ def compare(old_project: Project, new_project: Project, policy: Policy) -> Repor
     altered = {each.node for each in nodes if each.alters_data} | {each.child for each in edges} | set(retraced)
     altered |= {each.node for each in columns if each.breaking or each.change == "added"}
     affected = _affected(new_project, before, after, altered, {each.node for each in breaks})
-    pii = _new_pii(Audit(*old, policy).findings, Audit(*new, policy).findings, altered)
+    pii = _new_pii(Audit(*old, policy).findings, Audit(*_filled_in(new, old, altered), policy).findings, altered)
     summary = f"{counted(len(breaks), 'breaking change')}, {counted(len(pii), 'new PII finding')}, "
     summary += f"{counted(len(affected), 'exposure')} affected, {counted(len(nodes), 'node')} changed."
     if uncompiled := sum(_is_uncompiled(before.get(each)) or _is_uncompiled(after.get(each)) for each in tables):
@@ -156,21 +157,43 @@ def _why_broken(old: Node, new: Node | None) -> str | None:
         return f"Access was narrowed from {was} to {now}."
     if was == "public" and _table_name(old) != _table_name(new):
         return "A public model's table was renamed."
+    # Between targets the relation differs anyway, so the config as written must differ too.
+    moved = [key for key in changed_config(old, new) if key in _PLACE_CONFIG]
+    if was == "public" and moved and old.relation != new.relation:
+        return f"A public model's table was moved to another {moved[0]}."
     return None
 
 
 def _affected(project: Project, before: Nodes, after: Nodes, altered: set[str], broken: set[str]) -> list[Affected]:
     """By the edges of both releases, since a removed model has none in the new one."""
-    children = defaultdict(list)
-    for node in (*before.values(), *after.values()):
-        for parent in node.depends_on:
-            children[parent].append(node.unique_id)
+    children = _children((*before.values(), *after.values()))
     by_break, by_change = (reachable(sorted(starts), children.__getitem__) for starts in (broken, altered))
     return [
         Affected(each, project.owners(node), path_to(each, by_break if hit else by_change)[0], hit)
         for each, node in sorted({**before, **after}.items())
         if node.exposure and ((hit := each in by_break) or each in by_change)
     ]
+
+
+def _filled_in(new: Release, old: Release, altered: set[str]) -> Release:
+    """An uncompiled model with no change at or above it keeps its old lineage, so that no PII is new for want of it."""
+    children = _children(new.project.nodes.values())
+    touched = reachable(altered, children.__getitem__)
+    kept = {
+        each: evolve(node, compiled_sql=old.project.nodes[each].compiled_sql)
+        for each, node in new.project.nodes.items()
+        if _is_uncompiled(node) and each not in touched and each in old.lineages
+    }
+    project = evolve(new.project, nodes={**new.project.nodes, **kept})
+    return Release(project, {**new.lineages, **{each: old.lineages[each] for each in kept}})
+
+
+def _children(nodes: Iterable[Node]) -> Mapping[str, list[str]]:
+    children = defaultdict(list)
+    for node in nodes:
+        for parent in node.depends_on:
+            children[parent].append(node.unique_id)
+    return children
 
 
 def _new_pii(before: Iterable[Finding], after: Iterable[Finding], altered: set[str]) -> list[Finding]:

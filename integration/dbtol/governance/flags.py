@@ -53,9 +53,11 @@ def marked_parts(node: Node, keys: Collection[str]) -> Iterator[Marked]:
     parts += [(column.name, column, column.meta) for column in node.columns if column.meta or column.tags]
     for name, part, meta in parts:
         marks = [Mark(key, value) for key, value in meta.items() if folded(key) in keys]
-        kind = meta.get(TYPE_KEY)
-        if kind and not marks:  # To name the kind of personal data is to say that there is some.
-            marks.append(Mark(TYPE_KEY, kind))
+        kinds = (Mark(key, value) for key, value in meta.items() if folded(key) == TYPE_KEY and value)
+        named = next(kinds, None)
+        kind = named and named.value
+        if named and not marks:  # To name the kind of personal data is to say that there is some.
+            marks.append(named)
         marks += [Mark(tag, is_tag=True) for tag in part.tags if folded(tag) in keys]
         if marks:
             yield Marked(node, name, tuple(marks), (str(kind).strip() or None) if kind else None)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from dbtol.governance.exposures import declared_nodes
 from dbtol.governance.flags import WHOLE, folded
 from dbtol.governance.named_tables import NamedTables
+from dbtol.governance.side_reads import unseen_parents, writing_hooks
 from dbtol.graph.reach import reachable
 from dbtol.model import EdgeKind, Kind, Lineage, Node, Project, Table, Use
 from dbtol.model.project import TABLE_KINDS, TEST_KINDS
@@ -84,17 +85,23 @@ class Flow:
             reason = lineage.gaps[0] if lineage else "The model was not compiled, so there is no SQL to trace."
             self.gaps[node.unique_id] = reason
             parents |= dict.fromkeys(named.in_code_of(node))
+        if hooks := writing_hooks(self._project, node):
+            self.gaps.setdefault(node.unique_id, "A hook writes to its table, and hooks are not traced.")
+            parents |= dict.fromkeys(named.in_code(hooks, node))
+        unseen = unseen_parents(node, lineage) if lineage and traced else set()
         for parent in parents:
             self.children[parent].append(node.unique_id)
-            if step := self._whole_step(parent, node):
+            if step := self._whole_step(parent, node, parent in unseen):
                 self._whole_readers[parent].append(step)
         for influence in lineage.influences if lineage and not lineage.gaps else ():
             self._uses[_table_key(influence.table)][folded(influence.column)].append((node.unique_id, influence.use))
 
-    def _whole_step(self, parent: str, node: Node) -> Step | None:
+    def _whole_step(self, parent: str, node: Node, is_unseen: bool) -> Step | None:
         whole = Spot(node.unique_id, WHOLE)
         if node.unique_id in self.gaps:
             return Step(whole, f"All of {node.unique_id} is included. {self.gaps[node.unique_id]}")
+        if is_unseen:
+            return Step(whole, f"All of {node.unique_id} is included. It refs {parent} outside its compiled SQL.")
         if node.exposure:
             return Step(whole)
         # Metrics, semantic models and functions have no column lineage, on the way in or out.

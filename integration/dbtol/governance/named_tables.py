@@ -23,8 +23,11 @@ class NamedTables:
                 self._by_identifier[node.relation.identifier.lower()].append((node.relation.schema.lower(), node))
 
     def in_code_of(self, node: Node) -> list[str]:
-        """The unique ids of tables that it may read. Sure of none, and better too many than too few."""
-        code = (node.compiled_sql or self._with_macros(node)).lower().translate(_QUOTES)
+        return self.in_code(node.compiled_sql or self._with_macros(node), node)
+
+    def in_code(self, code: str, node: Node) -> list[str]:
+        """The unique ids of other tables that it may read. Sure of none, and better too many than too few."""
+        code = code.lower().translate(_QUOTES)
         if bare := self._by_identifier.keys() & _BARE.findall(code):
             bare.difference_update(_WITH_QUERY.findall(code))
         return [
