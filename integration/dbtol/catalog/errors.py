@@ -12,7 +12,8 @@ class EmptyCatalogError(NotFoundError):
 
 
 class SyncRunningError(DbtOlError):
-    """Another sync of the project has not ended."""
+    def __init__(self, project: str) -> None:
+        super().__init__(f"a sync of {project} is running already", hint="Wait for it to end.")
 
 
 class StoreError(DbtOlError):

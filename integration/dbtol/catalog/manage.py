@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from sqlalchemy import Connection, delete, select, update
 
 from dbtol.catalog.credentials import encrypt
-from dbtol.catalog.errors import SyncRunningError
 from dbtol.catalog.fields import FieldOptions, field_options, set_field_options
 from dbtol.catalog.links import relink
 from dbtol.catalog.project_settings import (
@@ -157,7 +156,7 @@ def delete_project(database: Database, name: str) -> None:
         relink(connection)
     with project_lock(database, project.id, _SYNC_STOP_SECONDS) as free:
         if not free:
-            raise SyncRunningError(f"a sync of {name} has not stopped", hint="Delete it again to finish.")
+            raise DbtOlError(f"a sync of {name} has not stopped", hint="Delete it again to finish.")
         with database.reading() as connection:
             # Another delete may have ended, and SQLite gives a free id to the next project.
             if not any(each.deleting for each in read_settings(connection, id=project.id)):

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ from dbtol.catalog.store.documents import Record
 from dbtol.catalog.store.locks import project_lock
 from dbtol.catalog.sync import Progress, Synced, problem_of, settle, sync_place
 from dbtol.catalog.sync_status import SyncStatus, read_status, write_status
+from dbtol.errors import DbtOlError
 from dbtol.messages import log
 
 _OUTCOMES = {
@@ -41,7 +43,7 @@ def sync_project(
     """A failure is in the result. With `if_due`, None if another server has done it meanwhile."""
     with project_lock(database, project.id, _LOCK_SECONDS) as free:
         if not free:
-            raise SyncRunningError(f"a sync of {project.name} is running already", hint="Wait for it to end.")
+            raise SyncRunningError(project.name)
         begun, started = SyncStatus("running", "looking for new runs", started_at=now()), time.monotonic()
         with database.writing() as connection:
             project = still_there(connection, project)
@@ -95,8 +97,9 @@ class _Sync:
                 retry=True,
                 progress=self._step,
                 on_new=partial(queue_run, project.id) if project.forward else None,
-                on_empty=lambda: self._warnings.extend(place.check()),
             )
+            with suppress(DbtOlError):  # The runs are in, and only its warnings are of use now.
+                self._warnings += place.check()
         self._warnings += [f"skipped {each.folder}: {each.problem}" for each in self._folders if each.problem]
         self._said.append(_in_words(self._folders))
 

@@ -64,15 +64,12 @@ def sync_place(
     retry: bool = False,
     progress: Progress | None = None,
     on_new: OnNew | None = None,
-    on_empty: Callable[[], None] | None = None,
 ) -> list[Synced]:
     """Reads only the folders whose fingerprint is new and, with `retry`, those that were broken."""
     key = place_key(project, place.address)
     with database.reading() as connection:
         seen = _seen(connection, key, retry)
     listed = place.folders(seen)
-    if on_empty and not listed:
-        on_empty()
     waiting = [name for name, fingerprint in listed.items() if seen.get(storable(name)) != fingerprint]
     synced = []
     for done, name in enumerate(waiting):

@@ -10,8 +10,9 @@ from fastapi.staticfiles import StaticFiles
 
 from dbtol import __version__
 from dbtol.catalog.view import Catalog
-from dbtol.web import api, failures
-from dbtol.web.pages import fields, lineage, login, overview, performance, resources, runs
+from dbtol.web import api, failures, hooks
+from dbtol.web.pages import fields, lineage, login, overview, performance, resources, runs, settings
+from dbtol.web.scheduler import Scheduler
 from dbtol.web.security import Guard
 from dbtol.web.templating import STATIC_FOLDER, STATIC_URL
 from dbtol.web.watcher import Watcher
@@ -25,6 +26,8 @@ ROUTERS = (
     fields.router,
     runs.router,
     performance.router,
+    settings.router,
+    hooks.router,
 )
 
 
@@ -35,6 +38,7 @@ def create_app(catalog: Catalog, token: str | None = None) -> FastAPI:
     app.state.catalog = catalog
     app.state.token = token
     app.state.watcher = Watcher(catalog)
+    app.state.scheduler = Scheduler(catalog.database)
     for router in ROUTERS:
         app.include_router(router)
     # Windows' registry may call scripts plain text, which a browser will not run as a module.
@@ -49,5 +53,5 @@ def create_app(catalog: Catalog, token: str | None = None) -> FastAPI:
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    with app.state.watcher.running():
+    with app.state.watcher.running(), app.state.scheduler.running():
         yield

@@ -40,6 +40,7 @@ NAVIGATION = (
     Section("/tests", "Tests", "test"),
     Section("/performance", "Performance", "performance"),
     Section("/cost", "Cost", "cost"),
+    Section("/settings", "Settings", "settings"),
 )
 
 

@@ -9,7 +9,7 @@ const get = latestOnly("application/json");
 /** Replacing the page now would take something from under the user's hands. */
 function isInUse() {
   const editing = document.activeElement.matches("[data-live] :is(select, form:not([data-swap]) *)");
-  return editing || isSwapping() || document.querySelector(".dropdown[open]") || !getSelection().isCollapsed;
+  return editing || isSwapping() || document.querySelector(".dropdown[open], [data-unsaved]") || !getSelection().isCollapsed;
 }
 
 async function check() {
