@@ -283,6 +283,8 @@ def test_data_that_comes_in_beside_the_compiled_sql_is_not_missed(tmp_path, dbt)
         "stg": f"select id, email from {CUSTOMERS}",
         "branch": f"-- depends_on: {ref('stg')}\n{{% if var('all', 0) %}} select * from {ref('stg')} {{% else %}}"
         " select 1 as id {% endif %}",
+        "other_side": f"select {{% if is_incremental() %}} email {{% else %}} id {{% endif %}} as x from {ref('stg')}",
+        "only_newer": f"{ids} {{% if is_incremental() %}} where id > 0 {{# not email #}} {{% endif %}}",
         "hook_ref": hooked("{{ fill(ref('stg')) }}"),
         "hook_same": hooked(f"UPDATE {{{{ this }}}} set id = (select max(email) from {ref('stg')})", ids),
         "hook_by_hand": hooked("insert into {{ this }} select email from main.stg"),
@@ -299,7 +301,8 @@ def test_data_that_comes_in_beside_the_compiled_sql_is_not_missed(tmp_path, dbt)
         exposures=[exposure(name, name) for name in sql if name != "stg"],
     )
     assert reached(govern(workspace, "pii")) == {
-        ("crm.customers.email", name): "model" for name in "branch hook_ref hook_same hook_by_hand hook_macro".split()
+        ("crm.customers.email", name): "model"
+        for name in "branch other_side hook_ref hook_same hook_by_hand hook_macro".split()
     }
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from dbtol.governance.exposures import declared_nodes
 from dbtol.governance.flags import WHOLE, folded
 from dbtol.governance.named_tables import NamedTables
-from dbtol.governance.side_reads import unseen_parents, writing_hooks
+from dbtol.governance.side_reads import unrendered_words, unseen_parents, writing_hooks
 from dbtol.graph.reach import reachable
 from dbtol.model import EdgeKind, Kind, Lineage, Node, Project, Table, Use
 from dbtol.model.project import TABLE_KINDS, TEST_KINDS
@@ -42,7 +42,7 @@ class Flow:
         self._twins = _twins(project)
         self._column_readers: dict[str, dict[str, list[Spot]]] = {}
         self._uses: dict[str, dict[str, list[tuple[str, Use]]]] = defaultdict(lambda: defaultdict(list))
-        self._flagged_steps: dict[Spot, list[Step]] = defaultdict(list)
+        self._extra_steps: dict[Spot, list[Step]] = defaultdict(list)
         self._flagged_uses: dict[Spot, list[tuple[str, Use]]] = defaultdict(list)
         named = NamedTables(project)
         for node in self.nodes.values():
@@ -50,7 +50,7 @@ class Flow:
 
     def steps(self, spot: Spot) -> Iterator[Step]:
         yield from self._whole_readers.get(spot.node, ())
-        yield from self._flagged_steps.get(spot, ())
+        yield from self._extra_steps.get(spot, ())
         for twin in self._twins.get(spot.node, ()):
             yield Step(Spot(twin, spot.column))
         readers = self._readers_of(spot.node)
@@ -73,7 +73,7 @@ class Flow:
             self._add_ephemeral_flag(spot)
         elif spot.column != WHOLE and (known := self._columns_of(node)) and not self._among(spot, known):
             doubt = f"{spot.node} has no known column {spot.column}, so the flag is taken for the whole table."
-            self._flagged_steps[spot].append(Step(Spot(spot.node, WHOLE), doubt))
+            self._extra_steps[spot].append(Step(Spot(spot.node, WHOLE), doubt))
 
     def _link(self, node: Node, named: NamedTables) -> None:
         lineage = self._lineages.get(node.unique_id)
@@ -93,6 +93,10 @@ class Flow:
             self.children[parent].append(node.unique_id)
             if step := self._whole_step(parent, node, parent in unseen):
                 self._whole_readers[parent].append(step)
+        for word in unrendered_words(node) if traced else ():
+            doubt = f"All of {node.unique_id} is included. It names {word} in a branch that was not compiled."
+            for parent in parents:
+                self._extra_steps[Spot(parent, word)].append(Step(Spot(node.unique_id, WHOLE), doubt))
         for influence in lineage.influences if lineage and not lineage.gaps else ():
             self._uses[_table_key(influence.table)][folded(influence.column)].append((node.unique_id, influence.use))
 
@@ -147,11 +151,11 @@ class Flow:
         made_from = [edges for name, edges in columns.items() if folded(name) in flagged]
         if spot.node in self.gaps or not made_from or not all(made_from):
             doubt = f"The flagged data of the ephemeral {spot.node} cannot be followed, so its readers are included."
-            self._flagged_steps[spot] += [Step(Spot(each, WHOLE), doubt) for each in takers]
+            self._extra_steps[spot] += [Step(Spot(each, WHOLE), doubt) for each in takers]
             return
         for table, column in dict.fromkeys((_table_key(e.table), folded(e.column)) for es in made_from for e in es):
             readers = self._readers_of(table).get(column, ())
-            self._flagged_steps[spot] += [Step(reader) for reader in readers if reader.node in takers]
+            self._extra_steps[spot] += [Step(reader) for reader in readers if reader.node in takers]
             self._flagged_uses[spot] += [use for use in self._uses[table].get(column, ()) if use[0] in takers]
 
 

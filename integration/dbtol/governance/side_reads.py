@@ -7,6 +7,8 @@ from dbtol.graph.reach import reachable
 from dbtol.model import Lineage, Node, Project
 
 _COMMENT_OR_TEXT = re.compile(r"('[^']*')|--[^\n]*|/\*.*?\*/", re.DOTALL)
+_JINJA = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}", re.DOTALL)
+_WORD = re.compile(r"\w+")
 _WRITES_THIS = re.compile(r"\b(?:update|into|overwrite)\s+(?:table\s+)?\{\{-?\s*this\b", re.IGNORECASE)
 _WRITES_ANY = re.compile(r"\b(?:update|into|overwrite)\s+(?:table\s+)?\{\{", re.IGNORECASE)
 _GIVES_THIS = re.compile(r"[(,=]\s*this\s*[,)]")
@@ -23,6 +25,14 @@ def unseen_parents(node: Node, lineage: Lineage) -> set[str]:
         if table.unique_id and not (table.relation.rendered and table.relation.rendered in sql)
         if not re.search(rf"(?<!\w){re.escape(table.relation.identifier)}(?!\w)", sql, re.IGNORECASE)
     }
+
+
+def unrendered_words(node: Node) -> set[str]:
+    """Of an incremental model. Its table holds rows from both sides of `is_incremental()`, and dbt compiled one."""
+    if "is_incremental" not in node.raw_sql:
+        return set()
+    written = _WORD.findall(_JINJA.sub(" ", node.raw_sql).casefold())
+    return set(written).difference(_WORD.findall((node.compiled_sql or "").casefold()))
 
 
 def writing_hooks(project: Project, node: Node) -> str:
