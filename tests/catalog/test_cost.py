@@ -77,13 +77,27 @@ def test_usage_rows_are_tied_to_nodes_and_jobs_and_may_come_twice(catalog, ask, 
     (tmp_path / "usage.csv").write_text("\n".join([HEADER, *rows]))
     for _ in range(2):
         done = ask("cost", "--from-csv", tmp_path / "usage.csv", "--by", "job", *JSON)
-        assert "3 queries of dbt and 2 of readers; 2 were of other" in done.stderr
+        assert "3 of dbt and 2 of readers; left out: 2" in done.stderr
         assert [(r["job"], r["cost"], r["query_seconds"]) for r in done.json["rows"]] == [
-            ("build", 6, 3),
+            ("build", 6, 4),
             ("other", 3, 4),
         ]
     (reader,) = ask("cost", "--by", "reader", *JSON).json
     assert (reader["name"], reader["reader"], reader["queries"], reader["query_seconds"]) == ("a", "LOOKER", 2, 8)
+
+
+def test_what_the_usage_views_lack_keeps_dbts_time_and_is_said_to_be_missing(catalog, ask, tmp_path):
+    def seconds(done):
+        return {row["name"]: row["query_seconds"] for row in done.json["rows"]}
+
+    take(catalog, run(NODES, 1, adapter="snowflake", seconds={"a": 7, "b": 5}))
+    (tmp_path / "usage.csv").write_text(f"{HEADER}\nq1,{ago(1, 0.5).isoformat()},2,model.p.a,prod,1.5,,")
+    done = ask("cost", "--from-csv", tmp_path / "usage.csv", *JSON)
+    assert seconds(done) == {"a": 2 + 1, "b": 5}  # With its test's second.
+    assert "The total leaves out 1 of 2 rows" in done.stderr
+    take(catalog, run(NODES, 0.9, adapter="snowflake", only=["a"], seconds={"a": 30}))
+    assert seconds(ask("cost", *JSON)) == {"a": 33, "b": 5}
+    assert "belong to no job" in ask("cost", "--by", "reader", "--job", "build").stderr
 
 
 @pytest.mark.parametrize(
@@ -213,6 +227,6 @@ def test_refresh_reads_the_views_through_dbt(catalog, ask, workspace, monkeypatc
     monkeypatch.chdir(workspace.project)
     take(catalog, run(NODES, 1, project_name="tiny"))
     done = ask("cost", "--refresh", *JSON)
-    assert (done.json["total"]["usage"], done.json["total"]["query_seconds"]) == (6, 240), done.stderr
+    assert (done.json["total"]["usage"], done.json["total"]["query_seconds"]) == (6, 240 + 2), done.stderr
     assert "going on without who queries" in done.stderr and "no_access" in done.stderr
     assert not workspace.target.exists()

@@ -65,3 +65,10 @@ def test_the_critical_path_is_the_slowest_chain(catalog, ask):
     found = ask("runs", "latest", *JSON).json
     assert (found["critical_path"], found["critical_seconds"]) == (["model.p.a", "test.p.t", "model.p.end"], 9)
     assert "Critical path of the latest build: 9.00s" in ask("performance").stdout
+
+
+def test_a_removed_model_keeps_its_history(catalog, ask):
+    take(catalog, run(NODES, 2, seconds={"b": 9}), run([A], 1))
+    assert ask("performance", "b", *JSON).json["average_seconds"] == 9
+    assert ask("cost", "b", *JSON).json["total"]["query_seconds"] == 9
+    assert "there is no 'c'" in ask("performance", "c").stderr

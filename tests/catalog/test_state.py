@@ -85,6 +85,32 @@ def test_runs_give_the_same_state_in_any_order_and_any_number_of_times(catalog, 
     assert states == [(["a", "b"], facts, {"a": 2, "b": 1, "gone": 1}, 3)] * 6
 
 
+def test_a_model_keeps_its_upstream_when_a_parent_is_renamed(catalog, ask):
+    raw = source("t")
+    old, new = (model(name, raw) for name in ("old", "new"))
+    before, after = (model("b", each, sql=f"select id from db.s.{each.name}") for each in (old, new))
+    runs = [run([raw, old, before], 2), run([raw, new, after], 1, only=["new"])]
+    for index, order in enumerate(permutations(runs)):
+        take(catalog, *order, environment=f"e{index}")
+        where = ("--environment", f"e{index}")
+        assert names(ask("ls", "--select", "+b", *where, *JSON)) == ["b", "new", "raw.t"]
+        assert names(ask("ls", "--health", "degraded", *where, *JSON)) == ["b", "new"]
+        assert ask("show", "b", *where, *JSON).json["compiled_sql"] == before.raw_sql
+    assert "It has left the project" in ask("trace", "b.id", "--environment", "e0").stdout
+
+
+def test_descriptions_and_traces_pass_through_an_ephemeral_model(catalog, ask):
+    top = model("top", sql="select 1 as id, 2 as cents", columns=(Column("id", description="Far."),))
+    described = (Column("key", description="Near."), Column("euros", description="In euros."))
+    sql = "select id as key, cents / 100 as euros, cents from db.s.top"
+    inner = model("inner", top, sql=sql, materialized="ephemeral", columns=described)
+    outer = "select key, euros as paid, euros * 2 as twice, cents from __dbt__cte__inner"
+    take(catalog, run([top, inner, model("end", inner, sql=f"with __dbt__cte__inner as ({sql}) {outer}")]))
+    assert [each["description"] for each in ask("show", "end", *JSON).json["columns"]] == ["Near.", "In euros.", "", ""]
+    steps = ask("trace", "inner.euros", "--downstream", *JSON).json["steps"]
+    assert [(each["to"], each["kind"]) for each in steps] == [("end.paid", "rename"), ("end.twice", "transformed")]
+
+
 def test_an_unchanged_node_is_not_stored_again(catalog):
     def stored():
         with catalog.database.reading() as connection:

@@ -9,8 +9,8 @@ from typing import Literal, get_args
 from attrs import frozen
 
 from dbtol.catalog.store.documents import FAILED, UNFINISHED, Record, State, Summary
-from dbtol.model.order import parents_first
 from dbtol.model import Kind, Status
+from dbtol.model.order import parents_first
 from dbtol.model.project import BUILT_KINDS
 
 # From the worst to the best.
@@ -120,7 +120,7 @@ RULES = (
     Rule(_TABLES, lambda s: not s.node.description, own=("caution", "it has no description")),
 )
 _RULES_OF = {kind: [(index, rule) for index, rule in enumerate(RULES) if kind in rule.kinds] for kind in Kind}
-_BUILT = Health("healthy", (f"it was built in the last {_DAYS}, no test fails or warns, and no source is late",))
+_BUILT = Health("healthy", (f"it was built in the last {_DAYS}, and no test or freshness check fails or warns",))
 _FINE = {
     **dict.fromkeys(BUILT_KINDS, _BUILT),
     Kind.SOURCE: Health("healthy", ("it passed its last freshness check",)),

@@ -1,6 +1,6 @@
 """Applied state: a node's code is as it was last built, and the rest as the newest manifest has it."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from datetime import datetime
 
 import msgspec
@@ -42,7 +42,8 @@ def apply_run(nodes: Nodes, run: Run, manifest_at: datetime, newest: bool) -> No
     # A failed parse can leave a manifest that lacks nodes, or parts of them.
     sound = run.invocation.outcome is not Outcome.ERROR
     built = _built(nodes, project, results)
-    _apply_definitions(nodes, project, built, manifest_at, describes=newest and sound)
+    live = project.nodes.keys() if newest else {each for each, slot in nodes.slots.items() if slot.state.defined}
+    _apply_definitions(nodes, project, built, live, manifest_at, describes=newest and sound)
     for unique_id in project.nodes.keys() if sound else results.keys():
         nodes.slots[unique_id].state.defined |= newest
     if newest and sound and _is_whole(run, project):
@@ -100,6 +101,7 @@ def _apply_definitions(
     nodes: Nodes,
     project: Project,
     built: Mapping[str, datetime],
+    live: Container[str],
     at: datetime,
     describes: bool,
 ) -> None:
@@ -120,11 +122,19 @@ def _apply_definitions(
         held = stored[slot.id]
         keeps_code = held.node.kind in BUILT_KINDS and slot.marks.code_at and held.node.unique_id not in built
         words, code = offered if describes else held, held if keeps_code else offered
-        merged = Definition(evolve(words.node, **{name: getattr(code.node, name) for name in _CODE}), words.owners)
+        merged = Definition(_with_code(words.node, code.node, live), words.owners)
         if (mark := _mark(merged)) != slot.marks.definition:
             nodes.define(merged, mark)
             slot.state.change = f"changed {_difference(held.node, merged.node)}"
             slot.state.changed_at = max(at, slot.state.changed_at or at)
+
+
+def _with_code(newest: Node, built: Node, live: Container[str]) -> Node:
+    """Once a parent is renamed or removed, the newest parents stand in. Or the node would lose all that is upstream."""
+    code = {name: getattr(built, name) for name in _CODE}
+    if len(parents := [each for each in built.depends_on if each in live]) < len(built.depends_on):
+        code["depends_on"] = tuple(dict.fromkeys((*parents, *newest.depends_on)))
+    return evolve(newest, **code)
 
 
 def _mark(definition: Definition) -> str:

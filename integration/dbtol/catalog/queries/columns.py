@@ -16,6 +16,8 @@ from dbtol.model import EdgeKind, Status
 T = TypeVar("T")
 # A table's unique id or name, and a column's name in lower case.
 Key = tuple[str, str]
+# An input, and what is done to it: nothing, for a column that is passed through or renamed.
+_Ingredient = tuple[Key, str]
 Direction = Literal["upstream", "downstream", "both"]
 
 # A key column can reach every model of a project.
@@ -105,10 +107,12 @@ def trace_column(
     with view.database.reading() as connection:
         walk = _Walk(view, connection)
         start = walk.start(unique_id, column)
-        if direction != "upstream" and walk.is_inlined(unique_id):
-            walk.note(unique_id, ["It is ephemeral, so the models built on it are traced to what it reads."])
+
+        def downstream(keys: list[Key]) -> Iterator[tuple[Key, Key, Input]]:
+            return walk.out_of_inlined(start) if start in keys and walk.is_inlined(unique_id) else walk.downstream(keys)
+
         steps, cut = [], False
-        for sign, follow in ((-1, walk.upstream), (1, walk.downstream)):
+        for sign, follow in ((-1, walk.upstream), (1, downstream)):
             if direction in ("both", "upstream" if sign < 0 else "downstream"):
                 found, was_cut = _steps(start, sign, follow, limit)
                 steps += found
@@ -142,6 +146,10 @@ def _steps(
     return steps, False
 
 
+def _builds_on(later: _Ingredient, earlier: _Ingredient) -> bool:
+    return later[0] == earlier[0] and earlier[1] in later[1]
+
+
 class _Documents(Generic[T]):
     """Read as they are needed, many at a time where that is known."""
 
@@ -169,6 +177,7 @@ class _Walk:
         self.lineage = _Documents(view, connection, LINEAGE)
         self.gaps: dict[tuple[str, str], None] = {}
         self._spellings: dict[Key, str] = {}
+        self._recipes: dict[Key, frozenset[_Ingredient]] = {}
         self._inputs: dict[str, dict[str, tuple[Input, ...]]] = {}
 
     def name(self, table: str) -> str:
@@ -194,6 +203,8 @@ class _Walk:
                 self.note(table, traced.gaps)
                 if not traced.gaps and key[1] not in self._inputs_of(table):
                     self.note(table, [f"Its SQL has no column {key[1]}."])
+            elif table in self._view.states and not self._view.states[table].defined:
+                self.note(table, ["It has left the project. The trace goes on once its readers are built again."])
             elif table not in self._view.nodes:
                 self.note(table, ["It is not a built model or a declared source, so the trace ends here."])
             elif self._view.states[table].external:
@@ -214,6 +225,19 @@ class _Walk:
                         if edge.table in wanted and edge.column.lower() in wanted[edge.table]:
                             self._spellings[reader, name.lower()] = name
                             yield self._key(edge), (reader, name.lower()), edge
+
+    def out_of_inlined(self, key: Key) -> Iterator[tuple[Key, Key, Input]]:
+        """The lineage of an ephemeral model's readers skips it, so they take its column where they take its inputs."""
+        self.note(key[0], ["It is ephemeral, so its readers' columns are matched by what they are made from."])
+        made_from = self._recipe(key)
+        for reader in self._readers(key[0]) if made_from else ():
+            for name, edges in self._inputs_of(reader).items():
+                recipe = self._recipe((reader, name))
+                if all(any(_builds_on(its, part) for its in recipe) for part in made_from):
+                    kind, formula = EdgeKind.PASSTHROUGH if name == key[1] else EdgeKind.RENAME, None
+                    if recipe != made_from:
+                        kind, formula = EdgeKind.TRANSFORMED, next((e.formula for e in edges if e.formula), None)
+                    yield key, (reader, name), Input(*key, kind, formula)
 
     def column(self, table: str, key: str) -> KnownColumn:
         known = (each for each in self.columns.of(table) or () if each.name.lower() == key)
@@ -240,9 +264,29 @@ class _Walk:
     def _same_upstream(self, key: Key) -> list[Key]:
         """Stops at a column that has a description. One that is partly computed inherits none."""
         edges = self._inputs_of(key[0]).get(key[1], ())
-        if not all(edge.kind in _SAME_VALUES for edge in edges) or self.column(*key).description:
+        if not edges or self.column(*key).description:
             return []
-        return [self._key(edge) for edge in edges]
+        is_same = all(edge.kind in _SAME_VALUES for edge in edges)
+        return [*self._same_inlined(key), *(map(self._key, edges) if is_same else ())]
+
+    def _same_inlined(self, key: Key) -> list[Key]:
+        """The columns with its values in the ephemeral models above it, which its lineage skips. Nearest first."""
+        above = reachable([key[0]], lambda each: filter(self.is_inlined, self._view.parents(each)))
+        recipe = self._recipe(key)
+        return [
+            (table, name)
+            for table in list(above)[1:]
+            for name in sorted(self._inputs_of(table), key=key[1].__ne__)
+            if self._recipe((table, name)) == recipe
+        ]
+
+    def _recipe(self, key: Key) -> frozenset[_Ingredient]:
+        if key not in self._recipes:
+            self._recipes[key] = frozenset(
+                ((edge.table, edge.column.lower()), "" if edge.kind in _SAME_VALUES else edge.formula or edge.kind)
+                for edge in self._inputs_of(key[0]).get(key[1], ())
+            )
+        return self._recipes[key]
 
     def _inputs_of(self, table: str) -> Mapping[str, tuple[Input, ...]]:
         if table not in self._inputs:

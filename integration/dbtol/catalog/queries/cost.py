@@ -6,7 +6,7 @@ from typing import Literal
 
 from sqlalchemy import Connection, func, select
 
-from dbtol.catalog.queries.performance import DEFAULT_DAYS, first_day
+from dbtol.catalog.queries.performance import DEFAULT_DAYS, find_measured, first_day
 from dbtol.catalog.queries.runs import check_job
 from dbtol.catalog.store import tables, tallies
 from dbtol.catalog.store.database import fetch
@@ -23,7 +23,7 @@ _Key = int | tuple[date | None, str | None]
 _ALL: _Key = (None, None)
 # The job of a query that no kept run accounts for.
 OTHER_JOB = "other"
-_ELAPSED = (tallies.BUILD_SECONDS, tallies.FAILED_SECONDS, tallies.TEST_SECONDS)
+ELAPSED = (tallies.BUILD_SECONDS, tallies.FAILED_SECONDS, tallies.TEST_SECONDS)
 
 
 class CostRow(Record, frozen=True):
@@ -75,7 +75,7 @@ def cost(
     since = first_day(days)
     if job != OTHER_JOB:
         check_job(view.database, view.environment, job)
-    only = view.ids[view.find(model).unique_id] if model else None
+    only = view.ids[find_measured(view, model).unique_id] if model else None
     with view.database.reading() as connection:
         chosen = _unit(connection, view, unit)
         measures = _measures(connection, view, since, job, chosen)
@@ -92,7 +92,7 @@ def cost(
             day=day,
             builds=int(builds.get(key, 0)),
             reuses=int(reuses.get(key, 0)),
-            query_seconds=seconds.get(key, 0),
+            query_seconds=round(abs(seconds.get(key, 0)), 6),
             usage=usage.get(key),
             cost=_priced(usage.get(key), price),
             saved_usage=saved.get(key),
@@ -104,8 +104,20 @@ def cost(
     for sums in filter(None, (builds, reuses, seconds, usage, saved)):
         sums[_ALL] = sum(sums.values())
     name, label = (chosen.name, chosen.label) if chosen else (None, None)
-    notes = _notes(view, chosen, price, bool(usage))
+    notes = _notes(view, chosen, price, rows)
     return Cost(since, name, label, price, settings.CURRENCY.get(), notes, row(_ALL), rows)
+
+
+def daily_usage(view: View, unique_id: str, days: int, job: str | None) -> tuple[Unit | None, dict[date, float]]:
+    """One model's usage, as `cost` gives it, in a third of the time: the other measures are not read."""
+    with view.database.reading() as connection:
+        unit = _unit(connection, view, None)
+        names = [usage_measure(unit.name, tests=tests) for tests in (False, True)] if unit else []
+        rows = [
+            row for each in names for row in tallies.read(connection, view.environment.id, each, first_day(days), job)
+        ]
+    used = _grouped(rows, "day", view.ids[unique_id])
+    return unit, {key[0]: amount for key, amount in used.items() if isinstance(key, tuple) and key[0]}
 
 
 def _measures(
@@ -118,10 +130,8 @@ def _measures(
 
     used = read(usage_measure(unit.name), usage_measure(unit.name, tests=True)) if unit else []
     saved = read(tallies.saved_measure(unit.name)) if unit else []
-    # The warehouse's own time where it has been read for that day and job, and otherwise dbt's.
-    timed = read(tallies.QUERY_SECONDS)
-    covered = {(row.day, row.job) for row in timed}
-    timed += [row for row in read(*_ELAPSED) if (row.day, row.job) not in covered]
+    # The usage views' measure is what the warehouse's own time adds to dbt's, or takes from it.
+    timed = read(*ELAPSED, tallies.QUERY_SECONDS)
     return read(tallies.BUILDS, tallies.FAILURES), read(tallies.REUSES), timed, used, saved
 
 
@@ -131,7 +141,7 @@ def readers(view: View, days: int = DEFAULT_DAYS, model: str | None = None) -> l
     query = select(table.c.node_id, table.c.reader, func.count(), func.sum(table.c.seconds), func.max(table.c.day))
     query = query.filter_by(environment_id=view.environment.id, job=None).where(table.c.day >= first_day(days))
     if model:
-        query = query.filter_by(node_id=view.ids[view.find(model).unique_id])
+        query = query.filter_by(node_id=view.ids[find_measured(view, model).unique_id])
     with view.database.reading() as connection:
         rows = fetch(connection, query.group_by(table.c.node_id, table.c.reader))
     found = [Reader(node.unique_id, node.label, *rest) for each, *rest in rows if (node := view.by_id.get(each))]
@@ -172,13 +182,15 @@ def _grouped(rows: list[Tally], by: Grouping, only: int | None) -> dict[_Key, fl
     return dict(sums)
 
 
-def _notes(view: View, unit: Unit | None, price: float | None, used: bool) -> list[str]:
+def _notes(view: View, unit: Unit | None, price: float | None, rows: list[CostRow]) -> list[str]:
     if unit is None:
         return [f"{view.environment.adapter or 'This adapter'} has no billing unit, so there is only query time."]
     notes = []
-    if not used:
+    if all(row.usage is None for row in rows):
         remedy = "" if unit.in_results else " `dbt-ol catalog cost --refresh` reads it from the warehouse."
         notes.append(f"No usage is known for these days.{remedy}")
+    elif lacking := sum(row.builds > 0 and row.usage is None for row in rows):
+        notes.append(f"The total leaves out {lacking} of {len(rows)} rows, whose builds have no known usage.")
     if price is None:
         notes.append(f"The price of {unit.label} is missing, so there is no cost. Set {unit.price.name}.")
     return notes

@@ -14,11 +14,11 @@ from dbtol.catalog.projects import now
 from dbtol.catalog.queries.runs import check_job, midnight
 from dbtol.catalog.store import tables, tallies
 from dbtol.catalog.store.database import batches, fetch, fetch_values
-from dbtol.catalog.store.documents import FAILED, Record
+from dbtol.catalog.store.documents import FAILED, Record, Summary
 from dbtol.catalog.view import View
 from dbtol.errors import DbtOlError
 from dbtol.model import Status
-from dbtol.model.project import BUILT_KINDS
+from dbtol.model.project import BUILT_KINDS, TABLE_KINDS
 
 DEFAULT_DAYS = 14
 MAX_DAYS = 90
@@ -110,6 +110,16 @@ def first_day(days: int) -> date:
     return now().date() - timedelta(days=days - 1)
 
 
+def find_measured(view: View, name: str) -> Summary:
+    """Also a table that has left the project, since rankings and costs still list it."""
+    removed = (
+        node
+        for node in view.by_id.values()
+        if node.kind in TABLE_KINDS and name in (node.unique_id, node.label) and not view.states[node.unique_id].defined
+    )
+    return view.lookup(name) or next(removed, None) or view.find(name)
+
+
 _MEASURES = (
     *(tallies.BUILDS, tallies.FAILURES, tallies.REUSES, tallies.BUILD_SECONDS, tallies.FAILED_SECONDS),
     *(tallies.TESTS, tallies.TEST_FAILURES),
@@ -194,7 +204,7 @@ def _slower(
 
 
 def model_performance(view: View, name: str, days: int = DEFAULT_DAYS, job: str | None = None) -> ModelPerformance:
-    node, since = view.find(name), first_day(days)
+    node, since = find_measured(view, name), first_day(days)
     check_job(view.database, view.environment, job)
     builds = _history(view, [node.unique_id] if node.kind in BUILT_KINDS or node.test else [], since, job)
     tests = _history(view, view.tests.get(node.unique_id, ()), since, job)

@@ -9,7 +9,7 @@ from functools import cache
 from sqlalchemy import Connection, delete, func, select
 
 from dbtol.catalog.projects import touch
-from dbtol.catalog.queries.cost import OTHER_JOB
+from dbtol.catalog.queries.cost import ELAPSED, OTHER_JOB
 from dbtol.catalog.savings import tally_savings
 from dbtol.catalog.store import tables, tallies
 from dbtol.catalog.store.database import fetch, fetch_values, upsert
@@ -112,13 +112,22 @@ def _tally(connection: Connection, view: View, day: date) -> None:
     groups = table.c["job", "node_id", "unit"]
     query = select(*groups, func.sum(table.c.seconds), func.sum(table.c.usage)).filter_by(**key).group_by(*groups)
     jobs: dict[str, dict[str, dict[int, float]]] = defaultdict(lambda: defaultdict(lambda: defaultdict(float)))
+    # By job, and by whether the queries are tests'.
+    timed: dict[tuple[str, bool], set[int]] = defaultdict(set)
     for job, node_id, unit, seconds, usage in fetch(connection, query.where(table.c.job.is_not(None))):
         if node := view.by_id.get(node_id):
             owners = [view.ids[each] for each in node.tested if each in view.ids] or [node_id]
+            timed[job, bool(node.test)].update(owners)
             for owner in owners:
                 jobs[job][tallies.QUERY_SECONDS][owner] += seconds / len(owners)
                 if unit:
                     jobs[job][tallies.usage_measure(unit, tests=bool(node.test))][owner] += usage / len(owners)
+    # The views are hours late, so dbt's time gives way only where they have the queries.
+    for measure in ELAPSED:
+        for row in tallies.read(connection, view.environment.id, measure, day, until=day):
+            elapsed = row.by_node()
+            for owner in timed[row.job, measure == tallies.TEST_SECONDS] & elapsed.keys():
+                jobs[row.job][tallies.QUERY_SECONDS][owner] -= elapsed[owner]
     usages = [tallies.usage_measure(unit, tests=tests) for unit in _FROM_VIEWS for tests in (False, True)]
     summed = tables.tallies.c.measure.in_([tallies.QUERY_SECONDS, *usages])
     connection.execute(delete(tables.tallies).filter_by(**key).where(summed))

@@ -39,6 +39,8 @@ def _dbt_options(function: Any) -> Any:
 @in_environment
 def cost(catalog: Catalog, environment: Environment, model: str | None, output_format: str, **options: Any) -> None:
     """Estimated cost, usage and query time. `--by reader` shows who queries each table."""
+    if options["by"] == "reader" and options["job"]:
+        raise click.UsageError("--job does not go with --by reader, since a reader's queries belong to no job.")
     view = catalog.view_of(environment)
     by: queries.Grouping | Literal["reader"] = options["by"] or ("day" if model else "model")
     days, unit = options["days"], options["unit"]
@@ -64,7 +66,7 @@ def _take_usage(view: View, options: dict[str, Any]) -> None:
 
     def tell(stored: storing.Stored) -> None:
         counts = (stored.of_dbt, stored.of_readers, stored.left_out)
-        log.info("took in %d queries of dbt and %d of readers; %d were of other projects or targets", *counts)
+        log.info("queries taken in: %d of dbt and %d of readers; left out: %d of other projects or targets", *counts)
 
     if options["from_csv"]:
         tell(storing.store_usage(view, rows.read_csv(options["from_csv"]), options["unit"]))

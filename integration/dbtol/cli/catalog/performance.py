@@ -18,6 +18,7 @@ from dbtol.cli.catalog.common import (
     print_section,
 )
 from dbtol.cli.output import format_option, print_json, print_rows, print_text
+from dbtol.model import Kind
 
 _RANKINGS = {
     "most_executed": ("Most executed", "name builds reuses total_seconds"),
@@ -78,7 +79,7 @@ def _print_model(found: queries.ModelPerformance, output_format: str) -> None:
         print_records(found.days, _DAY, "csv")
     else:
         facts = {
-            "model": found.unique_id,
+            Kind.of(found.unique_id).value: found.unique_id,
             "since": found.since,
             "build time": None if found.average_seconds is None else f"{duration(found.average_seconds)} on average",
             "trend": None if found.trend is None else f"{found.trend - 1:+.0%}, later builds against earlier",
