@@ -18,6 +18,13 @@ from tests.support.slow_project import wait_for_slow_model, with_slow_model
 from tests.support.workspace import DBT_OL, Workspace
 
 CTRL_C = b"\x03"
+# A test run that a shell put in the background has inherited an ignored SIGINT.
+TAKE_TERMINAL = """
+import fcntl, os, signal, sys, termios
+signal.signal(signal.SIGINT, signal.SIG_DFL)
+fcntl.ioctl(0, termios.TIOCSCTTY)
+os.execv(sys.argv[1], sys.argv[1:])
+"""
 # Counts its interrupts and never ends by itself, which no real dbt can be made to do.
 STUBBORN_DBT = f"""#!{sys.executable}
 import signal, subprocess, sys, time
@@ -47,11 +54,8 @@ def stubborn(workspace):
 def on_a_terminal(space, *words):
     """Yields the process, the keyboard and what the screen has shown."""
     keyboard, terminal = pty.openpty()
-    take_terminal = (
-        "import fcntl, os, sys, termios; fcntl.ioctl(0, termios.TIOCSCTTY); os.execv(sys.argv[1], sys.argv[1:])"
-    )
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
-    command = [sys.executable, "-c", take_terminal, DBT_OL, *words]
+    command = [sys.executable, "-c", TAKE_TERMINAL, DBT_OL, *words]
     process = subprocess.Popen(command, cwd=space.project, env=space.environment(), start_new_session=True, **streams)
     os.close(terminal)
     screen = bytearray()
