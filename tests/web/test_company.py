@@ -83,6 +83,8 @@ def test_cost_by_day_model_and_job(visit):
     expect(page.locator(".notice").last).to_contain_text("price of slot hours is missing")
     page.get_by_role("link", name="Readers").click()
     expect(page.get_by_text("No reader is known")).to_be_visible()
+    usage = visit("/resources/orders?tab=performance").locator("figure", has_text="Usage, TiB")
+    expect(usage.locator("a title")).to_have_text([re.compile("used: 1.00")] * 3)
 
 
 def test_long_lists_come_in_pages_and_a_wide_graph_is_packed(visit):

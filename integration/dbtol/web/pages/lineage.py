@@ -24,7 +24,7 @@ from dbtol.web.wording import counted
 router = APIRouter(include_in_schema=False)
 
 LensName = Literal["type", "health", "materialization", "status", "time"]
-_FIRST_STEPS = 500
+_FIRST_STEPS = 250
 _MOST_STEPS = 20_000
 _trace = per_view(trace_column)
 

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query
 from fastapi.responses import Response
 from msgspec.structs import astuple
 
-from dbtol.catalog.queries.cost import CostRow, cost, readers, units_for
+from dbtol.catalog.queries.cost import CostRow, cost, daily_usage, readers, units_for
 from dbtol.catalog.queries.performance import DEFAULT_DAYS, MAX_DAYS, DayTotal, model_performance, performance
 from dbtol.catalog.queries.runs import list_jobs
 from dbtol.catalog.view import View
@@ -128,7 +128,6 @@ def cost_page(
 def model_charts(view: View, unique_id: str, days: int, job: str | None) -> dict[str, object]:
     """For a model's Performance tab."""
     found = model_performance(view, unique_id, days, job or None)
-    spent = cost(view, "day", days, job or None, unique_id, None)
     outcomes = [
         (each.day, name, count)
         for each in found.days
@@ -136,13 +135,12 @@ def model_charts(view: View, unique_id: str, days: int, job: str | None) -> dict
     ]
     times = [(each.day, "average", each.average_seconds) for each in found.days]
     rates = [(each.day, "passed", each.test_pass_rate) for each in found.days]
-    name, unit = ("usage", spent.unit_label) if spent.total.cost is None else ("cost", spent.currency)
-    amounts = [(each.day, name, getattr(each, name)) for each in spent.rows if each.day]
+    unit, used = daily_usage(view, unique_id, days, job or None)
     charts = [
         ("Average build time", chart(found.since, times, duration)),
         ("Builds", chart(found.since, outcomes, number)),
         ("Test pass rate", chart(found.since, rates, percent)),
-        (f"{name.capitalize()}, {unit}", chart(found.since, amounts, amount)),
+        (f"Usage, {unit and unit.label}", chart(found.since, [(day, "used", used[day]) for day in used], amount)),
     ]
     return {
         "performance": found,

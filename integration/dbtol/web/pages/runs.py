@@ -14,7 +14,7 @@ from dbtol.catalog.view import View
 from dbtol.model import Status
 from dbtol.web.cache import per_view
 from dbtol.web.drawing.charts import Timeline, timeline
-from dbtol.web.page import PAGE_SIZE, Offset, Slice, ThisPage
+from dbtol.web.page import Offset, Slice, ThisPage
 
 router = APIRouter(include_in_schema=False)
 
@@ -23,6 +23,8 @@ _WORST_FIRST = (
     *(Status.SKIPPED, Status.SUCCESS, Status.REUSED),
 )
 _RANKS = {status: index for index, status in enumerate(_WORST_FIRST)}
+# Each has thirty links in its history.
+_TESTS_A_PAGE = 25
 _tests = per_view(list_tests)
 
 
@@ -81,7 +83,7 @@ def run(
 
 @router.get("/tests")
 def tests(page: ThisPage, find: str = "", health: Level | None = None, offset: Offset = 0) -> Response:
-    found = _tests(page.view, find, health, offset, PAGE_SIZE)
+    found = _tests(page.view, find, health, offset, _TESTS_A_PAGE)
     if offset and not found.tests:
-        found = _tests(page.view, find, health, 0, PAGE_SIZE)
-    return page.render("tests.html", found=found, health=health, slice=Slice(range(found.total), offset))
+        found = _tests(page.view, find, health, 0, _TESTS_A_PAGE)
+    return page.render("tests.html", found=found, health=health, slice=Slice(range(found.total), offset, _TESTS_A_PAGE))
