@@ -91,6 +91,17 @@ def test_tls_with_a_private_authority_and_a_client_certificate(shop):
     assert len(backend.events) == EVENTS
 
 
+def test_tls_checks_the_hosts_name_unless_told_not_to_verify(shop):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("another.example.com").configure_cert(context)
+    authority.cert_pem.write_to_path(shop.root / "ca.pem")
+    with Backend(context) as backend:
+        trusting = {"REQUESTS_CA_BUNDLE": shop.root / "ca.pem", "OPENLINEAGE_DBT_STALL_TIMEOUT": "2"}
+        assert "mismatch" in send(shop, backend.transport(), **trusting).stderr
+        assert send(shop, backend.transport(verify=False), "flush").code == 0
+    assert len(backend.events) == EVENTS
+
+
 def test_a_proxy_from_the_environment(shop, backend):
     behind = f"http://127.0.0.1:{free_port()}"
     variables = {"http_proxy": backend.url.replace("//", "//me:pw@"), "no_proxy": None, "NO_PROXY": None}

@@ -1,15 +1,24 @@
 """Posts bytes to the address that the client's HTTP transport describes, at a tenth of the cost of its `emit`."""
 
 import gzip
+import os
+import ssl
+import threading
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
 from http import HTTPStatus
-from typing import Any
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 import requests
 import urllib3
 from openlineage.client.transport.http import HttpTransport
 from requests.adapters import HTTPAdapter
-from urllib3.exceptions import HTTPError, InvalidHeader
+from requests.structures import CaseInsensitiveDict
+from requests.utils import DEFAULT_CA_BUNDLE_PATH, select_proxy
+from urllib3.exceptions import InsecureRequestWarning, InvalidHeader
 
 from dbtol.delivery.faults import DeniedError, RejectedError, TooLargeError, UnavailableError, UnsureError
 from dbtol.messages import one_line
@@ -18,40 +27,50 @@ from dbtol.secrets import MASK
 # A proxy answers 404 while the backend behind it restarts, so none of these is the event's fault.
 _TRANSIENT = frozenset({404, 408, 423, 425, 429})
 _DENIED = frozenset({401, 402, 403, 405, 407, 415})
+# Any other redirect turns the POST into a GET, whose success means nothing.
+_REPEAT_THE_POST = (307, 308)
 _REASON_CHARACTERS = 300
 
 
+class _Answer(NamedTuple):
+    status: int
+    headers: Any
+    content: bytes
+
+
 class HttpSender:
+    """A connection of the standard library's a thread, which takes half the CPU of urllib3's pool.
+
+    Proxies and redirects are left to requests.
+    """
+
     concurrent = True
 
     def __init__(self, transport: HttpTransport, url: str, connections: int) -> None:
         self._transport = transport
         self._url = url
-        # requests settles proxies, CA bundles, .netrc and user info from the environment, once.
         self._session = requests.Session()
-        request = self._session.prepare_request(requests.Request("POST", url))
-        found = self._session.merge_environment_settings(url, {}, None, transport.verify, transport.cert)
-        adapter = HTTPAdapter(pool_maxsize=connections)
-        self._pool: Any = adapter.get_connection_with_tls_context(
-            request, found["verify"], found["proxies"], found["cert"]
-        )
-        adapter.cert_verify(self._pool, url, found["verify"], found["cert"])  # type: ignore[no-untyped-call]
-        self._path = adapter.request_url(request, found["proxies"])
-        self._timeout = urllib3.Timeout(connect=float(transport.timeout), read=float(transport.timeout))
-        self._defaults = {name: value for name, value in request.headers.items() if name != "Content-Length"}
+        for scheme in ("http://", "https://"):
+            self._session.mount(scheme, HTTPAdapter(pool_maxsize=connections))
+        # requests settles proxies, CA bundles, .netrc and user info from the environment, once.
+        self._template = self._session.prepare_request(requests.Request("POST", url))
+        self._settled = self._session.merge_environment_settings(url, {}, None, transport.verify, transport.cert)
+        self._session.trust_env = False
+        self._path = self._template.path_url
+        self._is_proxied = bool(select_proxy(url, self._settled["proxies"]))
+        self._defaults = {name: value for name, value in self._template.headers.items() if name != "Content-Length"}
         self._defaults["Content-Type"] = "application/json"
+        self._threads = threading.local()
         if not transport.verify:
-            urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
+            urllib3.disable_warnings(InsecureRequestWarning)
 
     def send(self, body: bytes) -> None:
         headers = self._headers()
         if self._transport.compression:
             body, headers["Content-Encoding"] = gzip.compress(body, compresslevel=3), "gzip"
         answer = self._request("POST", body, headers)
-        if answer.status in (307, 308) and self._transport.cert is None:
-            self._follow_redirects(body, headers)
-        elif answer.status >= 300:
-            raise fault_of(answer.status, answer.headers, _without_echo(answer.data, headers))
+        if answer.status >= 300:
+            raise fault_of(answer.status, answer.headers, _without_echo(answer.content, headers))
 
     def probe(self) -> str:
         answer = self._request("GET", None, self._headers())
@@ -62,23 +81,8 @@ class HttpSender:
             raise UnsureError("it answers a GET with 404, as some backends do and as a wrong address does")
         return f"answers (HTTP {answer.status} to a GET)"
 
-    def _request(self, method: str, body: bytes | None, headers: Mapping[str, Any]) -> Any:
-        try:
-            return self._pool.urlopen(
-                method,
-                self._path,
-                body,
-                headers,
-                retries=False,
-                redirect=False,
-                assert_same_host=False,
-                timeout=self._timeout,
-            )
-        except HTTPError as error:
-            raise UnavailableError(_root_cause(error)) from error
-
     def _headers(self) -> dict[str, Any]:
-        headers = requests.structures.CaseInsensitiveDict(self._defaults)
+        headers = CaseInsensitiveDict(self._defaults)
         if bearer := self._transport.config.auth.get_bearer():
             headers["Authorization"] = bearer
         headers.update(self._transport.config.custom_headers)
@@ -86,15 +90,62 @@ class HttpSender:
             headers["Authorization"] = self._defaults["Authorization"]
         return dict(headers)
 
-    def _follow_redirects(self, body: bytes, headers: Mapping[str, Any]) -> None:
-        transport = self._transport
-        answer = self._session.post(
-            self._url, body, headers=headers, timeout=transport.timeout, verify=transport.verify
+    def _request(self, method: str, body: bytes | None, headers: Mapping[str, Any]) -> _Answer:
+        # The client never shows its certificate to a host that a redirect names.
+        follows = self._transport.cert is None
+        try:
+            if not self._is_proxied:
+                answer = self._direct(method, body, headers)
+                if answer.status not in _REPEAT_THE_POST or not follows:
+                    return answer
+            timeout = float(self._transport.timeout)
+            last = self._session.request(
+                method, self._url, data=body, headers=headers, timeout=timeout, allow_redirects=follows, **self._settled
+            )
+        except (OSError, HTTPException) as error:
+            raise UnavailableError(_root_cause(error)) from error
+        step = next((each for each in last.history if each.status_code not in _REPEAT_THE_POST), last)
+        return _Answer(step.status_code, step.headers, step.content)
+
+    def _direct(self, method: str, body: bytes | None, headers: Mapping[str, Any]) -> _Answer:
+        connection = getattr(self._threads, "connection", None) or self._connection()
+        if connection.sock and urllib3.util.wait_for_read(connection.sock, 0):  # The backend closed it while idle.
+            connection.close()
+        try:
+            # A server may answer 413 and hang up before it has the whole body.
+            with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
+                connection.request(method, self._path, body, headers)
+            if connection.sock is None:
+                raise ConnectionResetError("the connection was closed")
+            response = connection.getresponse()
+            return _Answer(response.status, response.headers, response.read())
+        except BaseException:
+            connection.close()
+            raise
+
+    def _connection(self) -> HTTPConnection:
+        address = urlsplit(str(self._template.url))
+        host, timeout = address.netloc.rpartition("@")[2], float(self._transport.timeout)
+        secure = address.scheme == "https"
+        made = (
+            HTTPSConnection(host, timeout=timeout, context=self._tls)
+            if secure
+            else HTTPConnection(host, timeout=timeout)
         )
-        # Any other redirect turns the POST into a GET, whose success means nothing.
-        answer = next((step for step in answer.history if step.status_code not in (307, 308)), answer)
-        if answer.status_code >= 300:
-            raise fault_of(answer.status_code, answer.headers, _without_echo(answer.content, headers))
+        self._threads.connection = made
+        return made
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        verify, cert = self._settled["verify"], self._settled["cert"]
+        trusted = verify if isinstance(verify, str) else DEFAULT_CA_BUNDLE_PATH
+        file, folder = (None, trusted) if os.path.isdir(trusted) else (trusted, None)
+        context = ssl.create_default_context(cafile=file, capath=folder)
+        if not verify:
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        if cert:
+            context.load_cert_chain(*((cert,) if isinstance(cert, str) else cert))
+        return context
 
 
 def fault_of(status: int, headers: Mapping[str, str], content: bytes) -> Exception:
@@ -122,7 +173,7 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
 
 
 def _root_cause(error: BaseException) -> str:
-    """urllib3's own text has object addresses and the URL's query."""
+    """requests' own text has object addresses and the URL's query."""
     while cause := error.__cause__ or error.__context__:
         error = cause
     return getattr(error, "strerror", None) or str(error) or type(error).__name__

@@ -21,7 +21,7 @@ REUSES = "reuses"
 TESTS = "tests"
 TEST_FAILURES = "test_failures"
 TEST_SECONDS = "test_seconds"
-# From the warehouse's usage views.
+# What the usage views' time adds to dbt's, or takes from it.
 QUERY_SECONDS = "query_seconds"
 
 
