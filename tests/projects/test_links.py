@@ -79,3 +79,9 @@ def test_when_the_pinned_warehouse_goes_tables_match_as_without_a_pin(catalog, a
     assert "is not in the catalog" in ask("project", "sync", "p").stderr
     ask("project", "delete", "a")
     assert catalog.view("p").parents(ORDERS.unique_id) == []
+
+
+@on_sqlite
+def test_a_table_that_a_project_builds_itself_links_to_no_other(catalog):
+    take(catalog, run([ORDERS, model("orders")]), builder("core", EAST))
+    assert linked(catalog) == []

@@ -6,11 +6,10 @@ A run is queued by the transaction that takes it in, and leaves the queue only o
 import threading
 import zlib
 from functools import cache
-from typing import TYPE_CHECKING
 
 import msgspec
 from attrs import evolve
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, delete, func, insert, select
 
 from dbtol.catalog.project_settings import ProjectSettings
 from dbtol.catalog.store import tables
@@ -21,14 +20,17 @@ from dbtol.errors import DbtOlError
 from dbtol.model import Location, Run
 from dbtol.settings import wrapper as settings
 
-if TYPE_CHECKING:
-    from dbtol.delivery.client import Client
-
 
 def queue_run(project_id: int, connection: Connection, run: Run) -> None:
+    from dbtol.catalog.intake.history import invocation_key
     from dbtol.delivery.replay import is_sendable
 
-    if is_sendable(run):
+    # A change of the project's environment takes the same runs in again.
+    copies = select(func.count()).select_from(tables.runs.join(tables.environments))
+    copies = copies.where(
+        tables.environments.c.project_id == project_id, tables.runs.c.invocation_id == invocation_key(run.invocation)
+    )
+    if is_sendable(run) and (connection.scalar(copies) or 0) <= 1:
         connection.execute(insert(tables.forwards).values(project_id=project_id, body=zlib.compress(encode(run), 1)))
 
 
@@ -39,18 +41,19 @@ def forward_runs(database: Database, project: ProjectSettings) -> tuple[int, lis
     if not queued and next(batches(), None) is None:
         return 0, []
     try:
-        client = _client_without_backlog()
+        destinations = _send_older_events()
     except DbtOlError as error:
         return 0, [_waiting(len(queued), str(error))] if queued else []
     problems, warnings = [], []
     for each in queued:
         try:
-            warnings += _forward(database, project, each, client)
+            warnings += _forward(database, project, each)
         except DbtOlError as error:
             problems.append(str(error))
     warnings += [_waiting(len(problems), problems[0])] if problems else []
-    keys = {each.key for each in client.destinations}
-    if kept := [each for each in survey() if each.state in ("waiting", "killed") and each.destination_key in keys]:
+    if kept := [
+        each for each in survey() if each.state in ("waiting", "killed") and each.destination_key in destinations
+    ]:
         where = f"{sum(each.events for each in kept)} events are kept in {outbox_folder()}"
         warnings.append(f"{where} for the next sync or `dbt-ol flush` ({kept[-1].last_fault})")
     return len(queued) - len(problems), warnings
@@ -60,21 +63,21 @@ def _waiting(count: int, reason: str) -> str:
     return f"{count} run{' waits' if count == 1 else 's wait'} to be forwarded: {reason}"
 
 
-def _client_without_backlog() -> "Client":
-    """Older events go first: a backend such as Marquez believes whichever arrives last."""
+def _send_older_events() -> set[str]:
+    """A backend such as Marquez believes whichever event arrives last. Returns the keys of the destinations."""
     from dbtol.delivery.backlog import send_backlog
     from dbtol.delivery.replay import connected_client
 
     if settings.DISABLED.get():
         raise DbtOlError(f"{settings.DISABLED.name} is set")
-    client = connected_client()
-    for destination in client.destinations:
+    destinations = connected_client().destinations
+    for destination in destinations:
         list(send_backlog(destination, threading.Event()))
-    return client
+    return {each.key for each in destinations}
 
 
-def _forward(database: Database, project: ProjectSettings, queued_id: int, client: "Client") -> list[str]:
-    from dbtol.delivery.replay import check_sendable, secrets_at_hand, send_run
+def _forward(database: Database, project: ProjectSettings, queued_id: int) -> list[str]:
+    from dbtol.delivery.replay import check_sendable, connected_client, secrets_at_hand, send_run
 
     with database.reading() as connection:
         row = connection.execute(select(tables.forwards).filter_by(id=queued_id, project_id=project.id)).first()
@@ -89,7 +92,7 @@ def _forward(database: Database, project: ProjectSettings, queued_id: int, clien
             connection.execute(delete(tables.forwards).filter_by(id=queued_id, project_id=project.id))
 
     # Progress begins when the outbox has every event. A kill while a slow backend takes them must not repeat the run.
-    tallies = send_run(run, client, secrets_at_hand(run), progress=lambda sent, total: dequeue())
+    tallies = send_run(run, connected_client(), secrets_at_hand(run), progress=lambda sent, total: dequeue())
     dequeue()
     if any(tally.lost for tally in tallies):
         with database.writing() as connection:

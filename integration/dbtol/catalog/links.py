@@ -68,8 +68,12 @@ class _Matching:
         pairs = select(read.c.environment_id, read.c.database, read.c.node_id, read.c.name)
         pairs = pairs.add_columns(built.c.environment_id, built.c.node_id).join(built, built.c.name == read.c.name)
         found: dict[tuple[int, str], dict[tuple[int, str], list[tuple[_Site, int]]]] = defaultdict(dict)
-        for at, database, source, name, other, builder in fetch(connection, pairs.where(~read.c.built, built.c.built)):
-            if at in self._sites and other in self._sites and self._sites[at].may_link_to(self._sites[other]):
+        rows = fetch(connection, pairs.where(~read.c.built, built.c.built))
+        own = {source for at, _, source, _, other, _ in rows if at == other}
+        for at, database, source, name, other, builder in rows:
+            if source in own or at not in self._sites or other not in self._sites:
+                continue
+            if self._sites[at].may_link_to(self._sites[other]):
                 found[at, database].setdefault((source, name), []).append((self._sites[other], builder))
         for (at, database), sources in sorted(found.items()):
             site = self._sites[at]
@@ -124,7 +128,7 @@ def relink(connection: Connection) -> None:
 def read_links(connection: Connection, builder_id: int | None = None) -> Sequence[Any]:
     """Rows with the unique ids `source` and `builder`, and the ids `source_environment` and `builder_environment`."""
     ends = (_SOURCE, _BUILDER)
-    names = [end.c.unique_id.label(f"{end.name}") for end in ends]
+    names = [end.c.unique_id.label(end.name) for end in ends]
     query = select(*names, *(end.c.environment_id.label(f"{end.name}_environment") for end in ends))
     query = query.select_from(_LINKED).order_by(_SOURCE.c.unique_id)
     return fetch(connection, query.where(_BUILDER.c.id == builder_id) if builder_id else query)

@@ -18,7 +18,7 @@ from dbtol.catalog.store.locks import project_lock
 from dbtol.catalog.sync import Progress, Synced, problem_of, settle, sync_place
 from dbtol.catalog.sync_status import SyncStatus, read_status, write_status
 from dbtol.errors import DbtOlError
-from dbtol.messages import log
+from dbtol.messages import hide, log
 
 _OUTCOMES = {
     "new": "new",
@@ -77,7 +77,7 @@ class _Sync:
             try:
                 step()
             except Exception as error:  # noqa: BLE001  A sync in the background has only its status to tell it.
-                log.debug("a sync of %s failed: %s", self._project.name, type(error).__name__)
+                log.debug("a sync of %s failed", self._project.name, exc_info=True)
                 self._failure = self._failure or problem_of(error)
         mask = self._access.masked if self._access else str
         warnings = list(map(mask, self._warnings[:_MOST_WARNINGS]))
@@ -91,6 +91,7 @@ class _Sync:
     def _read_place(self) -> None:
         project = self._project
         if access := access_to(self._database, project, Changes()):
+            hide(access.masked)
             self._access, place = access, access.open()
             self._folders = sync_place(
                 *(self._database, place, project.name, project.environment),

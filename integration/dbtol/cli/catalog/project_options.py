@@ -10,11 +10,10 @@ from msgspec.structs import replace
 from dbtol.catalog.manage import environments_in_cloud, preselected
 from dbtol.catalog.project_settings import Access, Changes, ProjectSettings, environment_ids
 from dbtol.cli.output import print_table
-from dbtol.errors import DbtOlError
+from dbtol.cli.places import OPTIONS, place_options, with_secrets_read
 from dbtol.messages import log
-from dbtol.runfolders.places import KINDS, CloudEnvironment, kind_of
+from dbtol.runfolders.places import CloudEnvironment, kind_of
 
-_OPTIONS = [(kind, option) for kind in KINDS for option in kind.options]
 _SETTINGS = [
     click.option("--environment", help="Where its runs go. By default, the environment of each run's target."),
     click.option("--warehouse", metavar="NAMESPACE", help="Pin it to a dataset namespace. '' takes the pin away."),
@@ -25,15 +24,6 @@ _SETTINGS = [
 ]
 
 
-def place_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    for kind, option in reversed(_OPTIONS):
-        ways = [" `-` asks for it, or reads a line of stdin."] if option.secret else []
-        ways += [f" Else {option.variable}."] if option.variable else []
-        command = click.option(option.flag, help=f"{kind.label}: {option.label}.{''.join(ways)}")(command)
-    examples = ", ".join(kind.example_address for kind in KINDS)
-    return click.option("--from", "place", metavar="PLACE", help=f"Where its run folders are: {examples}.")(command)
-
-
 def project_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for option in reversed(_SETTINGS):
         command = option(command)
@@ -42,30 +32,20 @@ def project_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 def changes_from(flags: dict[str, Any], held: ProjectSettings | None) -> Changes:
     """Variables count only beside --from, so that changing a schedule never swaps in another account's token."""
-    given = {option.name: value for _, option in _OPTIONS if (value := flags.pop(option.name)) is not None}
+    given = {option.name: value for _, option in OPTIONS if (value := flags.pop(option.name)) is not None}
     if flags["place"]:
         kind = kind_of(flags["place"])
         given = kind.from_variables() | given
-        has = {name for name, value in given.items() if value} | set(
-            held.secrets if held and held.kind == kind.name else ()
-        )
+        stored = held.secrets if held and held.kind == kind.name else ()
+        has = {*stored, *(name for name, value in given.items() if value)}
         secrets = [each for each in kind.options if each.secret]
         # Keys that are not required come as a pair, or not at all.
         needed = [each for each in secrets if each.required or any(other.name in has for other in secrets)]
         given |= {each.name: "-" for each in needed if each.name not in has and sys.stdin.isatty()}
-    for _, option in _OPTIONS:
-        if option.secret and given.get(option.name) == "-":
-            given[option.name] = read_secret(option.name.replace("_", " "))
     keys = flags.pop("field_keys", None)
-    return Changes(options=given, field_keys=None if keys is None else tuple(keys.split(",")), **flags)
-
-
-def read_secret(name: str) -> str:
-    """From a prompt that shows nothing, or else the next line of stdin."""
-    typed = click.prompt(name.capitalize(), hide_input=True, err=True) if sys.stdin.isatty() else sys.stdin.readline()
-    if not (secret := str(typed).lstrip("\ufeff").strip()):
-        raise DbtOlError(f"stdin has no line for the {name}")
-    return secret
+    return Changes(
+        options=with_secrets_read(given), field_keys=None if keys is None else tuple(keys.split(",")), **flags
+    )
 
 
 def with_environments(changes: Changes, access: Access) -> Changes:

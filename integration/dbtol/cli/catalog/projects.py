@@ -24,19 +24,18 @@ from dbtol.catalog.sync_status import sync_status
 from dbtol.cli.catalog.common import duration, opened
 from dbtol.cli.catalog.project_options import (
     changes_from,
-    place_options,
     print_environments,
     project_options,
-    read_secret,
     with_environments,
 )
 from dbtol.cli.output import format_option, print_rows, print_text, progress
+from dbtol.cli.places import place_options, read_secret
 from dbtol.errors import DbtOlError
 from dbtol.messages import log
 from dbtol.runfolders.places.kinds import DBT_CLOUD, kind_of
 from dbtol.settings.places import WEBHOOK_SECRET, WEBHOOK_URL
 
-_COLUMNS = ("name", "place", "warehouse", "every", "status", "synced_at", "seconds", "message")
+_COLUMNS = ("name", "place", "warehouse", "every", "status", "synced_at")
 
 
 @click.group()
@@ -93,9 +92,10 @@ def list_projects(output_format: str) -> None:
     rows = [_row(database, each) for each in list_settings(database)]
     if output_format == "table":
         for row in rows:
-            row["seconds"] = row["seconds"] and duration(row["seconds"])
+            row["duration"] = row["seconds"] and duration(row["seconds"])
+            row["place"] = row["place"] or "the local archive"
             row["message"] = "; ".join([row["message"], *row["warnings"]])
-    print_rows(rows, _COLUMNS, output_format)
+    print_rows(rows, [*_COLUMNS, "duration" if output_format == "table" else "seconds", "message"], output_format)
 
 
 def _row(database: Database, found: ProjectSettings) -> dict[str, Any]:
@@ -105,7 +105,7 @@ def _row(database: Database, found: ProjectSettings) -> dict[str, Any]:
         "fields": fields.enabled,
         "field_keys": fields.keys,
         "webhook": webhooks.webhook_path(found) if found.place else None,
-        "status": "deleting" if found.deleting else status.word,
+        "status": "deleting" if found.deleting else status.word if found.place or status.started_at else None,
         "synced_at": status.started_at,
         "seconds": status.seconds,
         "message": "delete it again to finish" if found.deleting else status.message,

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from dbtol.catalog import manage, webhooks
 from dbtol.catalog.errors import SyncRunningError
 from dbtol.catalog.fields import FieldOptions, field_options
-from dbtol.catalog.links import recorded_warehouses
+from dbtol.catalog.links import link_warnings, recorded_warehouses
 from dbtol.catalog.project_settings import (
     Access,
     Changes,
@@ -50,7 +50,7 @@ class _Secret(Record, frozen=True):
 @router.get("")
 def projects(page: ThisPage) -> Response:
     rows = [(each, _status(page, each)) for each in list_settings(page.catalog.database)]
-    return page.render("settings.html", rows=rows, kinds={each.name: each for each in KINDS}, every=schedule_text)
+    return page.render("settings.html", rows=rows, every=schedule_text)
 
 
 @router.get("/new")
@@ -66,8 +66,12 @@ def project(page: ThisPage, name: str) -> Response:
 
 def _form(page: Page, found: ProjectSettings | None, fields: FieldOptions) -> Response:
     pins = {each.warehouse for each in page.projects if each.warehouse}
+    with page.catalog.database.reading() as connection:
+        # A project with a place has them in its last sync.
+        warnings = link_warnings(connection, found.id) if found and not found.place else []
     return page.render(
         "project_settings.html",
+        link_warnings=warnings,
         project=found,
         status=found and _status(page, found),
         kinds=KINDS,
