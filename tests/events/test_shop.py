@@ -94,6 +94,7 @@ def test_datasets_carry_what_the_project_says(events):
     assert orders["documentation"]["description"] == "One row per order, with what was paid by card."
     assert orders["ownership"]["owners"] == [{"name": "finance_analytics"}]
     assert {"key": "daily", "value": "true", "source": "DBT"} in orders["tags"]["tags"]
+    assert not [tag for tag in orders["tags"]["tags"] if "field" in tag]
     assert orders["dbt_model"]["config"]["incremental"]["unique_key"] == ["order_id"]
     assert end_of(events, "dim_customers")["outputs"][0]["facets"]["ownership"]["owners"] == [{"name": "Growth"}]
     exposures = end_of(events, "mailing_list")["outputs"][0]["facets"]["dbt_exposures"]["exposures"]

@@ -115,6 +115,10 @@ def _column(key: str, raw: RawColumn, node: RawNode) -> Column:
     if raw.constraints or node.constraints:
         of_table = [each for each in node.constraints or () if name in (each.columns or ())]
         constraints = tuple(dict.fromkeys(each.type for each in (raw.constraints or []) + of_table))
+    if raw.config is not None:
+        # dbt Core v2 copies a table's labels to its columns. A column's own are in its config too.
+        raw.tags = [tag for tag in _listed(raw.tags) if tag not in (node.tags or ())] if raw.tags else None
+        raw.meta = None if raw.meta == node.meta else raw.meta
     return Column(
         intern(name),
         intern(raw.data_type) if raw.data_type else None,

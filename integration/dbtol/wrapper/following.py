@@ -36,7 +36,8 @@ from dbtol.wrapper.reporter import Reporter
 from dbtol.wrapper.supervisor import Supervisor
 from dbtol.wrapper.tap import Tap
 
-_POLL_SECONDS = 0.05
+# Work done in batches finds the processor's caches warm. dbt's exit ends the wait at once.
+_POLL_SECONDS = 0.2
 _NO_EVENTS = "this run sends no events"
 _LESS_DETAIL = "events lack what the artifacts would add"
 
