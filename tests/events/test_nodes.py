@@ -24,7 +24,8 @@ FILES = {
     "models/stamped.sql": """{{ config(materialized='table', event_time='"at"') }}
         select * from (values (1, timestamp '2026-01-01 10:00'), (2, timestamp '2026-01-02 10:00')) t(id, "at")""",
     "models/batched.sql": MICROBATCH.replace("event_time='at'", "event_time='\"at\"'"),
-    "models/elsewhere.sql": "{{ config(database='other', materialized='table') }} select * from {{ ref('people') }}",
+    "models/elsewhere.sql": """{{ config(database='other', materialized='table', severity=3) }}
+        select * from {{ ref('people') }}""",
     "models/in_python.py": "def model(dbt, session):\n    return dbt.ref('people')\n",
     "snapshots/history.sql": """{% snapshot history %} {{ config(target_schema='main', unique_key='id',
         strategy='check', check_cols='all') }} select * from {{ ref('people') }} {% endsnapshot %}""",

@@ -80,6 +80,11 @@ def test_a_broken_library_of_ours_does_not_stop_dbt(echoing):
         assert (done.code, done.stdout, "broken" in done.stderr) == (7, "[run]", True)
 
 
+def test_a_plain_password_does_not_spoil_our_messages(echoing):
+    echoing.with_project(MODEL, {"type": "postgres", "host": "h", "password": "home"})
+    assert f"{echoing.home}/archive/" in echoing.run("run", OPENLINEAGE__TRANSPORT=None).stderr
+
+
 def test_no_dbt_on_path(tmp_path):
     done = Workspace(tmp_path, dbt=None).run("run", PATH=tmp_path)
     assert done.code == 127 and "no `dbt` on PATH" in done.stderr

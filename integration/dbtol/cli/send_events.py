@@ -53,7 +53,7 @@ def command(dbt_flags: tuple[str, ...], place: str | None, again: bool, **option
     run = read_run(project.target_dir, project_dir=project.directory)
     check_sendable(run, project.target_dir)
     run, secrets = _identified(run, line, project.target_dir)
-    hide(secrets.text)
+    hide(secrets.name)
     client = connected_client()
     with progress("Sending events") as show:
         tallies = send_run(run, client, secrets, line, show)

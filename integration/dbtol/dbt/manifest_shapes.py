@@ -42,11 +42,11 @@ class Config(Labels):
     access: str | None = None
     group: str | None = None
     contract: Contract | None = None
-    severity: str | None = None
-    store_failures: bool | None = None
-    store_failures_as: str | None = None
-    delimiter: str | None = None
-    # Users and adapters put all kinds of values in these.
+    # dbt checks these only on the kinds of node that use them. Elsewhere they are the user's own keys.
+    severity: Any = None
+    store_failures: Any = None
+    store_failures_as: Any = None
+    delimiter: Any = None
     unique_key: Any = None
     strategy: Any = None
     updated_at: Any = None

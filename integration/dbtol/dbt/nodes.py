@@ -38,7 +38,7 @@ def to_node(unique_id: str, raw: RawNode) -> Node:
         meta=_meta(raw, config),
         columns=_columns(raw) if raw.columns else (),
         has_contract=bool(config.contract and config.contract.enforced),
-        seed_delimiter=config.delimiter or ",",
+        seed_delimiter=config.delimiter or "," if kind is Kind.SEED else ",",
         depends_on=depends_on,
         access=raw.access or config.access,
         group=raw.group or config.group,

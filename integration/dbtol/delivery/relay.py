@@ -115,6 +115,6 @@ def _located(run: Run, line: CommandLine) -> tuple[Run, Secrets]:
             log.debug("no local profile names the run's tables: %s", error)
         else:
             if named.invocation.project_name == run.invocation.project_name:
-                hide(profile.secrets.text)
+                hide(profile.secrets.name)
                 return named, profile.secrets
     return with_given_namespace(run), secrets_at_hand(run)

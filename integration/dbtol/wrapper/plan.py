@@ -90,7 +90,7 @@ def make_plan(dbt: Installation, line: CommandLine) -> Plan:
         project = read_project_file(options, parse_variables(variables) if isinstance(variables, str) else variables)
         state = options.text("--defer-state") or restored.get("state")
     profile = read_profile(options, project)
-    hide(profile.secrets.text)
+    hide(profile.secrets.name)  # Our messages are made of names and paths, which a password like `dbt` must not spoil.
     selection = [word for value in line.values("--select") for word in value.split()] or line.values("--selector")
     return Plan(
         *(dbt, Options(line, dbt.variable_prefixes), project, profile, command),
