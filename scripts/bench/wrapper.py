@@ -1,6 +1,6 @@
 """Measures dbt-ol beside openlineage-dbt, in one run, and prints a Markdown table.
 
-usage: python -m scripts.bench.wrapper [replay] [replay-large] [latency] [live] [small]
+usage: python -m scripts.bench.wrapper [replay] [replay-large] [latency] [live] [small] [commands]
 
 overhead.py gives the CPU and memory of a wrapper without dbt's, and the time from dbt's exit to the wrapper's.
 """
@@ -11,6 +11,7 @@ import statistics
 import sys
 import tempfile
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -47,10 +48,16 @@ def row(work: str, measure: str, ours: float, theirs: float | None = None) -> No
     print(f"| {work} | {measure} | {ours:.3g} | {beside} |", flush=True)
 
 
-def replay(models: int, measures: dict[str, str], latency: int = 0, repeats: int = 1) -> None:
+@contextmanager
+def with_artifacts(models: int) -> Iterator[Workspace]:
     with scratch() as space:
         only_artifacts = shutil.ignore_patterns("*.duckdb", "models", "compiled", "run", "logs", "*.msgpack", "graph*")
         shutil.copytree(built_project(models), space.project, ignore=only_artifacts, dirs_exist_ok=True)
+        yield space
+
+
+def replay(models: int, measures: dict[str, str], latency: int = 0, repeats: int = 1) -> None:
+    with with_artifacts(models) as space:
         runs = [
             [overhead(space, wrapper, "send-events", latency=latency) for wrapper in (DBT_OL, peer())]
             for _ in range(repeats)
@@ -93,6 +100,32 @@ def small() -> None:
             row(f"`{command}` of the shop", "wall time added, s", *(each - plain for each in wrapped))
 
 
+def commands() -> None:
+    """Our other commands: on the shop, and those of the outbox with a whole run waiting in it."""
+
+    def timed(space: Workspace, command: str, on: str, **variables: object) -> None:
+        started = time.perf_counter()
+        assert space.run(*command.split(), **variables).code in (0, 1)
+        row(f"`{command}`, {on}", "wall time, s", time.perf_counter() - started)
+
+    with scratch() as space:
+        space.with_shop().run("build")
+        for command in ON_THE_SHOP:
+            timed(space, command, "shop")
+    for models in (1000, 10_000):
+        with with_artifacts(models) as space:
+            backend = Backend()
+            space.run("send-events", OPENLINEAGE_DBT_STALL_TIMEOUT="0", **backend.variables)
+            with backend:
+                backend.events = backend.requests = deque(maxlen=0)
+                for command in ("doctor", "flush --status", "flush"):
+                    timed(space, command, f"{models:,} models waiting", **backend.variables)
+
+
+ON_THE_SHOP = (
+    *("doctor", "flush", "catalog ls", "catalog show fct_orders", "catalog trace fct_orders.paid", "catalog runs"),
+    *("catalog performance", "catalog cost", "govern check", "govern pii", "govern refs", "govern diff target target"),
+)
 CPU_AND_MEMORY = {"cpu_s": "CPU, s", "rss_mb": "memory, MB"}
 PARTS = {
     "replay": lambda: replay(1000, CPU_AND_MEMORY, repeats=REPEATS),
@@ -100,6 +133,7 @@ PARTS = {
     "latency": lambda: replay(1000, {"wall_s": "wall time, s"}, latency=20),
     "live": live,
     "small": small,
+    "commands": commands,
 }
 
 if __name__ == "__main__":
