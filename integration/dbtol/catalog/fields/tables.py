@@ -2,7 +2,7 @@
 
 from sqlalchemy import Boolean, Column, Integer, LargeBinary, Table, Text
 
-from dbtol.catalog.store.tables import Utc, _owner, metadata
+from dbtol.catalog.store.tables import Utc, metadata, owner_key
 
 # Shared by all projects, and never deleted.
 fields = Table(
@@ -18,7 +18,7 @@ fields = Table(
 options = Table(
     "catalog_field_options",
     metadata,
-    _owner("project_id", "projects", primary_key=True),
+    owner_key("project_id", "projects", primary_key=True),
     Column("enabled", Boolean, nullable=False),
     Column("meta_keys", LargeBinary, nullable=False),
 )
@@ -27,7 +27,7 @@ options = Table(
 syncs = Table(
     "catalog_field_syncs",
     metadata,
-    _owner("environment_id", "environments", primary_key=True),
+    owner_key("environment_id", "environments", primary_key=True),
     Column("revision", Text, nullable=False),
 )
 
@@ -35,7 +35,7 @@ syncs = Table(
 values = Table(
     "catalog_field_values",
     metadata,
-    _owner("node_id", "nodes", primary_key=True),
+    owner_key("node_id", "nodes", primary_key=True),
     Column("environment_id", Integer, nullable=False, index=True),
     # Of the definition and the keys that they were read with.
     Column("mark", Text, nullable=False),
@@ -50,7 +50,7 @@ values = Table(
 changes = Table(
     "catalog_field_changes",
     metadata,
-    _owner("node_id", "nodes", primary_key=True),
+    owner_key("node_id", "nodes", primary_key=True),
     Column("version", Integer, primary_key=True, autoincrement=False),
     Column("at", Utc, nullable=False),
     Column("body", LargeBinary, nullable=False),

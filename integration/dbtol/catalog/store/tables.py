@@ -21,7 +21,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-REVISION = "0003"
+REVISION = "0001"
 # Of our own, so that the catalog can share a PostgreSQL schema with another program that uses Alembic.
 VERSION_TABLE = "catalog_version"
 metadata = MetaData()
@@ -40,7 +40,7 @@ class Utc(TypeDecorator[datetime]):
         return value and value.replace(tzinfo=timezone.utc)
 
 
-def _owner(name: str, table: str, *, primary_key: bool = False) -> Column[Any]:
+def owner_key(name: str, table: str, *, primary_key: bool = False) -> Column[Any]:
     key = ForeignKey(f"catalog_{table}.id", ondelete="CASCADE")
     return Column(name, Integer, key, nullable=False, primary_key=primary_key, autoincrement=False)
 
@@ -64,7 +64,7 @@ projects = Table(
 connections = Table(
     "catalog_connections",
     metadata,
-    _owner("project_id", "projects", primary_key=True),
+    owner_key("project_id", "projects", primary_key=True),
     # JSON, in which a secret option has its name alone.
     Column("options", LargeBinary, nullable=False),
     # The secret options, encrypted.
@@ -79,7 +79,7 @@ connections = Table(
 syncs = Table(
     "catalog_syncs",
     metadata,
-    _owner("project_id", "projects", primary_key=True),
+    owner_key("project_id", "projects", primary_key=True),
     # Another was asked for since it began.
     Column("queued", Boolean, nullable=False),
     Column("body", LargeBinary, nullable=False),
@@ -90,7 +90,7 @@ forwards = Table(
     "catalog_forwards",
     metadata,
     Column("id", Integer, primary_key=True),
-    _owner("project_id", "projects"),
+    owner_key("project_id", "projects"),
     Column("body", LargeBinary, nullable=False),
 )
 
@@ -98,7 +98,7 @@ environments = Table(
     "catalog_environments",
     metadata,
     Column("id", Integer, primary_key=True),
-    _owner("project_id", "projects"),
+    owner_key("project_id", "projects"),
     Column("name", Text, nullable=False),
     Column("type", Text, nullable=False),
     # Changes with every write, so that a reader knows when what it holds in memory is old.
@@ -128,7 +128,7 @@ nodes = Table(
     "catalog_nodes",
     metadata,
     Column("id", Integer, primary_key=True, autoincrement=False),
-    _owner("environment_id", "environments"),
+    owner_key("environment_id", "environments"),
     Column("unique_id", Text, nullable=False),
     Column("summary", LargeBinary, nullable=False),
     Column("state", LargeBinary, nullable=False),
@@ -141,7 +141,7 @@ documents = Table(
     "catalog_documents",
     metadata,
     Column("part", Text, primary_key=True),
-    _owner("node_id", "nodes", primary_key=True),
+    owner_key("node_id", "nodes", primary_key=True),
     Column("body", LargeBinary, nullable=False),
     Index("catalog_documents_by_node", "node_id"),
 )
@@ -150,7 +150,7 @@ documents = Table(
 words = Table(
     "catalog_words",
     metadata,
-    _owner("node_id", "nodes", primary_key=True),
+    owner_key("node_id", "nodes", primary_key=True),
     Column("environment_id", Integer, nullable=False, index=True),
     Column("text", Text, nullable=False),
 )
@@ -159,7 +159,7 @@ words = Table(
 statements = Table(
     "catalog_statements",
     metadata,
-    _owner("node_id", "nodes", primary_key=True),
+    owner_key("node_id", "nodes", primary_key=True),
     Column("digest", Text, primary_key=True),
     # When the node got other SQL. None while this is its SQL.
     Column("retired_at", Utc, index=True),
@@ -170,7 +170,7 @@ statements = Table(
 links = Table(
     "catalog_links",
     metadata,
-    _owner("environment_id", "environments", primary_key=True),
+    owner_key("environment_id", "environments", primary_key=True),
     Column("model", Text, primary_key=True, index=True),
     Column("referrer", Text, primary_key=True),
 )
@@ -179,7 +179,7 @@ links = Table(
 relations = Table(
     "catalog_relations",
     metadata,
-    _owner("node_id", "nodes", primary_key=True),
+    owner_key("node_id", "nodes", primary_key=True),
     Column("environment_id", Integer, nullable=False),
     Column("built", Boolean, nullable=False),
     Column("database", Text, nullable=False),
@@ -191,8 +191,8 @@ relations = Table(
 table_links = Table(
     "catalog_table_links",
     metadata,
-    _owner("source_id", "nodes", primary_key=True),
-    _owner("builder_id", "nodes"),
+    owner_key("source_id", "nodes", primary_key=True),
+    owner_key("builder_id", "nodes"),
     Index("catalog_table_links_by_builder", "builder_id"),
 )
 
@@ -200,7 +200,7 @@ runs = Table(
     "catalog_runs",
     metadata,
     Column("id", Integer, primary_key=True),
-    _owner("environment_id", "environments"),
+    owner_key("environment_id", "environments"),
     Column("invocation_id", Text, nullable=False),
     Column("started_at", Utc, nullable=False),
     Column("job", Text, nullable=False),
@@ -216,7 +216,7 @@ runs = Table(
 results = Table(
     "catalog_results",
     metadata,
-    _owner("run_id", "runs", primary_key=True),
+    owner_key("run_id", "runs", primary_key=True),
     Column("node_id", Integer, primary_key=True, autoincrement=False),
     Column("status", Text, nullable=False),
     # Seconds from the start of the run.
@@ -234,7 +234,7 @@ results = Table(
 tallies = Table(
     "catalog_tallies",
     metadata,
-    _owner("environment_id", "environments", primary_key=True),
+    owner_key("environment_id", "environments", primary_key=True),
     Column("measure", Text, primary_key=True),
     Column("day", Date, primary_key=True),
     Column("job", Text, primary_key=True),
@@ -246,7 +246,7 @@ tallies = Table(
 queries = Table(
     "catalog_queries",
     metadata,
-    _owner("environment_id", "environments", primary_key=True),
+    owner_key("environment_id", "environments", primary_key=True),
     Column("query_id", Text, primary_key=True),
     Column("node_id", Integer, primary_key=True, autoincrement=False),
     Column("day", Date, nullable=False),
