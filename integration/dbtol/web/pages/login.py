@@ -4,9 +4,10 @@ import re
 from typing import Annotated
 from urllib.parse import parse_qs
 
-from fastapi import APIRouter, HTTPException, Query
+from fastapi import APIRouter, Query
 from fastapi.responses import RedirectResponse, Response
 
+from dbtol.web.bodies import body_within
 from dbtol.web.page import ThisPage
 from dbtol.web.security import COOKIE, LOGIN, is_same, session_for
 
@@ -25,11 +26,7 @@ def form(page: ThisPage) -> Response:
 
 @router.post(LOGIN)
 async def sign_in(page: ThisPage, wanted: Annotated[str, Query(alias="next")] = "/") -> Response:
-    request, body = page.request, b""
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > _LARGEST_FORM:
-            raise HTTPException(413, "the form is too large")
+    request, body = page.request, await body_within(page.request, _LARGEST_FORM)
     token, given = request.app.state.token, parse_qs(body.decode("latin-1")).get("token", [""])[0]
     if not token or not is_same(given.strip(), token):
         return page.render("login.html", 401, refused=True)
