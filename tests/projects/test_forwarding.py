@@ -1,3 +1,4 @@
+import json
 import os
 import threading
 from collections import Counter
@@ -74,3 +75,25 @@ def test_a_kill_while_the_backend_is_slow_neither_loses_nor_repeats_the_run(
     ask("project", "sync", "shop")
     kinds = Counter(each["eventType"] for each in backend.events)
     assert (invocations(backend.events), kinds["START"], kinds["ABORT"]) == (1, kinds.total() / 2, 0)
+
+
+@on_sqlite
+def test_a_backend_that_is_down_is_waited_for_once_a_sync(ask, backend, runs, add_run):
+    working = Backend().start()
+    both = {"type": "composite", "transports": [backend.transport(), working.transport()]}
+    os.environ.update(OPENLINEAGE__TRANSPORT=json.dumps(both), OPENLINEAGE_DBT_STALL_TIMEOUT="1")
+    tried = []
+    backend.start().answer = lambda event, size: tried.append(event) or 503
+    ask("project", "add", "shop", "--from", runs, "--forward", "--warehouse", WAREHOUSE)
+    for names in ("abc", "de"):
+        for name in names:
+            add_run(name)
+        said = ask("project", "sync", "shop").stderr
+        assert "events are kept in" in said and "503" in said
+        assert len(sent(each for each in tried if "parent" not in each["run"]["facets"])) == 1
+    working.stop()
+    assert invocations(working.distinct_events()) == 5
+    backend.answer = lambda event, size: 201
+    os.environ["OPENLINEAGE_DBT_STALL_TIMEOUT"] = "60"
+    assert "events are kept in" not in ask("project", "sync", "shop").stderr
+    assert sent(backend.events).keys() == sent(working.events).keys()

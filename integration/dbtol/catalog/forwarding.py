@@ -3,9 +3,11 @@
 A run is queued by the transaction that takes it in, and leaves the queue only once the outbox has its events.
 """
 
+import math
 import threading
 import zlib
 from functools import cache
+from typing import TYPE_CHECKING, NoReturn
 
 import msgspec
 from attrs import evolve
@@ -15,10 +17,38 @@ from dbtol.catalog.project_settings import ProjectSettings
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.database import Database, fetch_values
 from dbtol.catalog.store.documents import encode
+from dbtol.delivery.faults import UnavailableError
 from dbtol.delivery.outbox import batches, outbox_folder, survey
 from dbtol.errors import DbtOlError
 from dbtol.model import Location, Run
 from dbtol.settings import wrapper as settings
+
+if TYPE_CHECKING:
+    from dbtol.delivery.courier import Tally
+
+
+class _Stalled:
+    """Takes the place of a backend that was waited for in vain, so that later runs go straight to the outbox."""
+
+    concurrent = False
+
+    def __init__(self, fault: str) -> None:
+        self._fault = fault
+
+    def probe(self) -> NoReturn:
+        raise UnavailableError(self._fault, retry_after=math.inf)
+
+    def send(self, body: bytes) -> None:
+        self.probe()
+
+
+# By the key of each destination. None while it takes events.
+_Stalls = dict[str, _Stalled | None]
+
+
+def _stall_of(tally: "Tally") -> _Stalled | None:
+    """A backend that took some of the events is up, and may only be choking on one."""
+    return _Stalled(tally.fault) if tally.fault and not tally.sent else None
 
 
 def queue_run(project_id: int, connection: Connection, run: Run) -> None:
@@ -41,19 +71,17 @@ def forward_runs(database: Database, project: ProjectSettings) -> tuple[int, lis
     if not queued and next(batches(), None) is None:
         return 0, []
     try:
-        destinations = _send_older_events()
+        stalls = _send_older_events()
     except DbtOlError as error:
         return 0, [_waiting(len(queued), str(error))] if queued else []
     problems, warnings = [], []
     for each in queued:
         try:
-            warnings += _forward(database, project, each)
+            warnings += _forward(database, project, each, stalls)
         except DbtOlError as error:
             problems.append(str(error))
     warnings += [_waiting(len(problems), problems[0])] if problems else []
-    if kept := [
-        each for each in survey() if each.state in ("waiting", "killed") and each.destination_key in destinations
-    ]:
+    if kept := [each for each in survey() if each.state in ("waiting", "killed") and each.destination_key in stalls]:
         where = f"{sum(each.events for each in kept)} events are kept in {outbox_folder()}"
         warnings.append(f"{where} for the next sync or `dbt-ol flush` ({kept[-1].last_fault})")
     return len(queued) - len(problems), warnings
@@ -63,20 +91,21 @@ def _waiting(count: int, reason: str) -> str:
     return f"{count} run{' waits' if count == 1 else 's wait'} to be forwarded: {reason}"
 
 
-def _send_older_events() -> set[str]:
-    """A backend such as Marquez believes whichever event arrives last. Returns the keys of the destinations."""
+def _send_older_events() -> _Stalls:
+    """A backend such as Marquez believes whichever event arrives last."""
     from dbtol.delivery.backlog import send_backlog
     from dbtol.delivery.replay import connected_client
 
     if settings.DISABLED.get():
         raise DbtOlError(f"{settings.DISABLED.name} is set")
-    destinations = connected_client().destinations
-    for destination in destinations:
-        list(send_backlog(destination, threading.Event()))
-    return {each.key for each in destinations}
+    stalls: _Stalls = {}
+    for destination in connected_client().destinations:
+        tallies = list(send_backlog(destination, threading.Event()))
+        stalls[destination.key] = _stall_of(tallies[-1]) if tallies else None
+    return stalls
 
 
-def _forward(database: Database, project: ProjectSettings, queued_id: int) -> list[str]:
+def _forward(database: Database, project: ProjectSettings, queued_id: int, stalls: _Stalls) -> list[str]:
     from dbtol.delivery.replay import check_sendable, connected_client, secrets_at_hand, send_run
 
     with database.reading() as connection:
@@ -91,9 +120,13 @@ def _forward(database: Database, project: ProjectSettings, queued_id: int) -> li
         with database.writing() as connection:
             connection.execute(delete(tables.forwards).filter_by(id=queued_id, project_id=project.id))
 
+    client = connected_client()
+    client.destinations = [evolve(each, sender=stalls.get(each.key) or each.sender) for each in client.destinations]
     # Progress begins when the outbox has every event. A kill while a slow backend takes them must not repeat the run.
-    tallies = send_run(run, connected_client(), secrets_at_hand(run), progress=lambda sent, total: dequeue())
+    tallies = send_run(run, client, secrets_at_hand(run), progress=lambda sent, total: dequeue())
     dequeue()
+    for destination, tally in zip(client.destinations, tallies, strict=True):
+        stalls[destination.key] = stalls.get(destination.key) or _stall_of(tally)
     if any(tally.lost for tally in tallies):
         with database.writing() as connection:
             connection.execute(insert(tables.forwards).values(project_id=project.id, body=row.body))
