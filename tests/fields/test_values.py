@@ -217,3 +217,9 @@ def test_a_failure_is_reported_and_the_next_sync_makes_up_for_it(ask, sync):
     assert ask("field", "list", "--format", "json").json == []
     assert sync() == []
     assert values(ask, "tier") == {("users", "dbt: tier"): "silver"}
+
+
+def test_a_listed_key_that_nothing_has_is_named(ask, sync):
+    sync(ORDERS)
+    assert "the meta key 'owner; sla', 'Tier'." in ask("project", "set", "p", "--field-keys", "owner; sla,Tier").stderr
+    assert ask("project", "set", "p", "--field-keys", "owner, sla").stderr == ""

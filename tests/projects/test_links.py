@@ -76,7 +76,7 @@ def test_when_the_pinned_warehouse_goes_tables_match_as_without_a_pin(catalog, a
     assert catalog.view("p").parents(ORDERS.unique_id) == ["model.b.orders"]
     ask("project", "delete", "b")
     assert catalog.view("p").parents(ORDERS.unique_id) == ["model.a.orders"]
-    assert "is not in the catalog" in ask("project", "sync", "p").stderr
+    assert f"as without a pin. It has {EAST}" in ask("project", "sync", "p").stderr
     ask("project", "delete", "a")
     assert catalog.view("p").parents(ORDERS.unique_id) == []
 

@@ -52,11 +52,12 @@ class _Matching:
 
     def _pin(self, project: CatalogProject, projects: Sequence[CatalogProject]) -> str | None:
         # Plain dbt's artifacts name no warehouse, so pins that agree must count too.
-        known = {each.warehouse for each in projects if each is not project} | recorded_warehouses(projects)
+        known = {each.warehouse for each in projects if each is not project and each.warehouse}
+        known |= recorded_warehouses(projects)
         if project.warehouse is None or project.warehouse in known:
             return project.warehouse
         gone = f"the pinned warehouse {project.warehouse} is not in the catalog, so tables are matched as without a pin"
-        self.warnings[project.id][gone] = None
+        self.warnings[project.id][f"{gone}. It has {listed(sorted(known), len(known))}" if known else gone] = None
         return None
 
     def _match(self, connection: Connection) -> None:

@@ -7,6 +7,7 @@ from sqlalchemy import Connection, delete, select, update
 
 from dbtol.catalog.credentials import encrypt
 from dbtol.catalog.fields import FieldOptions, field_options, set_field_options
+from dbtol.catalog.fields.options import unused_key_warnings
 from dbtol.catalog.links import relink
 from dbtol.catalog.project_settings import (
     Access,
@@ -18,6 +19,7 @@ from dbtol.catalog.project_settings import (
     lookup_settings,
     parse_schedule,
     read_settings,
+    refuse_password,
     still_there,
 )
 from dbtol.catalog.projects import (
@@ -38,7 +40,7 @@ from dbtol.catalog.sync import settle
 from dbtol.errors import DbtOlError
 from dbtol.runfolders.places import CloudEnvironment, cloud_environments, kind_of
 
-_NAME = re.compile(r"\w[\w .-]{0,99}")
+_NAME = re.compile(r"\w[\w .-]{0,99}(?<! )")
 _LONGEST_NAMESPACE = 1024
 # A sync stops before its next folder, which may be a large one.
 _SYNC_STOP_SECONDS = 600
@@ -65,7 +67,7 @@ def save_project(database: Database, name: str, changes: Changes, *, may_move: b
     """Adds or changes it. New details of its place are tested first. Returns warnings."""
     held = lookup_settings(database, name)
     _check_names(None if held else name, changes)
-    access = access_to(database, held, changes) if changes.place or changes.options else None
+    access = access_to(database, held, changes) if changes.place is not None or changes.options else None
     every = parse_schedule(changes.every or "")
     if not (access or (held and held.place)) and (every or changes.forward or changes.environment):
         raise DbtOlError(f"{name} has no place, which a schedule, an environment and forwarding need", hint="Give one.")
@@ -89,7 +91,8 @@ def save_project(database: Database, name: str, changes: Changes, *, may_move: b
         enabled = old.enabled if changes.fields is None else changes.fields
         keys = old.keys if changes.field_keys is None else changes.field_keys
         set_field_options(database, stored.id, FieldOptions(enabled, keys))
-    return warnings + settle(database, stored.id)
+    warnings += settle(database, stored.id)
+    return warnings + (unused_key_warnings(database, stored.id) if changes.field_keys else [])
 
 
 def _cloud_types(access: Access) -> dict[str, str]:
@@ -102,9 +105,11 @@ def _cloud_types(access: Access) -> dict[str, str]:
 def _check_names(name: str | None, changes: Changes) -> None:
     for given in (name, changes.environment or None):
         if given is not None and not _NAME.fullmatch(given):
-            raise DbtOlError(f"{given!r} cannot be a name", hint="Use up to 100 letters, digits, spaces and _ . -")
+            hint = "Use up to 100 letters, digits, spaces and _ . - with no space at either end."
+            raise DbtOlError(f"{given!r} cannot be a name", hint=hint)
     if (pin := changes.warehouse) and (len(pin) > _LONGEST_NAMESPACE or not pin.isprintable()):
         raise DbtOlError("the warehouse is not a dataset namespace", hint="One looks like postgres://db.internal:5432.")
+    refuse_password("warehouse", changes.warehouse or "")
     if any(text != storable(text) for text in (changes.place or "", *changes.options.values())):
         raise DbtOlError("the address, or one of its options, holds a character that is not text")
 

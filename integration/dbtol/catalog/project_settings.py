@@ -18,6 +18,8 @@ from dbtol.secrets import Secrets
 
 # These choose among what a place has. Any other option may change where the credentials go.
 _CHOICES = frozenset({"project_id", "environment_ids"})
+# As in a URL, its query, or a connection string.
+_PASSWORD = re.compile(r"(?i)://[^/:]*:[^@]*@|(?:password|pwd|token|secret|signature)=")
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 10, 90 * 86400
 
@@ -133,20 +135,18 @@ def still_there(connection: Connection, project: ProjectSettings) -> ProjectSett
 
 def access_to(database: Database | None, held: ProjectSettings | None, changes: Changes) -> Access | None:
     """The stored place with the changes. Stored secrets go only to the address that they were entered for."""
-    if not (address := (changes.place or "").strip() or (held and held.place)):
+    if (address := (held.place if held else None) if changes.place is None else changes.place.strip()) is None:
         if changes.options:
             raise DbtOlError("options of a place need its address", hint="Give it with --from.")
         return None
     kind = kind_of(address)
-    if unknown := changes.options.keys() - {each.name for each in kind.options}:
-        raise DbtOlError(f"a place of the kind {kind.label} has no {min(unknown).replace('_', ' ')}")
+    kind.refuse_others(changes.options)
     held = held if held and held.kind == kind.name else None
     given = (held.options if held else {}) | {name: value.strip() for name, value in changes.options.items()}
     options = {each.name: v for each in kind.options if not each.secret and (v := given.get(each.name) or each.default)}
     secrets = {each.name: value for each in kind.options if each.secret and (value := given.get(each.name))}
     for name, value in {"address": address, **options}.items():
-        if re.match(r"\w+://[^/]*:[^/]*@", value):
-            raise DbtOlError(f"the {name.replace('_', ' ')} is stored and shown, so it may not hold a password")
+        refuse_password(name, value)
     access = Access(address, options, secrets)
     if database and held and (kept := [name for name in held.secrets if name not in given]):
         if _has_moved(held, access):
@@ -155,6 +155,11 @@ def access_to(database: Database | None, held: ProjectSettings | None, changes: 
         stored = _stored_secrets(database, held)
         secrets.update((name, stored[name]) for name in kept)
     return access
+
+
+def refuse_password(name: str, value: str) -> None:
+    if _PASSWORD.search(value):
+        raise DbtOlError(f"the {name.replace('_', ' ')} is stored and shown, so it may not hold a password")
 
 
 def _has_moved(held: ProjectSettings, access: Access) -> bool:

@@ -15,7 +15,7 @@ from dbtol.catalog.projects import now
 from dbtol.catalog.store.database import Database
 from dbtol.catalog.store.documents import Record
 from dbtol.catalog.store.locks import project_lock
-from dbtol.catalog.sync import Progress, Synced, problem_of, settle, sync_place
+from dbtol.catalog.sync import Progress, Synced, problem_of, settle, skipped, sync_place
 from dbtol.catalog.sync_status import SyncStatus, read_status, write_status
 from dbtol.errors import DbtOlError
 from dbtol.messages import hide, log
@@ -101,7 +101,7 @@ class _Sync:
             )
             with suppress(DbtOlError):  # The runs are in, and only its warnings are of use now.
                 self._warnings += place.check()
-        self._warnings += [f"skipped {each.folder}: {each.problem}" for each in self._folders if each.problem]
+        self._warnings += skipped(self._folders)
         self._said.append(_in_words(self._folders))
 
     def _step(self, done: int, total: int) -> None:

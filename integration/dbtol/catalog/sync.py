@@ -1,7 +1,7 @@
 """Takes in what is new in a place."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from sqlalchemy import Connection, delete, select
 from sqlalchemy.exc import DataError
@@ -35,6 +35,12 @@ class Synced(Record, frozen=True):
     environment: str | None = None
     invocation_id: str | None = None
     problem: str | None = None
+
+
+def skipped(synced: Iterable[Synced]) -> list[str]:
+    """A warning for each broken folder. Most problems name the folder themselves."""
+    broken = ((each.folder, each.problem) for each in synced if each.problem)
+    return [f"skipped {'a run folder' if folder in problem else folder}: {problem}" for folder, problem in broken]
 
 
 def sync_archive(database: Database, progress: Progress | None = None, *, retry: bool = False) -> list[Synced]:

@@ -67,8 +67,7 @@ def _exit_code(tallies: Iterable[Tally]) -> int:
 
 def _send_place(address: str, given: dict[str, str], line: CommandLine, again: bool) -> int:
     kind = kind_of(address)
-    if foreign := given.keys() - {option.name for option in kind.options}:
-        raise click.UsageError(f"--{min(foreign).replace('_', '-')} is not an option of {kind.label}")
+    kind.refuse_others(given)
     options = kind.from_variables() | with_secrets_read(given)
     if kind is DBT_CLOUD and "environment_ids" not in options:
         options["environment_ids"] = _production_environment(address, options)

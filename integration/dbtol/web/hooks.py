@@ -17,6 +17,8 @@ from dbtol.web.security import HOOKS
 router = APIRouter(include_in_schema=False)
 
 
+# A caller follows no redirect, so the URL also works with a slash at its end.
+@router.post(HOOKS + "{name}/")
 @router.post(HOOKS + "{name}")
 def hook(request: Request, name: str, body: Annotated[bytes, Depends(limited_body)]) -> Response:
     database = request.app.state.catalog.database

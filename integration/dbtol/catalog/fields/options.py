@@ -4,6 +4,7 @@ import msgspec
 from sqlalchemy import Connection, delete, select
 
 from dbtol.catalog.fields import tables
+from dbtol.catalog.fields.records import read_fields
 from dbtol.catalog.store.database import Database, storable, upsert
 from dbtol.catalog.store.documents import Record, encode
 from dbtol.catalog.store.tables import environments
@@ -34,3 +35,15 @@ def set_field_options(database: Database, project_id: int, options: FieldOptions
             upsert(connection, tables.options, [row])
             own = select(environments.c.id).filter_by(project_id=project_id)
             connection.execute(delete(tables.syncs).where(tables.syncs.c.environment_id.in_(own)))
+
+
+def unused_key_warnings(database: Database, project_id: int) -> list[str]:
+    """After `sync_fields`. A mistyped key would otherwise clear values without a word."""
+    filled = select(environments.c.id).filter_by(project_id=project_id).where(environments.c.last_run_at.is_not(None))
+    with database.reading() as connection:
+        options = read_options(connection, project_id)
+        if not options.enabled or connection.scalar(filled) is None:
+            return []
+        used = {field.key for field in read_fields(connection).values()}
+    unused = ", ".join(repr(key) for key in options.keys if key not in used)
+    return [f"nothing has the meta key {unused}. Keys are separated by commas, and case counts"] if unused else []

@@ -1,5 +1,6 @@
 """What the catalog's subcommands share."""
 
+import shlex
 from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 from typing import Any
@@ -9,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from dbtol.catalog.projects import STALE_DAYS, Environment, find_environment, find_project
-from dbtol.catalog.sync import Synced, sync_archive
+from dbtol.catalog.sync import Synced, skipped, sync_archive
 from dbtol.catalog.view import Catalog
 from dbtol.cli.output import cell, print_json, print_rows, print_table, print_text, progress
 from dbtol.errors import ArtifactError
@@ -33,9 +34,8 @@ def opened(*, retry: bool = False) -> Catalog:
 
 
 def warn_of_broken(synced: Iterable[Synced]) -> None:
-    for each in synced:
-        if each.problem:
-            log.warning("skipped %s: %s", each.folder, each.problem)
+    for warning in skipped(synced):
+        log.warning("%s", warning)
 
 
 def in_environment(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -47,7 +47,12 @@ def in_environment(function: Callable[..., Any]) -> Callable[..., Any]:
     def chosen(project: str | None, environment: str | None, **options: object) -> object:
         catalog = opened()
         found: Environment = find_environment(find_project(catalog.database, project), environment)
-        if found.stale:
+        if found.type == "ci":
+            change = f"dbt-ol catalog environment set {shlex.quote(found.name)} --type staging"
+            log.warning("%s is a CI environment, whose runs are not taken in. `%s` changes that.", found.name, change)
+        elif not found.last_run_at:
+            log.warning("%s has no runs yet", found.name)
+        elif found.stale:
             log.warning("%s is stale: it has had no run in %d days", found.name, STALE_DAYS)
         return function(catalog, found, **options)
 

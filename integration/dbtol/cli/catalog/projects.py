@@ -71,6 +71,8 @@ def change(name: str, **flags: Any) -> None:
     """Change a project's settings. What is not named stays, but a new address needs its secrets again."""
     database = opened().database
     held = find_settings(database, name)
+    if all(value is None for value in flags.values()):
+        raise click.UsageError("name a setting to change, such as --every 15m")
     _warn(manage.save_project(database, name, _changes(database, held, flags)))
     print_text(f"saved {name}")
 
@@ -90,11 +92,12 @@ def list_projects(output_format: str) -> None:
     """List the projects, each with its latest sync."""
     database = opened().database
     rows = [_row(database, each) for each in list_settings(database)]
-    if output_format == "table":
-        for row in rows:
+    for row in rows:
+        if output_format != "json":
+            row["message"] = "; ".join([row["message"], *row["warnings"]])
+        if output_format == "table":
             row["duration"] = row["seconds"] and duration(row["seconds"])
             row["place"] = row["place"] or "the local archive"
-            row["message"] = "; ".join([row["message"], *row["warnings"]])
     print_rows(rows, [*_COLUMNS, "duration" if output_format == "table" else "seconds", "message"], output_format)
 
 

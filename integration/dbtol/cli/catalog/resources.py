@@ -75,7 +75,7 @@ def ls(
         having = having_fields(view, fields)
         found = [each for each in found if each.unique_id in having]
     found = [each for each in found if not health or each.health in health][: _CHANGES if changed else None]
-    if not found:
+    if not found and environment.last_run_at:
         log.warning("nothing in %s (%s) matches", environment.project, environment.name)
     first = ["changed_at", "change"] if changed else []
     if output_format == "csv":

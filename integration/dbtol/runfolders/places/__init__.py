@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from dbtol.dbt.files import MANIFEST
 from dbtol.errors import DbtOlError
 from dbtol.model.project import EMPTY
 from dbtol.runfolders.places.base import CloudEnvironment, Place, PlaceError
@@ -28,7 +29,8 @@ def open_place(address: str, options: Mapping[str, str] = EMPTY) -> Place:
     """Checks the address and the options, without calling the place."""
     kind = kind_of(address)
     if kind is FOLDER:
-        return Folder(Path(os.path.abspath(os.path.expanduser(address))))
+        path = Path(os.path.abspath(os.path.expanduser(address)))
+        return Folder(path.parent if path.name == MANIFEST else path)
     if kind is DBT_CLOUD:
         from dbtol.runfolders.places.cloud import DbtCloud
 

@@ -1,6 +1,6 @@
 """The kinds of place and their options. Flags and forms are made from this table."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from attrs import frozen
 
@@ -38,6 +38,15 @@ class PlaceKind:
 
     def from_variables(self) -> dict[str, str]:
         return {each.name: value for each in self.options if each.setting and (value := each.setting.get())}
+
+    def refuse_others(self, names: Iterable[str]) -> None:
+        """An option of another kind mostly means that the address is mistyped."""
+        if name := min({*names} - {each.name for each in self.options}, default=None):
+            meant = next((kind for kind in KINDS for each in kind.options if each.name == name), None)
+            raise DbtOlError(
+                f"the address is of the kind {self.label}, which has no {name.replace('_', ' ')}",
+                hint=f"{meant.label} has, and its address looks like {meant.example_address}." if meant else None,
+            )
 
     def completed(self, given: Mapping[str, str]) -> dict[str, str]:
         """With defaults, and without the blanks that pasting adds."""
@@ -91,14 +100,18 @@ DBT_CLOUD = PlaceKind(
     ),
 )
 KINDS = (FOLDER, S3, ONELAKE, DBT_CLOUD)
+EXAMPLES = f"Places look like {', '.join(kind.example_address for kind in KINDS)}."
 
 
 def kind_of(address: str) -> PlaceKind:
-    scheme, is_url, _ = address.strip().partition("://")
-    if not is_url:
+    if not address.strip():  # An unset variable in a script must not stand for the working directory.
+        raise DbtOlError("the address of the place is empty", hint=EXAMPLES)
+    scheme, _, rest = address.strip().partition(":")
+    kind = next((each for each in KINDS if rest and scheme.lower() in each.schemes), None)
+    if "://" not in address:
+        if kind:
+            raise DbtOlError(f"the address must start with {scheme}://", hint=f"One looks like {kind.example_address}.")
         return FOLDER
-    for kind in KINDS:
-        if scheme.lower() in kind.schemes:
-            return kind
-    examples = ", ".join(kind.example_address for kind in KINDS)
-    raise DbtOlError(f"{scheme}:// is not a kind of place that dbt-ol reads", hint=f"Places look like {examples}.")
+    if kind is None:
+        raise DbtOlError(f"{scheme}:// is not a kind of place that dbt-ol reads", hint=EXAMPLES)
+    return kind

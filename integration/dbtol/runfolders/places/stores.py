@@ -14,7 +14,7 @@ from dbtol.errors import DbtOlError
 from dbtol.messages import one_line
 from dbtol.runfolders.places.base import PlaceError
 from dbtol.runfolders.places.http import TIMEOUTS, root_cause, service_url
-from dbtol.runfolders.places.kinds import ONELAKE, S3, kind_of
+from dbtol.runfolders.places.kinds import DBT_CLOUD, ONELAKE, S3, kind_of
 from dbtol.secrets import Secrets
 from dbtol.settings import places as settings
 
@@ -162,7 +162,8 @@ def _s3(address: str, given: Mapping[str, str]) -> Store:
 def _onelake(address: str, given: Mapping[str, str]) -> Store:
     # We take the URL apart because obstore encodes a space in the workspace's name twice.
     if not (found := next(filter(None, (form.fullmatch(address) for form in _ONELAKE_ADDRESSES)), None)):
-        raise DbtOlError(f"a OneLake address looks like {ONELAKE.example_address}")
+        others = f"One of S3 looks like {S3.example_address}, and one of dbt Cloud like {DBT_CLOUD.example_address}."
+        raise DbtOlError(f"a OneLake address looks like {ONELAKE.example_address}", hint=others)
     options = ONELAKE.completed(given)
     host, workspace, prefix = found["host"].lower(), unquote(found["workspace"]), _prefix(unquote(found["path"]))
 
