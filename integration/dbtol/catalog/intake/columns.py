@@ -19,8 +19,8 @@ from dbtol.catalog.store.documents import (
     read_sql,
 )
 from dbtol.columns import Tracer
-from dbtol.model.order import parents_first
 from dbtol.model import Column, Kind, Node, Project, TableFacts
+from dbtol.model.order import parents_first
 from dbtol.model.project import TABLE_KINDS
 from dbtol.model.reads import table_parents
 
