@@ -1,12 +1,15 @@
 import hashlib
 import os
 import pickle
+from contextlib import ExitStack
+from urllib.parse import urlsplit
 
 import pytest
 from filelock import FileLock
 
 from tests.support.programs import running_postgres
 from tests.support.workspace import Workspace
+from tests.web.support import chromium, serving
 
 
 @pytest.fixture
@@ -39,3 +42,34 @@ def shop_after(tmp_path_factory):
 def postgres():
     with running_postgres() as server:
         yield server
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Playwright allows one at a time in a thread."""
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def browser_page(browser):
+    """A tab that fails its test on a console error, or on a request that leaves loopback."""
+    context = browser.new_context(
+        viewport={"width": 1440, "height": 900}, permissions=["clipboard-read", "clipboard-write"]
+    )
+    page = context.new_page()
+    page.set_default_timeout(20_000)
+    page.faults = faults = []
+    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    page.on("pageerror", lambda error: faults.append(error.stack))
+    page.on("request", lambda sent: urlsplit(sent.url).hostname == "127.0.0.1" or faults.append(sent.url))
+    yield page
+    context.close()
+    assert faults == []
+
+
+@pytest.fixture
+def serve():
+    """`serve(workspace, *words, **variables)` gives the URL of a server that ends with the test."""
+    with ExitStack() as servers:
+        yield lambda workspace, *words, **more: servers.enter_context(serving(workspace.environment(**more), *words))

@@ -7,9 +7,7 @@ from playwright.sync_api import expect
 from dbtol.model import Column
 from tests.catalog.made import model
 from tests.fields.test_values import ORDERS, USERS
-from tests.web.conftest import browser, browser_page, serve
 
-__all__ = ["browser", "browser_page", "serve"]
 MARKUP = "<img src=x onerror=alert(1)>"
 
 

@@ -2,18 +2,9 @@ import pytest
 import requests
 from playwright.sync_api import expect
 
-from tests.web.conftest import browser_page, serve  # noqa: F401
-from tests.web.support import chromium
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
 
 @pytest.fixture
-def page(browser_page, serve, workspace):  # noqa: F811
+def page(browser_page, serve, workspace):
     browser_page.on("dialog", lambda dialog: dialog.accept())
     browser_page.goto(serve(workspace, AWS_EC2_METADATA_DISABLED="true") + "/settings")
     browser_page.get_by_role("link", name="Add a project").click()

@@ -1,6 +1,3 @@
-from contextlib import ExitStack
-from urllib.parse import urlsplit
-
 import pytest
 from fastapi.testclient import TestClient
 
@@ -9,37 +6,7 @@ from dbtol.web.app import create_app
 from tests.catalog import made
 from tests.support.workspace import Workspace
 from tests.web import company as made_up
-from tests.web.support import chromium, serving
-
-
-@pytest.fixture(scope="package")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def browser_page(browser):
-    """A tab that fails its test on a console error, or on a request that leaves loopback."""
-    context = browser.new_context(
-        viewport={"width": 1440, "height": 900}, permissions=["clipboard-read", "clipboard-write"]
-    )
-    page = context.new_page()
-    page.set_default_timeout(20_000)
-    page.faults = faults = []
-    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    page.on("pageerror", lambda error: faults.append(error.stack))
-    page.on("request", lambda sent: urlsplit(sent.url).hostname == "127.0.0.1" or faults.append(sent.url))
-    yield page
-    context.close()
-    assert faults == []
-
-
-@pytest.fixture
-def serve():
-    """`serve(workspace, *words, **variables)` gives the URL of a server that ends with the test."""
-    with ExitStack() as servers:
-        yield lambda workspace, *words, **more: servers.enter_context(serving(workspace.environment(**more), *words))
+from tests.web.support import serving
 
 
 @pytest.fixture(scope="package")

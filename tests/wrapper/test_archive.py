@@ -40,6 +40,12 @@ def test_the_archive_can_be_moved_or_turned_off(space):
     assert (len(archived_runs(space.home / "archive")), len(archived_runs(space.root / "kept"))) == (0, 1)
 
 
+def test_a_mistyped_address_is_not_taken_for_a_folder(space):
+    done = space.run("run", OPENLINEAGE_DBT_ARCHIVE="s3:/lake", AWS_EC2_METADATA_DISABLED="true")
+    assert done.code == 0 and "s3://" in done.stderr and not (space.project / "s3:").exists()
+    assert len(archived_runs(space.home / "archive")) == 1
+
+
 def test_old_runs_go_quietly_and_size_forces_runs_out_with_a_word(space):
     archive = space.home / "archive"
     for name in ("20200101T000000.000Z-0123456789ab", "the users own"):

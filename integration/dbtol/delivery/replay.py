@@ -76,12 +76,12 @@ def send_run(
     """Nobody waits for dbt here, so it goes on for as long as there is progress."""
     job = job_for(run.invocation, line or CommandLine([]))
     location = run.invocation.location
-    if location is None:
+    if location is None and run.results:
         raise DbtOlError(
             f"nothing says which warehouse the run of {run.invocation.project_name} was on, so its tables have no name",
             hint=f"Set {settings.DATASET_NAMESPACE.name}, such as postgres://host:5432, or run dbt through dbt-ol.",
         )
-    if namespace := settings.DATASET_NAMESPACE.get():
+    if location and (namespace := settings.DATASET_NAMESPACE.get()):
         location = evolve(location, namespace=namespace, attached={})
     run = evolve(run, invocation=evolve(run.invocation, job=job, location=location))
     publisher = Publisher(client, job.name, secrets)

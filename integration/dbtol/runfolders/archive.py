@@ -35,7 +35,8 @@ def archive_folder() -> Path | None:
 
 def remote_archive() -> str | None:
     given = settings.ARCHIVE.get()
-    return given if given and "://" in given else None
+    # Any scheme, so that a mistyped address is refused and not made a folder. One letter is a Windows drive.
+    return given if given and re.match(r"[\w+-]{2,}:", given) else None
 
 
 def archived_runs(archive: Path) -> list[Path]:
