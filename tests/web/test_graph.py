@@ -125,3 +125,12 @@ def test_pan_zoom_and_fit(page):
     assert place()["width"] < start["width"]
     page.get_by_role("button", name="Fit").click()
     assert place() == pytest.approx(start, abs=1)
+
+
+def test_a_whole_dbt_command_can_be_pasted(page):
+    draw(page, select="dbt build --target prod -m 'mailing_list+' --full-refresh --threads 4 --exclude=countries")
+    expect_nodes(page, "mailing_list", "newsletter")
+    expect(page.locator("[name=select]")).to_have_value("mailing_list+")
+    expect(page.locator("[name=exclude]")).to_have_value("countries")
+    draw(page, select="dbt run --selector nightly")
+    expect(page.locator("#problem mark")).to_have_text("selector:nightly")

@@ -2,9 +2,11 @@
 
 import json
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 from markupsafe import Markup, escape
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
@@ -13,6 +15,8 @@ from pygments.lexers import get_lexer_by_name
 # Longer code would keep the page waiting, so it is shown without colours.
 _LONGEST_HIGHLIGHTED = 50_000
 _SAFE_LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
+# Punctuation after it belongs to the sentence, and a bracket is its own only as one of a pair.
+_BARE_LINK = re.compile(r"""(\bhttps?://(?:[^\s<>"()]|\([^\s<>"()]*\))+(?<![.,;:!?'\]]))""", re.IGNORECASE)
 
 
 def is_safe_link(url: str) -> bool:
@@ -34,7 +38,23 @@ def markdown(text: str) -> Markup:
         # A table's alignment comes as an inline style, which the content security policy forbids.
         if style := token.attrs.pop("style", None):
             token.attrs["class"] = str(style).replace("text-align:", "align-")
+        token.children = token.children and list(_with_bare_links(token.children))
     return Markup(_MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {}))
+
+
+def _with_bare_links(tokens: list[Token]) -> Iterator[Token]:
+    is_in_link = False
+    for token in tokens:
+        is_in_link = {"link_open": True, "link_close": False}.get(token.type, is_in_link)
+        if token.type != "text" or is_in_link:
+            yield token
+            continue
+        for index, part in enumerate(_BARE_LINK.split(token.content)):
+            text = Token("text", "", 0, content=part)
+            if index % 2:
+                yield from (Token("link_open", "a", 1, {"href": part}), text, Token("link_close", "a", -1))
+            else:
+                yield text
 
 
 @lru_cache(256)

@@ -106,6 +106,7 @@ def _tree(page: Page, current: str | None = None) -> list[Branch]:
 
 
 @router.get("/resources")
+@router.get("/resources/")
 def table(
     page: ThisPage,
     table: str = "model",

@@ -8,6 +8,7 @@ import { change, scoped, state } from "./lineage/state.js";
 import { debounced, latestOnly } from "./requests.js";
 
 const FIELDS = ["select", "exclude", "search", "lens"];
+const FLAGS = { "--select": "select", "-s": "select", "--models": "select", "-m": "select", "--exclude": "exclude" };
 const form = document.getElementById("selection");
 const stage = new Stage(document.getElementById("stage"));
 const get = latestOnly("application/json");
@@ -54,13 +55,14 @@ function choose(node) {
   if (id) stage.reveal(node, stage.camera.scale < 0.25 ? 0.8 : 0);
 }
 
-/** The box also takes flags as they are typed after `dbt build`. */
+/** The box also takes flags as they are typed after `dbt build`, or the whole command. */
 function selection() {
-  const parts = { select: [], exclude: [form.elements.exclude.value] };
-  let flag = "select";
-  for (const word of form.elements.select.value.split(/\s+/)) {
-    const [, name, rest = word] = word.match(/^(--select|-s|--exclude)(?:=|$)(.*)/) ?? [];
-    if (name) flag = name === "--exclude" ? "exclude" : "select";
+  const parts = { select: [], exclude: [form.elements.exclude.value], other: [] };
+  const text = form.elements.select.value.trim().replace(/--selector[\s=]+["']?/, "--select selector:");
+  let flag = /^dbt(-ol)?\s/.test(text) ? "other" : "select";
+  for (const word of text.split(/\s+/)) {
+    const [, name, rest = word] = word.match(/^(--?[a-z][a-z-]*)(?:=|$)(.*)/) ?? [];
+    if (name) flag = FLAGS[name] ?? "other";
     parts[flag].push(rest.replace(/^["']|["']$/g, ""));
   }
   return { select: parts.select.join(" ").trim(), exclude: parts.exclude.join(" ").trim() };

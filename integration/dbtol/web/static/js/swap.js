@@ -2,6 +2,7 @@
 // Links and forms ask for it with `data-swap`. Without this script they still work.
 
 import { debounced, isPlainClick, latestOnly, queryOf } from "./requests.js";
+import { isShown, rememberScroll } from "./scrolling.js";
 
 const get = latestOnly();
 let pending = 0;
@@ -17,13 +18,22 @@ export async function swap(url, { only = "[data-live]", entry = "push" } = {}) {
   const next = new DOMParser().parseFromString(answer.text, "text/html");
   const parts = [...document.querySelectorAll(only)];
   if (parts.some((part) => !next.getElementById(part.id))) return location.assign(url);
+  rememberScroll();
   if (entry) history[`${entry}State`](null, "", url);
+  else keepFolds(next);
   document.title = next.title;
   const focused = document.activeElement;
   const typing = focused.matches("input[id]") && [focused.value, focused.selectionStart, focused.selectionEnd];
   for (const part of parts) replace(part, next.getElementById(part.id));
   if (!focused.isConnected) restoreFocus(focused, typing);
   document.dispatchEvent(new Event("swapped"));
+}
+
+/** The same page with newer facts leaves open what the user has opened, and closed what they have closed. */
+function keepFolds(next) {
+  for (const { id, open } of document.querySelectorAll("details[id]")) {
+    next.getElementById(id)?.toggleAttribute("open", open);
+  }
 }
 
 function replace(part, next) {
@@ -83,9 +93,7 @@ function reveal() {
 
 reveal();
 
-let shown = location.pathname + location.search;
-document.addEventListener("swapped", () => (shown = location.pathname + location.search));
 addEventListener("popstate", () => {
   const own = document.querySelector("[data-own-history]");
-  if (!own && shown !== location.pathname + location.search) location.reload();
+  if (!own && !isShown()) location.reload();
 });
