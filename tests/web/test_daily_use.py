@@ -1,5 +1,8 @@
 """Back, reload, news that arrives under the user's hands, long names and narrow windows."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 from playwright.sync_api import expect
 
@@ -69,6 +72,15 @@ def test_the_overview_does_not_call_a_project_well_whose_latest_run_broke_off(br
     add(1, only=[], outcome=m.Outcome.ERROR, error="Compilation Error in orders")
     expect(page.locator("#stopped")).to_contain_text("Compilation Error in orders", timeout=30_000)
     expect(page.get_by_text("Nothing is broken")).to_be_hidden()
+
+
+def test_a_page_says_when_new_runs_cannot_be_taken_in(browser_page, own, workspace, broken_shop):
+    browser_page.goto(own[0])
+    with closing(sqlite3.connect(workspace.root / "catalog.db")) as database, database:
+        database.execute("update catalog_version set version_num = '9999'")
+    workspace.home.mkdir(exist_ok=True)
+    broken_shop.copy_to(workspace.root / "copy").home.joinpath("archive").rename(workspace.home / "archive")
+    expect(browser_page.locator("#scope")).to_contain_text("New runs cannot be taken in", timeout=30_000)
 
 
 def test_long_names_stay_inside_a_narrow_window(browser_page, own):

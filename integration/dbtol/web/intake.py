@@ -23,6 +23,8 @@ class Intake:
         self._process: BaseProcess | None = None
         self._started_at = 0.0
         self._seen: set[str] = set()
+        # Of the last process that ended.
+        self.has_failed = False
 
     @property
     def is_busy(self) -> bool:
@@ -34,8 +36,8 @@ class Intake:
         if archive is None or self.is_busy:
             return
         names = {run.name for run in archived_runs(archive)}
-        failed = self._process and self._process.exitcode and time.monotonic() - self._started_at > _RETRY_SECONDS
-        if failed or not names <= self._seen:
+        self.has_failed = bool(self._process and self._process.exitcode)
+        if (self.has_failed and time.monotonic() - self._started_at > _RETRY_SECONDS) or not names <= self._seen:
             process = multiprocessing.get_context("spawn").Process(target=_take_in, args=[log.level], daemon=True)
             process.start()
             self._process, self._started_at, self._seen = process, time.monotonic(), names

@@ -102,10 +102,14 @@ class Page:
         return bool(self.request.app.state.watcher.intake.is_busy)
 
     @property
+    def is_behind(self) -> bool:
+        return bool(self.request.app.state.watcher.intake.has_failed)
+
+    @property
     def revision(self) -> str:
         """Changes when this page may have."""
         others = [(project.name, [each.name for each in project.environments]) for project in self.projects]
-        return digest(encode([self.environment or self.is_filling, others]))
+        return digest(encode([self.environment or self.is_filling, self.is_behind, others]))
 
     def url(self, path: str, **parameters: object) -> str:
         if not parameters:
