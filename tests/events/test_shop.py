@@ -139,7 +139,8 @@ def test_a_failing_test_reports_on_its_own_table(after):
     events = after(*BROKEN_TEST)[1].events
     failed = assertions(events)[RELATIONSHIP]
     assert (failed["on"], failed["success"], failed["severity"]) == ("shop.main.stg_orders", False, "error")
-    assert len([event for event in events[:-1] if event["eventType"] == "FAIL"]) == 1
+    (end,) = [event for event in events[:-1] if event["eventType"] == "FAIL"]
+    assert end["run"]["facets"]["errorMessage"]["message"].startswith(f"{RELATIONSHIP}: Got 1 ")
 
 
 def test_a_failed_model_gives_its_reason_and_what_is_skipped_claims_nothing(after):

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from dbtol.dbt.artifacts import read_project
-from dbtol.model.order import parents_first
 from dbtol.graph.selectors import Graph, SelectorError
+from dbtol.model.order import parents_first
 from scripts.environments import bin_folder
 from tests.support.workspace import Workspace
 

@@ -50,9 +50,11 @@ def without_row_values(message: str) -> str:
     return message.strip()
 
 
-def result_message(unique_id: str, status: Status, message: str | None) -> str | None:
+def result_message(unique_id: str, status: Status, message: str | None, failures: int | None) -> str | None:
     if status is Status.FAIL and unique_id.startswith("unit_test."):
         return UNIT_TEST_FAILED
+    if status in (Status.WARN, Status.FAIL) and failures and " " not in (message or ""):  # v2 says only `Error`.
+        return f"Got {failures} failing {'row' if failures == 1 else 'rows'}"
     if status is Status.SUCCESS or not message:
         return message or None
     return without_row_values(message)
@@ -87,7 +89,8 @@ class _Result(Struct, gc=False):
 
     @property
     def safe_message(self) -> str | None:
-        return result_message(self.unique_id, self.outcome, None if self.message is None else str(self.message))
+        message = None if self.message is None else str(self.message)
+        return result_message(self.unique_id, self.outcome, message, self.failures)
 
 
 class _RunResults(Struct):

@@ -259,7 +259,7 @@ class V1Log:
         if MASK not in result.status and not (running.node.is_ephemeral and status is not Status.ERROR):
             yield NodeResult(
                 *(unique_id, status, running.started_at, _time(info)),
-                message=result_message(unique_id, status, result.message),
+                message=result_message(unique_id, status, result.message, result.num_failures),
                 failures=result.num_failures if status in (Status.SUCCESS, Status.WARN, Status.FAIL) else None,
                 usage=evolve(usage, rows=sum(running.batch_rows)) if running.batch_rows else usage,
                 sql=running.sql,

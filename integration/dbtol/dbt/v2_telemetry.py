@@ -150,10 +150,11 @@ class V2Telemetry:
         yield from self._start(opened, record)
         ended_at = _time(record.end_time_unix_nano)
         test = about.node_test_detail
+        failures = None if test is None or status is Status.ERROR else int(test.get("failing_rows", 0))
         yield NodeResult(
             *(about.unique_id, status, opened.started_at or ended_at, ended_at),
-            message=result_message(about.unique_id, status, message),
-            failures=None if test is None or status is Status.ERROR else int(test.get("failing_rows", 0)),
+            message=result_message(about.unique_id, status, message, failures),
+            failures=failures,
             # It says 0 when the adapter gives no count.
             usage=Usage(rows=max(int(about.rows_affected or 0), 0) or None, query_id=opened.query_id),
             sql=opened.sql,
