@@ -144,7 +144,8 @@ def _result(node: Node, ran: _Execution, is_read: Callable[[int | None], bool]) 
     status = status_of((ran.last_run_status or "skipped").lower())
     failed = status in (Status.ERROR, Status.FAIL, Status.WARN)
     if failed and ran.last_run_generated_at and not is_read(ran.last_run_id):
-        at, message = utc(ran.last_run_generated_at), result_message(node.unique_id, status, ran.last_run_error)
+        at = utc(ran.last_run_generated_at)
+        message = result_message(node.unique_id, status, ran.last_run_error, ran.last_run_failures)
         return NodeResult(node.unique_id, status, at, at, message, ran.last_run_failures)
     # A test's last success says nothing once a later run has tested again.
     if ran.execute_completed_at and not is_read(ran.last_success_run_id) and not (failed and node.test):
