@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from datetime import date
+from functools import partial
 from typing import Literal
 
 from sqlalchemy import Connection, func, select
@@ -11,7 +12,7 @@ from dbtol.catalog.queries.runs import check_job
 from dbtol.catalog.store import tables, tallies
 from dbtol.catalog.store.database import fetch
 from dbtol.catalog.store.documents import Record
-from dbtol.catalog.store.tallies import Tally, usage_measure
+from dbtol.catalog.store.tallies import usage_measure
 from dbtol.catalog.view import View
 from dbtol.errors import DbtOlError
 from dbtol.settings import catalog as settings
@@ -78,9 +79,13 @@ def cost(
     only = view.ids[find_measured(view, model).unique_id] if model else None
     with view.database.reading() as connection:
         chosen = _unit(connection, view, unit)
-        measures = _measures(connection, view, since, job, chosen)
+        summed = partial(_summed, connection, view, since, job, by, only)
+        builds, reuses = summed(tallies.BUILDS, tallies.FAILURES), summed(tallies.REUSES)
+        # The usage views' measure is what the warehouse's own time adds to dbt's, or takes from it.
+        seconds = summed(*ELAPSED, tallies.QUERY_SECONDS)
+        usage = summed(*_usage_measures(chosen))
+        saved = summed(tallies.saved_measure(chosen.name)) if chosen else {}
     price = chosen.price.get() if chosen else None
-    builds, reuses, seconds, usage, saved = (_grouped(rows, by, only) for rows in measures)
 
     def row(key: _Key) -> CostRow:
         node = view.by_id.get(key) if isinstance(key, int) else None
@@ -112,27 +117,8 @@ def daily_usage(view: View, unique_id: str, days: int, job: str | None) -> tuple
     """One model's usage, as `cost` gives it, in a third of the time: the other measures are not read."""
     with view.database.reading() as connection:
         unit = _unit(connection, view, None)
-        names = [usage_measure(unit.name, tests=tests) for tests in (False, True)] if unit else []
-        rows = [
-            row for each in names for row in tallies.read(connection, view.environment.id, each, first_day(days), job)
-        ]
-    used = _grouped(rows, "day", view.ids[unique_id])
+        used = _summed(connection, view, first_day(days), job, "day", view.ids[unique_id], *_usage_measures(unit))
     return unit, {key[0]: amount for key, amount in used.items() if isinstance(key, tuple) and key[0]}
-
-
-def _measures(
-    connection: Connection, view: View, since: date, job: str | None, unit: Unit | None
-) -> tuple[list[Tally], ...]:
-    """Builds, reuses, query time, usage and saved usage."""
-
-    def read(*measures: str) -> list[Tally]:
-        return [row for each in measures for row in tallies.read(connection, view.environment.id, each, since, job)]
-
-    used = read(usage_measure(unit.name), usage_measure(unit.name, tests=True)) if unit else []
-    saved = read(tallies.saved_measure(unit.name)) if unit else []
-    # The usage views' measure is what the warehouse's own time adds to dbt's, or takes from it.
-    timed = read(*ELAPSED, tallies.QUERY_SECONDS)
-    return read(tallies.BUILDS, tallies.FAILURES), read(tallies.REUSES), timed, used, saved
 
 
 def readers(view: View, days: int = DEFAULT_DAYS, model: str | None = None) -> list[Reader]:
@@ -166,19 +152,22 @@ def _priced(usage: float | None, price: float | None) -> float | None:
     return None if usage is None or price is None else usage * price
 
 
-def _grouped(rows: list[Tally], by: Grouping, only: int | None) -> dict[_Key, float]:
-    """Empties `rows`: keeping them all unpacked takes longer than adding them up."""
+def _usage_measures(unit: Unit | None) -> list[str]:
+    return [usage_measure(unit.name, tests=tests) for tests in (False, True)] if unit else []
+
+
+def _summed(
+    connection: Connection, view: View, since: date, job: str | None, by: Grouping, only: int | None, *measures: str
+) -> dict[_Key, float]:
     sums: dict[_Key, float] = defaultdict(float)
     if by == "model" and only is None:
+        rows = (row for each in measures for row in tallies.read(connection, view.environment.id, each, since, job))
         sums.update(tallies.totals(rows).items())
-        rows.clear()
-    rows.reverse()
-    while rows:
-        row = rows.pop()
-        amount = sum(row.amounts) if only is None else row.of(only)
-        if amount is not None:
-            key = (None if by == "job" else row.day, None if by == "day" else row.job)
-            sums[only if by == "model" and only else key] += amount
+    else:
+        for each in measures:
+            for (day, name), amount in tallies.daily(connection, view.environment.id, each, since, job, only).items():
+                key = (None if by == "job" else day, None if by == "day" else name)
+                sums[only if by == "model" and only else key] += amount
     return dict(sums)
 
 

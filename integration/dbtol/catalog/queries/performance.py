@@ -130,8 +130,9 @@ def performance(view: View, days: int = DEFAULT_DAYS, job: str | None = None, li
     since = first_day(days)
     check_job(view.database, view.environment, job)
     with view.database.reading() as connection:
-        rows = [tallies.read(connection, view.environment.id, measure, since, job) for measure in _MEASURES]
+        rows = (tallies.read(connection, view.environment.id, measure, since, job) for measure in _MEASURES)
         builds, failures, reuses, seconds, failed_seconds, tests, test_failures = map(tallies.totals, rows)
+        daily = [tallies.daily(connection, view.environment.id, measure, since, job) for measure in _MEASURES]
         slower = _slower(connection, view, since, job, builds, seconds)
 
     def ranked(node_id: int) -> Ranked:
@@ -159,13 +160,11 @@ def performance(view: View, days: int = DEFAULT_DAYS, job: str | None = None, li
         top(failures, lambda each: (failures[each], -builds.get(each, 0))),
         top(test_failures, lambda each: (test_failures[each], -tests[each])),
         slower[:limit],
-        _day_totals(rows),
+        _day_totals(daily),
     )
 
 
-def _day_totals(measures: Sequence[Sequence[tallies.Tally]]) -> list[DayTotal]:
-    sums = [{(row.day, row.job): sum(row.amounts) for row in rows} for rows in measures]
-
+def _day_totals(sums: Sequence[Mapping[tuple[date, str], float]]) -> list[DayTotal]:
     def total(key: tuple[date, str]) -> DayTotal:
         builds, failures, reuses, seconds, failed_seconds, tests, test_failures = (each.get(key, 0) for each in sums)
         counts = (int(builds + failures), int(failures), int(reuses))

@@ -238,6 +238,7 @@ tallies = Table(
     Column("measure", Text, primary_key=True),
     Column("day", Date, primary_key=True),
     Column("job", Text, primary_key=True),
+    Column("total", Double, nullable=False),
     Column("node_ids", LargeBinary, nullable=False),
     Column("amounts", LargeBinary, nullable=False),
 )

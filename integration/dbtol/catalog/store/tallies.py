@@ -4,7 +4,6 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import date
-from functools import cached_property
 
 import msgspec
 from sqlalchemy import ColumnElement, Connection, or_, select
@@ -50,11 +49,12 @@ class Tally:
         self.packed_ids = node_ids
         self._amounts = amounts
 
-    @cached_property
+    # Unpacked on each use: keeping 90 days of them takes longer than adding them up.
+    @property
     def amounts(self) -> list[float]:
         return _decode_amounts(self._amounts)
 
-    @cached_property
+    @property
     def node_ids(self) -> list[int]:
         """In rising order."""
         return _decode_ids(self.packed_ids)
@@ -63,13 +63,14 @@ class Tally:
         return dict(zip(self.node_ids, self.amounts, strict=True))
 
     def of(self, node_id: int) -> float | None:
-        index = bisect_left(self.node_ids, node_id)
-        return self.amounts[index] if self.node_ids[index : index + 1] == [node_id] else None
+        index = bisect_left(node_ids := self.node_ids, node_id)
+        return self.amounts[index] if node_ids[index : index + 1] == [node_id] else None
 
 
-def _packed(amounts: Mapping[int, float]) -> tuple[bytes, bytes]:
-    node_ids = sorted(amounts)
-    return msgspec.msgpack.encode(node_ids), msgspec.msgpack.encode([amounts[each] for each in node_ids])
+def _packed(by_node: Mapping[int, float]) -> dict[str, object]:
+    node_ids = sorted(by_node)
+    amounts, pack = [by_node[each] for each in node_ids], msgspec.msgpack.encode
+    return {"total": sum(amounts), "node_ids": pack(node_ids), "amounts": pack(amounts)}
 
 
 def of_job(column: ColumnElement[str], job: str) -> ColumnElement[bool]:
@@ -86,10 +87,24 @@ def read(
     job: str | None = None,
     until: date = date.max,
 ) -> list[Tally]:
-    query = select(tallies.c.day, tallies.c.job, tallies.c.node_ids, tallies.c.amounts).where(
-        tallies.c.environment_id == environment_id, tallies.c.measure == measure, tallies.c.day.between(since, until)
-    )
-    return [Tally(*row) for row in fetch(connection, query.where(of_job(tallies.c.job, job)) if job else query)]
+    query = select(*tallies.c["day", "job", "node_ids", "amounts"]).where(tallies.c.day <= until)
+    return [Tally(*row) for row in fetch(connection, query.where(*_of(environment_id, measure, since, job)))]
+
+
+def daily(
+    connection: Connection, environment_id: int, measure: str, since: date, job: str | None, node_id: int | None = None
+) -> dict[tuple[date, str], float]:
+    """By day and job: one node's amount, or the total of all."""
+    if node_id is None:
+        query = select(*tallies.c["day", "job", "total"]).where(*_of(environment_id, measure, since, job))
+        return {(day, name): total for day, name, total in fetch(connection, query)}
+    rows = read(connection, environment_id, measure, since, job)
+    return {(row.day, row.job): amount for row in rows if (amount := row.of(node_id)) is not None}
+
+
+def _of(environment_id: int, measure: str, since: date, job: str | None) -> list[ColumnElement[bool]]:
+    always = [tallies.c.environment_id == environment_id, tallies.c.measure == measure, tallies.c.day >= since]
+    return [*always, of_job(tallies.c.job, job)] if job else always
 
 
 def totals(rows: Iterable[Tally]) -> dict[int, float]:
@@ -97,14 +112,14 @@ def totals(rows: Iterable[Tally]) -> dict[int, float]:
     alike = defaultdict(list)
     for row in rows:
         alike[row.packed_ids].append(row)
-    groups = list(alike.values())
+    groups = [(group[0].node_ids, group) for group in alike.values()]
     # A list takes additions twice as quickly as a dict. Amounts are floats, so an int is left where there were none.
-    summed: list[float] = [0] * (max((group[0].node_ids[-1] for group in groups), default=0) + 1)
-    for group in groups:
+    summed: list[float] = [0] * (max((node_ids[-1] for node_ids, _ in groups), default=0) + 1)
+    for node_ids, group in groups:
         amounts = map(sum, zip(*(row.amounts for row in group), strict=True)) if group[1:] else group[0].amounts
-        for node_id, amount in zip(group[0].node_ids, amounts, strict=True):
+        for node_id, amount in zip(node_ids, amounts, strict=True):
             summed[node_id] += amount
-    first = min((group[0].node_ids[0] for group in groups), default=0)
+    first = min((node_ids[0] for node_ids, _ in groups), default=0)
     return {each: amount for each, amount in enumerate(summed[first:], first) if isinstance(amount, float)}
 
 
@@ -119,5 +134,5 @@ def add(
         summed = stored[measure].by_node() if measure in stored else {}
         for node_id, amount in amounts.items():
             summed[node_id] = summed.get(node_id, 0.0) + amount
-        rows.append(key | dict(zip(("measure", "node_ids", "amounts"), (measure, *_packed(summed)), strict=True)))
+        rows.append(key | {"measure": measure} | _packed(summed))
     upsert(connection, tallies, rows)

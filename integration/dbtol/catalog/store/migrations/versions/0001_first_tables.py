@@ -113,6 +113,7 @@ def _projects_and_runs() -> None:
         sa.Column("measure", sa.Text(), nullable=False),
         sa.Column("day", sa.Date(), nullable=False),
         sa.Column("job", sa.Text(), nullable=False),
+        sa.Column("total", sa.Double(), nullable=False),
         sa.Column("node_ids", sa.LargeBinary(), nullable=False),
         sa.Column("amounts", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("environment_id", "measure", "day", "job"),
