@@ -82,6 +82,18 @@ def test_a_change_answers_for_what_it_touched_or_made_worse(parsed_shop, tmp_pat
     assert all((shop.project / each["file"]).is_file() and each["fix"] for each in report["findings"])
 
 
+def test_a_flag_may_not_leave_with_a_change_of_name(tmp_path):
+    def release(name, *columns):
+        sql = {f"{name}_code": f"select email from {CUSTOMERS}", f"{name}_unrelated": f"select '{name}' as email"}
+        sql[f"{name}_table"] = f"{{{{ config(alias='kept') }}}} select '{name}' as email"
+        models = [model(each, *columns) for each in sql]
+        return project(tmp_path / name, sql, models=models, sources=[source("crm", {"customers": []})])
+
+    old, new = release("old", column("email", **PII)), release("new", column("email"))
+    lost = [node for rule, node in found(govern(new, "check", "--state", old.target)) if rule == "pii-flag-removed"]
+    assert lost == ["new_code.email", "new_table.email"]
+
+
 def test_a_flag_may_leave_only_with_its_column(tmp_path):
     def release(name, columns, upstream):
         sql = {

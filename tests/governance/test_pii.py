@@ -209,6 +209,8 @@ def test_any_value_but_a_plain_no_is_a_flag(tmp_path, dbt):
     metas |= {"yes_kind": "pii_type: email", "yes_upper_kind": "PII_TYPE: email"}
     entries = [f"{{name: {name}, config: {{meta: {{{meta}}}}}}}" for name, meta in metas.items()]
     entries += ["{name: yes_tag, config: {tags: [PII]}}", "{name: yes_own, config: {meta: {personal: true}}}"]
+    tags = {"yes_kind_tag": "pii:email", "yes_tag_value": "GDPR=true", "no_tag": "pii: false", "no_free": "pii_free"}
+    entries += [f"{{name: {name}, config: {{tags: ['{tag}']}}}}" for name, tag in tags.items()]
     # dbt Core v2 takes meta under `config` alone.
     old_style = {"v1": "meta: {pii: true}", "v2": "config: {meta: {pii: true}}"}[dbt]
     entries += [f"{{name: yes_old, {old_style}}}"]
@@ -216,7 +218,7 @@ def test_any_value_but_a_plain_no_is_a_flag(tmp_path, dbt):
     sources += f" {{name: b, {old_style}, tables: [{{name: u}}]}}]"
     files = {"models/sources.yml": f"version: 2\nsources: {sources}", "governance.yml": "extra_pii_keys: [Personal]"}
     report = govern(project(tmp_path, {"m": "select 1 as a"}, dbt=dbt, files=files), "pii", code=0)
-    expected = {f"a.t.{name}" for name in [*metas, "yes_tag", "yes_own", "yes_old"] if name.startswith("yes")}
+    expected = {f"a.t.{name}" for name in [*metas, *tags, "yes_tag", "yes_own", "yes_old"] if name.startswith("yes")}
     assert {short(each["column"]) for each in report["flagged"]} == expected | {"b.u.*"}
 
 

@@ -38,6 +38,18 @@ def users_of_changed_macros(old: Project, new: Project) -> set[str]:
     return set(reachable(changed, users.__getitem__))
 
 
+def renamed(old: Project, new: Project) -> dict[str, Node]:
+    """For each node that took the place of one that is gone, that one: it had the same code, or the same table."""
+
+    def signs(node: Node) -> list[tuple[str, ...]]:
+        code = [(node.kind, *node.raw_sql.split())] if node.raw_sql.strip() else []
+        return [*code, *([(node.relation.dotted.lower(),)] if node.relation else [])]
+
+    gone = {sign: node for each, node in old.nodes.items() if each not in new.nodes for sign in signs(node)}
+    added = (node for each, node in new.nodes.items() if gone and each not in old.nodes)
+    return {node.unique_id: gone[sign] for node in added for sign in signs(node) if sign in gone}
+
+
 def is_dropped(column: str, unique_id: str, old: Project, new: Project) -> bool:
     """Whether a column that left the YAML also left the table: code at or above it no longer names it."""
     word = re.compile(rf"(?<!\w){re.escape(column)}(?!\w)", re.IGNORECASE)

@@ -58,9 +58,15 @@ def marked_parts(node: Node, keys: Collection[str]) -> Iterator[Marked]:
         kind = named and named.value
         if named and not marks:  # To name the kind of personal data is to say that there is some.
             marks.append(named)
-        marks += [Mark(tag, is_tag=True) for tag in part.tags if folded(tag) in keys]
+        marks += [mark for tag in part.tags if folded((mark := _tag_mark(tag, keys)).word) in keys]
         if marks:
             yield Marked(node, name, tuple(marks), (str(kind).strip() or None) if kind else None)
+
+
+def _tag_mark(tag: str, keys: Collection[str]) -> Mark:
+    """A tag may carry a value, as in `pii:email` and `pii=false`."""
+    word, _, value = tag.replace("=", ":").partition(":")
+    return Mark(tag, is_tag=True) if folded(tag) in keys else Mark(word, value or True, is_tag=True)
 
 
 def flagged_parts(node: Node, keys: Collection[str]) -> dict[str, Marked]:

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from attrs import frozen
 
-from dbtol.governance.changes import is_dropped
+from dbtol.governance.changes import is_dropped, renamed
 from dbtol.governance.flags import KEY, TYPE_KEY, WHOLE, flagged_parts, folded, marked_parts
 from dbtol.governance.policy import Level, Policy
 from dbtol.model import Kind, Node, Project
@@ -17,12 +17,20 @@ _ABOUT_DATA = re.compile(r"^(is|has|num)_|_(count|at)$")
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[\W_\d]+")
 
 
-@frozen
+@frozen(slots=False)
 class Context:
     project: Project
     policy: Policy
     # The project before the change.
     state: Project | None = None
+
+    def before(self, node: Node) -> Node | None:
+        """The node in the state, also under another name."""
+        return (self.state.nodes.get(node.unique_id) or self._renamed.get(node.unique_id)) if self.state else None
+
+    @cached_property
+    def _renamed(self) -> dict[str, Node]:
+        return renamed(self.state, self.project) if self.state else {}
 
 
 @frozen
@@ -119,7 +127,7 @@ def _intermediate_use(node: Node, context: Context) -> Iterator[Problem]:
 
 
 def _description_removed(node: Node, context: Context) -> Iterator[Problem]:
-    if context.state is None or (old := context.state.nodes.get(node.unique_id)) is None:
+    if (old := context.before(node)) is None:
         return
     fix = "Put the description back."
     said_already = node.kind is Kind.MODEL and context.policy.level("model-description") is Level.ERROR
@@ -136,7 +144,7 @@ def _description_removed(node: Node, context: Context) -> Iterator[Problem]:
 
 
 def _pii_flag_removed(node: Node, context: Context) -> Iterator[Problem]:
-    if context.state is None or (old := context.state.nodes.get(node.unique_id)) is None:
+    if (old := context.before(node)) is None:
         return
     before, after = (flagged_parts(each, context.policy.pii_keys) for each in (old, node))
     for key, part in before.items():
