@@ -116,6 +116,10 @@ with source as (select * from db.raw.x) select source, lower(source) as s from s
 with recursive r as (select a as p, b as q, 0 as z from db.raw.t union all select q, z + c, p from r join db.raw.u on true) select * from r
 => p=t.a,t.b,u.c q=t.a,t.b,u.c z=t.a,t.b,u.c
 
+-- postgres bigquery: a recursive list reads a later CTE
+with recursive first as (select k as p from second), second as (select a as k from db.raw.t) select * from first
+=> p=t.a
+
 -- tsql snowflake: recursion without the keyword
 with r (p, n) as (select a, 1 from db.raw.t union all select c, n + 1 from db.raw.u join r on r.p = u.a) select * from r
 => p=t.a,u.c n=

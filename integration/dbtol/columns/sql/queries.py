@@ -14,6 +14,7 @@ from dbtol.columns.sql.scope import Cte, Scope
 from dbtol.columns.sql.select_list import select_list
 from dbtol.columns.sql.sources import read_from, values_rows, with_column_names
 from dbtol.model import Use
+from dbtol.model.order import parents_first
 
 _CONDITIONS = {
     "prewhere": Use.FILTER,
@@ -59,7 +60,7 @@ def _read_ctes(ctes: exp.Expr, scope: Scope) -> None:
     scope.ctes = dict(scope.ctes)
     # A CTE's influences count only where it is read.
     outside = walk.influences
-    for definition in ctes.expressions:
+    for definition in _in_reading_order(ctes):
         name = definition.alias.lower()
         if definition.args.get("scalar"):
             scope.deferred[name] = definition.this
@@ -71,6 +72,18 @@ def _read_ctes(ctes: exp.Expr, scope: Scope) -> None:
         _read_cte(cte, definition, scope)
         scope.ctes[name] = cte
     walk.influences = outside
+
+
+def _in_reading_order(ctes: exp.Expr) -> list[exp.Expr]:
+    """Under RECURSIVE, PostgreSQL and BigQuery let a CTE read one that is written after it."""
+    by_alias = {each.alias.lower(): each for each in ctes.expressions}
+    if not ctes.args.get("recursive") or len(by_alias) == 1 or len(by_alias) < len(ctes.expressions):
+        return ctes.expressions
+    reads = {
+        name: [table.name.lower() for table in each.find_all(exp.Table) if not table.db]
+        for name, each in by_alias.items()
+    }
+    return [by_alias[name] for name in parents_first(reads)]
 
 
 def _read_cte(cte: Cte, definition: exp.Expr, scope: Scope) -> None:
