@@ -101,8 +101,9 @@ def test_the_manifest_is_found_as_dbt_finds_it(odd, tmp_path):
         (["pii", "--rules"], "rules: {model_owner: off}", "unknown rule `model_owner`. Did you mean `model-owner`?"),
         (["check", "--rules"], "rules: {model-owner: soft}", "`model-owner` is 'soft', not one of error, warn, off"),
         (["refs", "--rules"], "packages: {a: b}", "`packages` must be a list"),
+        (["check", "--rules"], "rules: {model-owner: off}\nrules: {}", "line 2: `rules` is given twice"),
         (["check", "--rules"], "version: 2", "reads version 1"),
-        (["check", "--rules"], "rules: [", "line 2"),
+        (["check", "--rules"], "rules: [", "line 1"),
         (["check", "--manifest"], '{"metadata": {', "is truncated or is not JSON"),
         (["check", "--state"], "{}", "is not a dbt"),
         (["diff", "target"], None, "does not exist"),
@@ -116,6 +117,14 @@ def test_unreadable_input_exits_2_and_names_the_cause(odd, tmp_path, words, cont
     done = odd.run("govern", *words, path)
     assert (done.code, done.stdout) == (2, "")
     assert message in done.stderr
+
+
+def test_a_rule_file_of_comments_gives_the_defaults(odd, tmp_path):
+    (tmp_path / "rules.yml").write_text("# Nothing yet.\n")
+    given, none = (
+        odd.run("govern", "check", "--format=json", *words) for words in (["--rules", tmp_path / "rules.yml"], [])
+    )
+    assert given.json["findings"] == none.json["findings"] != []
 
 
 def python(workspace, code):

@@ -44,6 +44,8 @@ class _Breach(NamedTuple):
 def check(project: Project, policy: Policy, state: Project | None = None) -> Report:
     """With a `state`, a breach that it already had is old debt, unless its model has changed."""
     _warn_of_unknown_waivers(project)
+    if state and state.name != project.name:
+        log.warning("the state is of the project %s, so all of %s counts as new", state.name, project.name)
     known = {each.identity for each in _breaches(Context(state, policy)) if not each.is_waived} if state else set()
     findings, waived = [], []
     debt: Counter[str] = Counter()

@@ -6,6 +6,7 @@ from enum import Enum
 from pathlib import Path
 from typing import Any, TypeVar
 
+import yaml
 from attrs import fields_dict
 
 from dbtol.dbt.project_file import read_yaml
@@ -21,12 +22,24 @@ class RuleFileError(DbtOlError):
     """The rule file holds something that has no meaning."""
 
 
+class _NoRepeats(yaml.SafeLoader):
+    """PyYAML keeps the last of two equal keys, without a word."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node, seen = super().compose_mapping_node(anchor), set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"`{key.value}` is given twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return node
+
+
 def read_policy(given: Path | None, folder: Path) -> Policy:
     """From the given file, else from the one in `folder`, else the defaults."""
     path = given or next((folder / name for name in RULE_FILES if (folder / name).exists()), None)
     if path is None:
         return Policy()
-    content = read_yaml(path)
+    content = read_yaml(path, may_be_empty=True, loader=_NoRepeats)
     try:
         _refuse_unknown("key", content, fields_dict(Policy))
         return Policy(**{key: _value(key, value) for key, value in content.items() if value is not None})
