@@ -124,6 +124,8 @@ def test_csv_as_it_is_really_saved(tmp_path, text):
         ('q,2026-01-02 10:00,"1,234",n,,1,,', "line 2: seconds is '1,234'"),
         ("q,2026-01-02 10:00,1,n,,-1,,", "line 2: usage is '-1'"),
         (",2026-01-02 10:00,1,n,,1,,", "line 2: query_id is empty"),
+        ("1.23457E+11,2026-01-02 10:00,1,n,,1,,", "line 2: query_id is 1.23457E.11, which a spreadsheet has rounded"),
+        ("q,2972-01-02 10:00,1,n,,1,,", "line 2: .* in the future"),
         ("q,2026-01-02 10:00,1,5,n,,1,,,x", "more cells"),
     ],
 )
@@ -131,6 +133,22 @@ def test_csv_that_is_ambiguous_is_refused(tmp_path, line, said):
     (tmp_path / "usage.csv").write_text(f"{HEADER}\n{line}\n")
     with pytest.raises(DbtOlError, match=said):
         read_csv(tmp_path / "usage.csv")
+
+
+def test_a_point_among_semicolons_is_decimal_only_where_some_number_shows_it(tmp_path):
+    path, text = tmp_path / "usage.csv", "query_id;started_at;seconds;node_id;usage\nq;1769868300;1.500;n;1.234\n"
+    path.write_text(text)
+    with pytest.raises(DbtOlError, match=r"line 2: 1\.500 may have a decimal point or thousands"):
+        read_csv(path)
+    path.write_text(f"{text}r;1769868300;0.125;n;2")
+    assert [row.seconds for row in read_csv(path)] == [1.5, 0.125]
+
+
+def test_usage_in_a_second_unit_is_named(catalog, ask, tmp_path):
+    take(catalog, run(NODES, 1, adapter="redshift"))
+    rows = [f"{unit},{ago(1).isoformat()},1,model.p.a,2,{unit}" for unit in ("rpu_hours", "node_hours")]
+    (tmp_path / "usage.csv").write_text("\n".join(["query_id,started_at,seconds,node_id,usage,unit", *rows]))
+    assert "leaves out usage in node_hours" in ask("cost", "--from-csv", tmp_path / "usage.csv").stderr
 
 
 def test_csv_with_two_decimal_signs_is_refused(tmp_path):

@@ -85,6 +85,7 @@ def cost(
         seconds = summed(*ELAPSED, tallies.QUERY_SECONDS)
         usage = summed(*_usage_measures(chosen))
         saved = summed(tallies.saved_measure(chosen.name)) if chosen else {}
+        stored = tallies.units(connection, view.environment.id)
     price = chosen.price.get() if chosen else None
 
     def row(key: _Key) -> CostRow:
@@ -110,6 +111,9 @@ def cost(
         sums[_ALL] = sum(sums.values())
     name, label = (chosen.name, chosen.label) if chosen else (None, None)
     notes = _notes(view, chosen, price, rows)
+    # BigQuery's two units measure the same queries, so neither is missing from the other.
+    if others := sorted(each for each in stored - {name} if not UNITS[each].in_results):
+        notes.append(f"The total leaves out usage in {' and '.join(others)}. --unit shows it.")
     return Cost(since, name, label, price, settings.CURRENCY.get(), notes, row(_ALL), rows)
 
 

@@ -24,6 +24,8 @@ _TIME = re.compile(
 _GROUPED = re.compile(r"\d{1,3}(?P<sign>[,.'\s])\d{3}((?P=sign)\d{3})*(?!(?P=sign))[.,]\d+")
 _YEAR_LAST = ("%d %b %Y %H:%M:%S", "%b %d, %Y %H:%M:%S", "%d.%m.%Y %H:%M:%S", "%d.%m.%Y %H:%M")
 _NUMBER = re.compile(r"\+?(\d+\.?\d*|\.\d+)(e[+-]?\d\d?)?", re.IGNORECASE)
+_ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
+_MAY_BE_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 
 
 class QueryRow(Record, frozen=True):
@@ -58,10 +60,14 @@ def query_row(given: Mapping[str, object], where: str, *, decimal_comma: bool = 
     query_id, started = text("query_id"), text("started_at")
     if not query_id or not started:
         raise DbtOlError(f"{where}: {'started_at' if query_id else 'query_id'} is empty")
+    if _ROUNDED_ID.fullmatch(query_id):
+        raise DbtOlError(f"{where}: query_id is {query_id}, which a spreadsheet has rounded", hint="Keep it as text.")
     started_at = _time(started.replace(",", ".") if decimal_comma else started)
     if started_at is None:
         hint = "Write it as 2026-01-31 14:05:00, in UTC or with an offset, or as seconds since 1970."
         raise DbtOlError(f"{where}: started_at is {started!r}", hint=hint)
+    if started_at > datetime.now(timezone.utc) + timedelta(days=1):
+        raise DbtOlError(f"{where}: started_at is {started!r}, which is in the future")
     unit = text("unit")
     built = (text("node_id"), text("target_name"), number("usage"), unit and _key(unit))
     return QueryRow(query_id, started_at, number("seconds") or 0.0, *built, text("reader"), text("relation"))
@@ -83,6 +89,8 @@ def _csv_rows(path: Path, lines: Iterator[str]) -> Iterator[QueryRow]:
     skipped, delimiter, header = _header(path, lines)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     decimal_signs: set[str] = set()
+    # The first number with a decimal sign, for as long as every such sign may also stand between thousands.
+    in_doubt, is_settled = "", delimiter != ";"
     for cells in reader:
         where = f"{path}, line {skipped + reader.line_num}"
         if not "".join(cells).strip() or list(map(_key, cells[:3])) == header[:3]:
@@ -90,11 +98,17 @@ def _csv_rows(path: Path, lines: Iterator[str]) -> Iterator[QueryRow]:
         if "".join(cells[len(header) :]).strip():
             raise DbtOlError(f"{where} has more cells than the header", hint=f"Quote values that hold {delimiter!r}.")
         named = dict(zip(header, cells, strict=False))
-        decimal_signs.update(*(re.findall(r"([.,])\d+\s*$", named.get(key, "")) for key in ("seconds", "usage")))
+        for number in (named.get(key, "").strip() for key in ("seconds", "usage")):
+            if signs := re.findall(r"([.,])\d+$", number):
+                decimal_signs.update(signs)
+                in_doubt = in_doubt or f"{where}: {number}"
+                is_settled = is_settled or not _MAY_BE_THOUSANDS.fullmatch(number)
         # Where the comma is the decimal sign, spreadsheets separate cells with semicolons.
         yield query_row(named, where, decimal_comma=delimiter == ";")
         if len(decimal_signs) > 1:
             raise DbtOlError(f"{where}: numbers have both . and , as their decimal sign", hint="Write 1234.5.")
+    if in_doubt and not is_settled:
+        raise DbtOlError(f"{in_doubt} may have a decimal point or thousands", hint="Write 1,234 or 1234.")
 
 
 def _header(path: Path, lines: Iterator[str]) -> tuple[int, str, list[str]]:

@@ -30,6 +30,7 @@ class Stored(Record, frozen=True):
     of_readers: int
     # Of another project or target.
     left_out: int
+    first_left_out: str | None
 
 
 def store_usage(view: View, rows: Iterable[QueryRow], unit: str | None = None) -> Stored:
@@ -39,13 +40,13 @@ def store_usage(view: View, rows: Iterable[QueryRow], unit: str | None = None) -
     unit = unit or (own[0] if len(own) == 1 else None)
     kept: dict[tuple[str, int], dict[str, object]] = {}
     days: set[date] = set()
-    left_out = 0
+    left_out, example = 0, None
     with view.database.writing() as connection:
         runs = _Runs(connection, environment.id)
         for row in rows:
             node_id = view.ids.get(row.node_id) if row.node_id else relations.get(_plain(row.relation or ""))
             if node_id is None or (row.target_name and environment.target not in (None, row.target_name)):
-                left_out += 1
+                left_out, example = left_out + 1, example or row.node_id or row.relation
                 continue
             values: dict[str, object] = {"day": row.started_at.date(), "job": None, "usage": None, "unit": None}
             if row.node_id:
@@ -61,7 +62,7 @@ def store_usage(view: View, rows: Iterable[QueryRow], unit: str | None = None) -
         tally_savings(connection, environment.id, days)
         touch(connection, environment.id)
     of_dbt = sum(row["job"] is not None for row in kept.values())
-    return Stored(of_dbt, len(kept) - of_dbt, left_out)
+    return Stored(of_dbt, len(kept) - of_dbt, left_out, example)
 
 
 def _unit(row: QueryRow, default: str | None) -> str | None:

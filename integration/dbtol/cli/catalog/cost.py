@@ -55,7 +55,7 @@ def cost(catalog: Catalog, environment: Environment, model: str | None, output_f
     if by == "reader":
         found = queries.readers(view, days, model)
         if not found:
-            log.info("no reader is known for these days. --refresh reads them from the warehouse.")
+            log.info("no reader is known for these days. --from-csv or, with usage views, --refresh adds them.")
         print_records(found, ["name", "reader", "queries", "query_seconds", "last_day"], output_format)
     else:
         _print_cost(queries.cost(view, by, days, options["job"], model, unit), by, output_format)
@@ -65,8 +65,9 @@ def _take_usage(view: View, options: dict[str, Any]) -> None:
     from dbtol.catalog.usage import fetching, rows, storing
 
     def tell(stored: storing.Stored) -> None:
-        counts = (stored.of_dbt, stored.of_readers, stored.left_out)
-        log.info("queries taken in: %d of dbt and %d of readers; left out: %d of other projects or targets", *counts)
+        such_as = f", such as one of {stored.first_left_out}" if stored.first_left_out else ""
+        left_out = f"left out: {stored.left_out} of other projects or targets{such_as}"
+        log.info("queries taken in: %d of dbt and %d of readers; %s", stored.of_dbt, stored.of_readers, left_out)
 
     if options["from_csv"]:
         tell(storing.store_usage(view, rows.read_csv(options["from_csv"]), options["unit"]))
