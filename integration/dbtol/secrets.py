@@ -37,6 +37,7 @@ class Secrets:
         names = "\0".join(public).lower()
         in_names = {value for value in in_names if value.strip()}
         secrets = {part for value in values for part in _with_lines(value)} | in_names
+        self.is_empty = not secrets
         words = {value for value in secrets if _WORDLIKE.fullmatch(value) or value.lower() in names}
         distinct = {form for value in secrets - words for form in _escapings(value, any_case=True)}
         named = {form for value in words & in_names for form in _escapings(value, any_case=True)}

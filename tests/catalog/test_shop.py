@@ -8,6 +8,7 @@ import pytest
 
 from dbtol.catalog.store.tables import metadata
 from tests.catalog.made import names
+from tests.support.workspace import Workspace
 
 JSON = ("--format", "json")
 
@@ -154,6 +155,17 @@ def test_no_secret_of_a_plain_target_is_stored(shop_after, catalog, ask, tmp_pat
         assert secret not in repr(
             [tuple(row) for each in metadata.sorted_tables for row in connection.execute(each.select())]
         )
+
+
+def test_two_dbt_projects_stay_apart_and_the_one_at_hand_is_the_default(shop_after, tmp_path):
+    tiny = Workspace(tmp_path, "v2").with_project({"models/only.sql": "select 1 as id"})
+    assert tiny.run("run").code == 0
+    shop = ("catalog", "project", "add", "shop", "--from", shop_after("build")[0].target)
+    assert tiny.run(*shop).code == 0
+    mixed = tiny.run("catalog", "project", "add", "tiny", *shop[-2:])
+    assert mixed.code == 1 and "it is of the dbt project shop, and would replace tiny" in mixed.stderr
+    assert [each["unique_id"] for each in tiny.run("catalog", "ls", *JSON).json] == ["model.tiny.only"]
+    assert "several projects" in tiny.run("catalog", "ls", cwd=tiny.temp).stderr
 
 
 def test_commands_in_parallel_take_each_run_in_once(checked_shop, url):

@@ -1,5 +1,7 @@
 import os
 
+import pytest
+
 from scripts.environments import bin_folder
 from tests.support.backend import Backend
 
@@ -31,6 +33,29 @@ def test_each_fault_comes_with_its_fix(shop):
     code, found = checks(shop, "--target", "nope", PATH=path, **down)
     faults = {subject for subject, check in found.items() if check["verdict"] == "fault" and check["fix"]}
     assert (code, faults) == (1, {"target", "transport", "outbox", "conflicts"})
+
+
+@pytest.mark.parametrize(
+    ("text", "variables", "said"),
+    [
+        ("transport:\n  apiKey: a-long-key-1: x\n", {}, "openlineage.yml, line 2"),
+        ("transport: {url: 'http://backend.invalid'}", {}, "has no `type`"),
+        ("", {"OPENLINEAGE_CONFIG": "missing.yml"}, "names missing.yml, which is no file"),
+        ("", {"OPENLINEAGE_URL": "http://backend.invalid/api/v1/lineage"}, "has its path twice"),
+    ],
+)
+def test_a_mistake_in_the_clients_settings_is_named(workspace, text, variables, said):
+    done = workspace.write({"openlineage.yml": text}).run(
+        "doctor", "--format=json", OPENLINEAGE__TRANSPORT=None, **variables
+    )
+    (check,) = [each for each in done.json if each["subject"] == "transport"]
+    assert (check["verdict"], said in check["finding"], done.stderr) == ("fault", True, "")
+    assert "a-long-key" not in done.stdout
+
+
+def test_a_broken_file_beside_a_working_transport_costs_one_warning(shop):
+    done = shop.write({"openlineage.yml": "a: b: c"}).run("send-events")
+    assert done.events and done.stderr.count("openlineage.yml, line 1") == 1 and "Traceback" not in done.stderr
 
 
 def test_with_nothing_in_place(workspace):

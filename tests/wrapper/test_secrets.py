@@ -61,6 +61,40 @@ def test_a_secret_in_the_namespace_is_masked_with_a_request_for_the_override(wor
     assert "hushhush" not in everything(workspace, done, replay)
 
 
+@pytest.mark.parametrize("key", ["path", "schema"])
+@pytest.mark.parametrize("wrapped", [True, False])
+def test_a_run_named_after_a_secret_is_read_only_with_its_value(workspace, key, wrapped):
+    target = {"type": "duckdb", "path": "tiny.duckdb", key: "{{ env_var('DBT_ENV_SECRET_X') }}"}
+    space, secret = workspace.with_project({"models/a.sql": "select 1 as id"}, target), {"DBT_ENV_SECRET_X": "hushhush"}
+    space.variables["OPENLINEAGE_DBT_ARCHIVE"] = "off"
+    assert (space.run if wrapped else space.plain_dbt)("run", **secret).code == 0
+    refused = [space.run("send-events"), space.run("catalog", "project", "add", "p", "--from", "target")]
+    assert all(done.code and "named after DBT_ENV_SECRET_X" in done.stderr for done in refused)
+    assert space.run("catalog", "project", "sync", "p", **secret).code == 0
+    shown = space.run("catalog", "show", "a")
+    assert "*****" in shown.stdout and "hushhush" not in shown.stdout + json.dumps(space.events())
+    assert b"hushhush" not in b"".join(path.read_bytes() for path in space.home.glob("catalog.db*"))
+
+
+def test_a_profiles_password_in_a_plain_target_stays_out_of_the_catalog(workspace):
+    target = {"type": "duckdb", "path": "tiny.duckdb", "password": "Zq9-a-password"}
+    space = workspace.with_project({"models/a.sql": "select 'Zq9-a-password' as word"}, target)
+    assert space.plain_dbt("run").code == space.run("catalog", "project", "add", "p", "--from", "target").code == 0
+    assert "select '*****' as word" in (shown := space.run("catalog", "show", "a").stdout) and "Zq9" not in shown
+
+
+def test_other_letters_match_in_an_ascii_locale(tmp_path):
+    target = {"type": "duckdb", "path": "tiny.duckdb", "schema": "{{ env_var('DBT_ENV_SECRET_X') }}"}
+    space = Workspace(tmp_path).with_project({"models/a.sql": "select 1 as größe"}, target)
+    space.variables = {"DBT_ENV_SECRET_X": "séZq9", "OPENLINEAGE_DBT_HOME": tmp_path / "données"}
+    assert space.plain_dbt("run").code == 0
+    space.variables |= {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    events = space.run("send-events", OPENLINEAGE_NAMESPACE="équipe").events
+    assert {event["job"]["namespace"] for event in events} == {"équipe"} and "Zq9" not in json.dumps(events)
+    assert space.run("catalog", "project", "add", "p", "--from", "target").code == 0
+    assert "größe" in space.run("catalog", "trace", "a.größe").stdout
+
+
 def test_short_secrets_that_spoil_dbts_log_do_not_spoil_events(workspace):
     space = workspace.with_project({"models/m1.sql": "select 2 as id", "models/b.sql": "select * from {{ ref('m1') }}"})
     done = space.run("run", DBT_ENV_SECRET_A="1", DBT_ENV_SECRET_B="tiny")

@@ -107,7 +107,8 @@ def steady_lines(path):
 
 def test_v1_leaves_the_project_and_its_log_as_plain_dbt_does(tmp_path):
     ours, plain = (Workspace(tmp_path / name).with_project(MODEL) for name in "ab")
-    wrapped, alone = ours.run("run"), plain.plain_dbt("run")
+    # With threads, what dbt logs of its connections depends on whether a new thread gets an old one's id.
+    wrapped, alone = ours.run("run", "--single-threaded"), plain.plain_dbt("run", "--single-threaded")
     assert re.sub(r"[\d.]+", "", wrapped.stdout) == re.sub(r"[\d.]+", "", alone.stdout)
     files = [{str(path.relative_to(each.project)) for path in each.project.rglob("*")} for each in (ours, plain)]
     assert files[0] ^ files[1] == {"target/dbt-ol.json"}

@@ -106,7 +106,8 @@ def _send_older_events() -> _Stalls:
 
 
 def _forward(database: Database, project: ProjectSettings, queued_id: int, stalls: _Stalls) -> list[str]:
-    from dbtol.delivery.replay import check_sendable, connected_client, secrets_at_hand, send_run
+    from dbtol.delivery.replay import check_sendable, connected_client, send_run
+    from dbtol.runfolders.masking import secrets_at_hand
 
     with database.reading() as connection:
         row = connection.execute(select(tables.forwards).filter_by(id=queued_id, project_id=project.id)).first()

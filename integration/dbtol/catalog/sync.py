@@ -1,7 +1,7 @@
 """Takes in what is new in a place."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from sqlalchemy import Connection, delete, select
 from sqlalchemy.exc import DataError
@@ -9,7 +9,7 @@ from sqlalchemy.exc import DataError
 from dbtol.catalog.errors import StoreError
 from dbtol.catalog.fields import sync_fields
 from dbtol.catalog.links import link_warnings
-from dbtol.catalog.projects import list_projects, place_key
+from dbtol.catalog.projects import list_projects, place_key, read_projects
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.database import Database, batches, storable, upsert
 from dbtol.catalog.store.documents import Record
@@ -75,6 +75,8 @@ def sync_place(
     key = place_key(project, place.address)
     with database.reading() as connection:
         seen = _seen(connection, key, retry)
+        # A place that has been read before may rename its dbt project.
+        held = _dbt_projects(connection, project) if project and not seen else set()
     listed = place.folders(seen)
     waiting = [name for name, fingerprint in listed.items() if seen.get(storable(name)) != fingerprint]
     synced = []
@@ -82,7 +84,7 @@ def sync_place(
         if progress:
             progress(done, len(waiting))
         mark = {"place": key, "name": storable(name), "fingerprint": listed[name]}
-        if found := _sync_folder(database, place, name, mark, project, environment, on_new):
+        if found := _sync_folder(database, place, name, mark, project, environment, held, on_new):
             synced.append(found)
     if waiting:
         with database.writing() as connection:
@@ -96,6 +98,11 @@ def _seen(connection: Connection, key: str, retry: bool) -> dict[str, str]:
     return {row.name: row.fingerprint for row in connection.execute(query) if not retry or row.outcome != "broken"}
 
 
+def _dbt_projects(connection: Connection, project: str) -> set[str]:
+    environments = (each for found in read_projects(connection) if found.name == project for each in found.environments)
+    return {each.dbt_project for each in environments if each.dbt_project}
+
+
 def _sync_folder(
     database: Database,
     place: Place,
@@ -103,9 +110,10 @@ def _sync_folder(
     mark: dict[str, str],
     project: str | None,
     environment: str | None,
+    dbt_projects: Collection[str],
     on_new: OnNew | None,
 ) -> Synced | None:
-    """None if another process took it in meanwhile."""
+    """None if another process took it in meanwhile. The run must be of one of `dbt_projects`, if there are any."""
     from dbtol.catalog.intake import take_in
 
     def is_done(connection: Connection) -> bool:
@@ -118,6 +126,11 @@ def _sync_folder(
     folder = place.address if name == "." else f"{place.address}/{name}"
     try:
         run = place.read(name)
+        if dbt_projects and run.invocation.project_name not in dbt_projects:
+            raise DbtOlError(
+                f"it is of the dbt project {run.invocation.project_name}, and would replace {min(dbt_projects)}",
+                hint=f"Add it under another name than {project}.",
+            )
         with database.writing() as connection:
             if is_done(connection):
                 return None

@@ -40,6 +40,9 @@ def main(words: Sequence[str]) -> int:
 
 
 def run() -> NoReturn:
+    if sys.getfilesystemencoding() == "ascii":
+        # Other letters in arguments, variables and paths would match nothing in dbt's files, secrets included.
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     try:
         code = main(sys.argv[1:])
     except KeyboardInterrupt:  # before dbt was started

@@ -14,12 +14,13 @@ from dbtol.dbt.project_file import read_project_file
 from dbtol.delivery.courier import Tally
 from dbtol.delivery.publisher import summary
 from dbtol.delivery.relay import relay
-from dbtol.delivery.replay import check_sendable, connected_client, secrets_at_hand, send_run
+from dbtol.delivery.replay import check_sendable, connected_client, send_run
 from dbtol.errors import DbtOlError, ProjectError
 from dbtol.messages import hide, log
 from dbtol.model import Run
 from dbtol.runfolders import read_run
 from dbtol.runfolders.identify import identify
+from dbtol.runfolders.masking import secrets_at_hand
 from dbtol.runfolders.places import cloud_environments, kind_of, open_place
 from dbtol.runfolders.places.kinds import DBT_CLOUD
 from dbtol.secrets import Secrets

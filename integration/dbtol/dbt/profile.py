@@ -64,7 +64,7 @@ def read_profile(options: Options, project: ProjectFile, target_name: str | None
     secrets = Secrets(
         [*secret_variables(os.environ).values(), *credentials_in(clear["outputs"])],
         public=[project.name, *_strings(masked, _PUBLIC_KEYS)],
-        in_names=[os.environ[name] for name in in_names],
+        in_names=[os.environ.get(name, "") for name in in_names],
     )
     flags = profiles["config"] if isinstance(profiles.get("config"), dict) else {}
     return Profile(path, str(project.profile_name), chosen, location, secrets, in_names, flags)

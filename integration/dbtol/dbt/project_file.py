@@ -70,9 +70,9 @@ def parse_variables(text: str) -> dict[str, Any]:
     return {}
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
+def read_yaml(path: Path, *, may_be_empty: bool = False, loader: type[yaml.SafeLoader] = _LOADER) -> dict[str, Any]:
     try:
-        content = yaml.load(path.read_bytes(), _LOADER)
+        content = yaml.load(path.read_bytes(), loader)
     except OSError as error:
         raise ProjectError(f"{path}: {error.strerror}") from error
     except yaml.YAMLError as error:
@@ -80,6 +80,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or getattr(error, "reason", "it is not YAML")
         raise ProjectError(f"{path}{f', line {mark.line + 1}' if mark else ''}: {problem}") from error
+    if content is None and may_be_empty:
+        return {}
     if not isinstance(content, dict):
         raise ProjectError(f"{path} is empty, or is not a YAML mapping")
     return content

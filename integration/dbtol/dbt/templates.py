@@ -23,7 +23,7 @@ class Renderer:
     def __init__(self, variables: Mapping[str, Any], *, mask_secrets: bool = False) -> None:
         self._variables = variables
         self._mask_secrets = mask_secrets
-        # The secret variables that rendering has asked for.
+        # The secret variables that rendering has masked, set or not.
         self.secrets_used: set[str] = set()
 
     def render(self, value: Any) -> Any:
@@ -42,12 +42,12 @@ class Renderer:
             raise ProjectError(f"its Jinja does not render: {error}") from error
 
     def _env_var(self, var: str, default: Any = _UNSET) -> Any:
-        if var not in os.environ and default is _UNSET:
-            raise ProjectError(f"it needs the variable {var}, which is not set")
-        if var.startswith(VARIABLE_PREFIX) and os.environ.get(var):
+        is_missing = var not in os.environ and default is _UNSET
+        if self._mask_secrets and var.startswith(VARIABLE_PREFIX) and (is_missing or os.environ.get(var)):
             self.secrets_used.add(var)
-            if self._mask_secrets:
-                return MASK
+            return MASK
+        if is_missing:
+            raise ProjectError(f"it needs the variable {var}, which is not set")
         return os.environ.get(var, default)
 
     def _var(self, var_name: str, default: Any = _UNSET) -> Any:

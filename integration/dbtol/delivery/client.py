@@ -3,6 +3,7 @@
 import json
 import os
 from datetime import datetime, timezone
+from pathlib import Path
 from typing import Any
 from uuid import UUID
 
@@ -14,11 +15,12 @@ from openlineage.client.serde import Serde
 from openlineage.client.transport.noop import NoopConfig, NoopTransport
 
 from dbtol.dbt.profile import credentials_in
+from dbtol.dbt.project_file import read_yaml
 from dbtol.delivery.client_events import to_client_event
 from dbtol.delivery.destinations import Destination, destinations_of
-from dbtol.errors import DbtOlError
+from dbtol.errors import DbtOlError, ProjectError
 from dbtol.events.facets import PRODUCER, Json
-from dbtol.messages import hide, one_line
+from dbtol.messages import hide, log, one_line
 from dbtol.secrets import Secrets
 from dbtol.settings import wrapper as settings
 
@@ -27,8 +29,9 @@ _NO_CONFIG = OpenLineageConfig()
 
 class ClientConfigError(DbtOlError):
     def __init__(self, cause: Exception) -> None:
-        reason = one_line(cause.__cause__ or cause)
-        super().__init__(f"the OpenLineage client's settings do not work: {type(cause).__name__}: {reason}")
+        theirs = f"{type(cause).__name__}: {one_line(cause.__cause__ or cause)}"
+        reason = cause.message if isinstance(cause, DbtOlError) else theirs
+        super().__init__(f"the OpenLineage client's settings do not work: {reason}")
 
 
 class Client:
@@ -36,8 +39,9 @@ class Client:
 
     def __init__(self, *, connect: bool = True) -> None:
         try:
-            self._client = _configured_client() if connect else _Unconfigured(transport=NoopTransport(NoopConfig()))
-            transport = _transport_config(self._client) if connect else None
+            configured = _configured_client() if connect else None
+            self._client = configured or _Unconfigured(transport=NoopTransport(NoopConfig()))
+            transport = _transport_config(configured) if configured else None
             self.secrets = Secrets(credentials_in(transport))
             hide(self.secrets.text)
             self.is_configured = transport is not None
@@ -79,18 +83,40 @@ class _Unconfigured(OpenLineageClient):
         return _NO_CONFIG
 
 
-def _configured_client() -> OpenLineageClient:
-    client = OpenLineageClient(transport=NoopTransport(NoopConfig()))
-    if _own_transport(client) is None and (path := settings.AIRFLOW_CONFIG_PATH.get()):
-        from dbtol.dbt.project_file import read_yaml
+class _Configured(OpenLineageClient):
+    """The client logs a traceback for a broken file, which quotes its lines, and then goes on without it."""
 
-        return OpenLineageClient(transport=NoopTransport(NoopConfig()), config=read_yaml(path))
+    file_fault: ProjectError | None = None
+
+    def _get_config_file_content(self, config_path: str) -> dict[str, Any]:  # type: ignore[override]
+        try:
+            return read_yaml(Path(config_path), may_be_empty=True)
+        except ProjectError as error:
+            self.file_fault = error
+            return {}
+
+
+def _configured_client() -> _Configured:
+    client = _Configured(transport=NoopTransport(NoopConfig()))
+    if _own_transport(client) is None and (path := settings.AIRFLOW_CONFIG_PATH.get()):
+        return _Configured(transport=NoopTransport(NoopConfig()), config=read_yaml(path))
     return client
 
 
-def _transport_config(client: OpenLineageClient) -> dict[str, Any] | None:
+def _transport_config(client: _Configured) -> dict[str, Any] | None:
+    """None only where nobody has tried to configure one."""
     airflows = settings.AIRFLOW_TRANSPORT.get()
-    return _own_transport(client) or (json.loads(airflows) if airflows else None) or None
+    if transport := _own_transport(client) or (json.loads(airflows) if airflows else None):
+        if client.file_fault:
+            log.warning("going on without %s", client.file_fault)
+        return transport
+    if client.file_fault:
+        raise DbtOlError(client.file_fault.message)
+    if client.config.transport:
+        raise DbtOlError("the transport has no `type`")
+    if (path := os.environ.get("OPENLINEAGE_CONFIG")) and not os.path.isfile(path):
+        raise DbtOlError(f"OPENLINEAGE_CONFIG names {path}, which is no file")
+    return None
 
 
 def _own_transport(client: OpenLineageClient) -> dict[str, Any] | None:

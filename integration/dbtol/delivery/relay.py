@@ -12,11 +12,12 @@ from filelock import FileLock, Timeout
 from dbtol.dbt.arguments import CommandLine
 from dbtol.delivery.backlog import send_backlog
 from dbtol.delivery.courier import Tally
-from dbtol.delivery.replay import check_sendable, connected_client, is_sendable, secrets_at_hand, send_run
+from dbtol.delivery.replay import check_sendable, connected_client, is_sendable, send_run
 from dbtol.errors import ArtifactError, DbtOlError, ProjectError
 from dbtol.messages import hide, log
 from dbtol.model import Run
 from dbtol.runfolders.identify import identify
+from dbtol.runfolders.masking import secrets_at_hand
 from dbtol.runfolders.places import Place
 from dbtol.runfolders.places.base import STATE_COMMAND, fingerprint
 from dbtol.runfolders.places.download import with_given_namespace

@@ -1,7 +1,6 @@
 """Sends a finished run from its run folder."""
 
 import math
-import os
 from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -19,8 +18,9 @@ from dbtol.events.disclosure import Disclosure
 from dbtol.events.envelope import Event
 from dbtol.events.jobs import job_for
 from dbtol.model import Outcome, Run
+from dbtol.runfolders.masking import secrets_in_names
 from dbtol.runfolders.reading import SENDING_COMMANDS
-from dbtol.secrets import Secrets, secret_variables
+from dbtol.secrets import Secrets
 from dbtol.settings import wrapper as settings
 
 _BURST = 200
@@ -39,12 +39,6 @@ def is_sendable(run: Run) -> bool:
     return run.invocation.command in SENDING_COMMANDS | {"retry"} and (run.results is not None or failed)
 
 
-def secrets_at_hand(run: Run) -> Secrets:
-    """For when there is no profile. Call `check_sendable` first."""
-    in_names = [os.environ[name] for name in run.invocation.secret_use.variables_in_names]
-    return Secrets(secret_variables(os.environ).values(), in_names=in_names)
-
-
 def check_sendable(run: Run, folder: Path | str) -> None:
     invocation = run.invocation
     if invocation.command in ("parse", "freshness") or (
@@ -59,11 +53,6 @@ def check_sendable(run: Run, folder: Path | str) -> None:
             f"{RUN_RESULTS} in {folder} was left by `dbt {command}`, so it does not tell what was built",
             hint="Send the events before that command, or give it its own --target-path.",
         )
-    if missing := [name for name in invocation.secret_use.variables_in_names if not os.environ.get(name)]:
-        raise DbtOlError(
-            f"the run's tables are named after {missing[0]}, which cannot be masked without its value",
-            hint="Set it as it was for the run.",
-        )
 
 
 def send_run(
@@ -74,6 +63,7 @@ def send_run(
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> list[Tally]:
     """Nobody waits for dbt here, so it goes on for as long as there is progress."""
+    secrets_in_names(run)
     job = job_for(run.invocation, line or CommandLine([]))
     location = run.invocation.location
     if location is None and run.results:

@@ -14,7 +14,8 @@ from dbtol.dbt.profile import Profile, read_profile
 from dbtol.dbt.project_file import parse_variables, read_project_file
 from dbtol.dbt.results import read_arguments
 from dbtol.errors import DbtOlError, ProjectError
-from dbtol.model import Run
+from dbtol.model import Run, SecretUse
+from dbtol.secrets import Secrets
 
 
 def identify(run: Run, line: CommandLine, folder: Path | None = None) -> tuple[Run, Profile]:
@@ -46,14 +47,16 @@ def identify(run: Run, line: CommandLine, folder: Path | None = None) -> tuple[R
         profile_name=profile.name,
         target_name=profile.target_name,
         location=profile.location,
+        secret_use=SecretUse(variables_in_names=profile.secret_variables_in_names),
     )
     return evolve(run, invocation=invocation), profile
 
 
-def identified(run: Run, project_dir: Path | None) -> Run:
-    """With its target and location if the project's files give them, and otherwise as it is."""
-    if project_dir and not run.invocation.job:
+def identified(run: Run, project_dir: Path | None) -> tuple[Run, Secrets | None]:
+    """With its target, location and the profile's secrets if the project's files give them, and otherwise as it is."""
+    if project_dir:
         beside = ["--profiles-dir", str(project_dir)] if (project_dir / "profiles.yml").is_file() else []
         with suppress(DbtOlError):
-            return identify(run, CommandLine(["--project-dir", str(project_dir), *beside]))[0]
-    return run
+            run, profile = identify(run, CommandLine(["--project-dir", str(project_dir), *beside]))
+            return run, profile.secrets
+    return run, None

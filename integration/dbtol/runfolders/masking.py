@@ -6,6 +6,7 @@ from typing import TypeVar
 import msgspec
 from attrs import evolve
 
+from dbtol.errors import ArtifactError
 from dbtol.events.disclosure import Disclosure
 from dbtol.model import Node, NodeResult, Run, Status
 from dbtol.secrets import Secrets, secret_variables
@@ -17,12 +18,28 @@ WITHHELD = "-- Withheld: this SQL holds a secret whose variable was not set when
 _MESSAGE_WITHHELD = "The message is withheld, since it may quote a secret."
 
 
-def masked_run(run: Run) -> Run:
-    variables = secret_variables(os.environ)
-    secrets = Secrets(variables.values())
+def secrets_at_hand(run: Run) -> Secrets:
+    """For when there is no profile."""
+    return Secrets(secret_variables(os.environ).values(), in_names=secrets_in_names(run))
+
+
+def secrets_in_names(run: Run) -> list[str]:
+    """Refuses a run whose names hold a secret that we do not have."""
+    variables = run.invocation.secret_use.variables_in_names if run.project else ()
+    if missing := [name for name in variables if not os.environ.get(name)]:
+        raise ArtifactError(
+            f"the run's tables are named after {missing[0]}, which cannot be masked without its value",
+            hint="Set it as it was for the run.",
+        )
+    return [os.environ[name] for name in variables]
+
+
+def masked_run(run: Run, of_profile: Secrets | None = None) -> Run:
+    at_hand = secrets_at_hand(run)
+    secrets = of_profile or at_hand
 
     def masked(record: T) -> T:
-        if not variables:
+        if secrets.is_empty:
             return record
         plain = msgspec.json.encode(record, enc_hook=dict)
         safe = secrets.artifact(plain)

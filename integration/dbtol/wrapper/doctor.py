@@ -102,6 +102,9 @@ def _no_transport() -> Check:
 
 
 def _transport(destination: Destination) -> Check:
+    if destination.label.count("/api/v1") > 1:
+        fix = "Give the URL without /api/v1/lineage, which the client adds."
+        return Check("transport", "fault", f"{destination.label} has its path twice", fix)
     try:
         return Check("transport", "ok", f"{destination.label} {destination.sender.probe()}")
     except UnsureError as error:

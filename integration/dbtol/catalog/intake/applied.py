@@ -15,7 +15,7 @@ from dbtol.catalog.store.documents import BUILT, FACTS, UNFINISHED, Definition, 
 from dbtol.graph.reach import reachable
 from dbtol.model import Kind, Node, NodeResult, Outcome, Project, Run, Status, TableFacts
 from dbtol.model.project import BUILT_KINDS, TEST_KINDS
-from dbtol.runfolders.places.masking import WITHHELD
+from dbtol.runfolders.masking import WITHHELD
 
 # The fields of a node that only a build changes.
 _CODE = "raw_sql depends_on macros refs relation materialized incremental snapshot seed_header language".split()

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import wraps
 from typing import Any
 
@@ -9,16 +10,25 @@ import click
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from dbtol.catalog.projects import STALE_DAYS, Environment, find_environment, find_project
+from dbtol.catalog.projects import (
+    STALE_DAYS,
+    CatalogProject,
+    Environment,
+    find_environment,
+    find_project,
+    list_projects,
+)
+from dbtol.catalog.store.database import Database
 from dbtol.catalog.sync import Synced, skipped, sync_archive
 from dbtol.catalog.view import Catalog
 from dbtol.cli.output import cell, print_json, print_rows, print_table, print_text, progress
-from dbtol.errors import ArtifactError
+from dbtol.dbt.arguments import CommandLine, Options
+from dbtol.errors import ArtifactError, ProjectError
 from dbtol.messages import log
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
-project_option = click.option("--project", help="The project, where the catalog has several.")
+project_option = click.option("--project", help="By default that of the working directory, or the only one there is.")
 
 
 def opened(*, retry: bool = False) -> Catalog:
@@ -38,6 +48,18 @@ def warn_of_broken(synced: Iterable[Synced]) -> None:
         log.warning("%s", warning)
 
 
+def chosen_project(database: Database, name: str | None) -> CatalogProject:
+    """Among several, that of the working directory."""
+    if name is None and len(projects := list_projects(database)) > 1:
+        from dbtol.dbt.project_file import read_project_file
+
+        with suppress(ProjectError):
+            here = read_project_file(Options(CommandLine([]))).name
+            names = [each.name for each in projects if any(one.dbt_project == here for one in each.environments)]
+            name = here if here in names else names[0] if len(names) == 1 else None
+    return find_project(database, name)
+
+
 def in_environment(function: Callable[..., Any]) -> Callable[..., Any]:
     """Adds --project and --environment, and passes the catalog and the environment that they name."""
 
@@ -46,7 +68,7 @@ def in_environment(function: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(function)
     def chosen(project: str | None, environment: str | None, **options: object) -> object:
         catalog = opened()
-        found: Environment = find_environment(find_project(catalog.database, project), environment)
+        found: Environment = find_environment(chosen_project(catalog.database, project), environment)
         if found.type == "ci":
             change = f"dbt-ol catalog environment set {shlex.quote(found.name)} --type staging"
             log.warning("%s is a CI environment, whose runs are not taken in. `%s` changes that.", found.name, change)

@@ -5,7 +5,7 @@ import click
 from dbtol.catalog import projects, retention
 from dbtol.catalog.manage import set_environment_type
 from dbtol.catalog.projects import ENVIRONMENT_TYPES, STALE_DAYS, EnvironmentType
-from dbtol.cli.catalog.common import opened, print_records, project_option
+from dbtol.cli.catalog.common import chosen_project, opened, print_records, project_option
 from dbtol.cli.output import format_option, print_text
 
 
@@ -33,7 +33,7 @@ def list_environments(project: str | None, output_format: str) -> None:
 def set_type(name: str, kind: EnvironmentType, project: str | None) -> None:
     """Set an environment's type, which is otherwise taken from its name. The runs of CI are left out."""
     database = opened().database
-    found = projects.find_environment(projects.find_project(database, project), name)
+    found = projects.find_environment(chosen_project(database, project), name)
     set_environment_type(database, found, kind)
     print_text(f"{found.project} ({found.name}) is now {kind}")
 

@@ -54,10 +54,10 @@ class Folder:
     def read(self, name: str) -> Run:
         from dbtol.dbt.project_file import project_above
         from dbtol.runfolders.identify import identified
-        from dbtol.runfolders.places.masking import masked_run
+        from dbtol.runfolders.masking import masked_run
 
         folder = self._path / name
-        return masked_run(identified(read_run(folder, detail=True), project_above(folder)))
+        return masked_run(*identified(read_run(folder, detail=True), project_above(folder)))
 
     def check(self) -> list[str]:
         return [] if self.folders() else [no_runs_in(self.address)]

@@ -15,6 +15,7 @@ from dbtol.messages import log
 from dbtol.model import Run
 from dbtol.model.project import EMPTY
 from dbtol.runfolders.archive import RUN_NAME
+from dbtol.runfolders.masking import masked_run
 from dbtol.runfolders.places.base import ITSELF, fingerprint, no_runs_in
 from dbtol.runfolders.places.download import (
     CHUNK_BYTES,
@@ -23,7 +24,6 @@ from dbtol.runfolders.places.download import (
     scratch_folder,
     with_given_namespace,
 )
-from dbtol.runfolders.places.masking import masked_run
 from dbtol.runfolders.places.stores import Store, despite_odd_keys
 from dbtol.runfolders.reading import read_run
 from dbtol.runfolders.record import RECORD

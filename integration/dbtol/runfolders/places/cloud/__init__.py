@@ -14,6 +14,7 @@ from dbtol.dbt.manifest import read_manifest
 from dbtol.errors import ArtifactError, DbtOlError
 from dbtol.model import Project, Run
 from dbtol.model.project import EMPTY
+from dbtol.runfolders.masking import masked_run
 from dbtol.runfolders.places.base import STATE_COMMAND, CloudEnvironment, PlaceError
 from dbtol.runfolders.places.cloud import discovery
 from dbtol.runfolders.places.cloud.account import Environment, list_environments, location_of
@@ -22,7 +23,6 @@ from dbtol.runfolders.places.cloud.runs import SUCCESS, CloudRun, recent_runs, s
 from dbtol.runfolders.places.cloud.steps import job_of, read_step, without_artifacts
 from dbtol.runfolders.places.download import scratch_folder, with_given_namespace
 from dbtol.runfolders.places.kinds import DBT_CLOUD
-from dbtol.runfolders.places.masking import masked_run
 from dbtol.settings import wrapper as settings
 
 # Stands for a run in which no step left artifacts worth reading.
