@@ -102,13 +102,13 @@ def steady_lines(path):
     """A log without its times and ids, in an order that threads cannot change."""
     lines = path.read_text().replace(str(path.parents[1]), "").splitlines()
     changing = r"[0-9a-f-]{36}|0x\w+|\d+(\.\d+)?|(?<=with arguments ).*|(?<=Resource report: ).*"
-    return sorted(re.sub(changing, "", line) for line in lines)
+    # What dbt says of its connections depends on whether a new thread gets an old one's id.
+    return sorted(re.sub(changing, "", line) for line in lines if "connection" not in line.lower())
 
 
 def test_v1_leaves_the_project_and_its_log_as_plain_dbt_does(tmp_path):
     ours, plain = (Workspace(tmp_path / name).with_project(MODEL) for name in "ab")
-    # With threads, what dbt logs of its connections depends on whether a new thread gets an old one's id.
-    wrapped, alone = ours.run("run", "--single-threaded"), plain.plain_dbt("run", "--single-threaded")
+    wrapped, alone = ours.run("run"), plain.plain_dbt("run")
     assert re.sub(r"[\d.]+", "", wrapped.stdout) == re.sub(r"[\d.]+", "", alone.stdout)
     files = [{str(path.relative_to(each.project)) for path in each.project.rglob("*")} for each in (ours, plain)]
     assert files[0] ^ files[1] == {"target/dbt-ol.json"}
