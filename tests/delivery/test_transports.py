@@ -102,6 +102,43 @@ def test_tls_checks_the_hosts_name_unless_told_not_to_verify(shop):
     assert len(backend.events) == EVENTS
 
 
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        [b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n", b"2\r\n{}\r\n", b"0\r\n\r\n"],
+        [b"HTTP/1.1 100 Continue\r\n\r\n", b"HTTP/1.1 2", b"01 Created\r\nContent-Length: 0\r\n\r\n"],
+        [b"HTTP/1.0 200 OK\r\n\r\nuntil the connection ends", None],
+        [b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 200000\r\n\r\n", b"x" * 200_000, None],
+        [b"HTTP/1.1 204 No Content\r\n\r\n"],
+        [b"HTTP/1.1 200\nX-Name: caf\xe9\nContent-Length: 2\n\n{}and more than it said"],
+    ],
+    ids=["chunked", "informational", "old", "long", "empty", "sloppy"],
+)
+def test_each_form_of_answer_counts_once(shop, backend, pieces):
+    backend.answer = lambda event, size: pieces
+    assert (send(shop, backend.transport()).code, len(backend.events)) == (0, EVENTS)
+
+
+@pytest.mark.parametrize(
+    ("pieces", "said"),
+    [
+        ([None], "closed without an answer"),
+        ([b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 O", None], "closed without an answer"),
+        ([b"SSH-2.0-OpenSSH\r\n"], "the answer is not HTTP"),
+    ],
+)
+def test_what_is_no_whole_answer_keeps_the_events(shop, backend, pieces, said):
+    backend.answer = lambda event, size: pieces
+    done = send(shop, backend.transport(), OPENLINEAGE_DBT_STALL_TIMEOUT="0.5")
+    assert (done.code, f"{EVENTS} kept" in done.stderr, said in done.stderr) == (1, True, True)
+
+
+def test_a_line_break_in_a_key_makes_no_header(shop, backend):
+    done = shop.run("send-events", **backend.variables, OPENLINEAGE_API_KEY="a-long-key-1\r\nX-More: 1")
+    assert (done.code, backend.requests) == (1, [])
+    assert "'Authorization' holds a line break" in done.stderr and "a-long-key" not in done.stderr
+
+
 def test_a_proxy_from_the_environment(shop, backend):
     behind = f"http://127.0.0.1:{free_port()}"
     variables = {"http_proxy": backend.url.replace("//", "//me:pw@"), "no_proxy": None, "NO_PROXY": None}

@@ -11,7 +11,10 @@ from tests.support.programs import free_port
 
 
 class Backend:
-    """`answer(event, size)` gives a status, or a status and headers. Only events answered with 2xx are taken."""
+    """`answer(event, size)` gives a status, or a status and headers. Only events answered with 2xx are taken.
+
+    It may also give the answer's bytes, in a list of pieces, where None hangs up. Such an event is taken.
+    """
 
     def __init__(self, tls=None):
         self.port = free_port()
@@ -50,6 +53,11 @@ class Backend:
                 event = json.loads(gzip.decompress(body) if self.headers["Content-Encoding"] == "gzip" else body)
                 backend.requests.append((self.path, dict(self.headers)))
                 answer = backend.answer(event, len(body))
+                if isinstance(answer, list):
+                    backend.events.append(event)
+                    self.wfile.writelines(filter(None, answer))
+                    self.close_connection = None in answer
+                    return
                 status, headers = answer if isinstance(answer, tuple) else (answer, {})
                 if status < 300:
                     backend.events.append(event)

@@ -5,10 +5,9 @@ import os
 import ssl
 import threading
 from collections.abc import Mapping
-from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from http import HTTPStatus
-from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from http.client import HTTPException
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -20,6 +19,7 @@ from requests.structures import CaseInsensitiveDict
 from requests.utils import DEFAULT_CA_BUNDLE_PATH, select_proxy
 from urllib3.exceptions import InsecureRequestWarning, InvalidHeader
 
+from dbtol.delivery.connection import Answer, Connection, request_head
 from dbtol.delivery.faults import DeniedError, RejectedError, TooLargeError, UnavailableError, UnsureError
 from dbtol.messages import one_line
 from dbtol.secrets import MASK
@@ -32,17 +32,16 @@ _REPEAT_THE_POST = (307, 308)
 _REASON_CHARACTERS = 300
 
 
-class _Answer(NamedTuple):
-    status: int
-    headers: Any
-    content: bytes
+class _Start(NamedTuple):
+    """All of a request but its body, which changes only with the token."""
+
+    method: str
+    headers: Mapping[str, str]
+    head: bytes
 
 
 class HttpSender:
-    """A connection of the standard library's a thread, which takes half the CPU of urllib3's pool.
-
-    Proxies and redirects are left to requests.
-    """
+    """A connection a thread. Proxies and redirects are left to requests."""
 
     concurrent = True
 
@@ -56,24 +55,25 @@ class HttpSender:
         self._template = self._session.prepare_request(requests.Request("POST", url))
         self._settled = self._session.merge_environment_settings(url, {}, None, transport.verify, transport.cert)
         self._session.trust_env = False
-        self._path = self._template.path_url
         self._is_proxied = bool(select_proxy(url, self._settled["proxies"]))
         self._defaults = {name: value for name, value in self._template.headers.items() if name != "Content-Length"}
         self._defaults["Content-Type"] = "application/json"
+        if transport.compression:
+            self._defaults["Content-Encoding"] = "gzip"
+        self._host = urlsplit(str(self._template.url)).netloc.rpartition("@")[2]
         self._threads = threading.local()
+        self._start = lru_cache(maxsize=2)(self._request_start)
         if not transport.verify:
             urllib3.disable_warnings(InsecureRequestWarning)
 
     def send(self, body: bytes) -> None:
-        headers = self._headers()
-        if self._transport.compression:
-            body, headers["Content-Encoding"] = gzip.compress(body, compresslevel=3), "gzip"
-        answer = self._request("POST", body, headers)
+        start = self._start("POST", self._transport.config.auth.get_bearer())
+        answer = self._request(start, gzip.compress(body, compresslevel=3) if self._transport.compression else body)
         if answer.status >= 300:
-            raise fault_of(answer.status, answer.headers, _without_echo(answer.content, headers))
+            raise fault_of(answer.status, answer.headers, _without_echo(answer.content, start.headers))
 
     def probe(self) -> str:
-        answer = self._request("GET", None, self._headers())
+        answer = self._request(self._start("GET", self._transport.config.auth.get_bearer()), b"")
         # An endpoint for POST may well answer a GET with 405 or 501.
         if answer.status in (401, 403, 407, 500, 502, 503, 504):
             raise fault_of(answer.status, answer.headers, b"")
@@ -81,58 +81,35 @@ class HttpSender:
             raise UnsureError("it answers a GET with 404, as some backends do and as a wrong address does")
         return f"answers (HTTP {answer.status} to a GET)"
 
-    def _headers(self) -> dict[str, Any]:
+    def _request_start(self, method: str, bearer: str | None) -> _Start:
         headers = CaseInsensitiveDict(self._defaults)
-        if bearer := self._transport.config.auth.get_bearer():
+        if bearer:
             headers["Authorization"] = bearer
-        headers.update(self._transport.config.custom_headers)
+        headers.update({name: str(value) for name, value in self._transport.config.custom_headers.items()})
         if "Authorization" in self._defaults:  # As in requests, user info and .netrc win.
             headers["Authorization"] = self._defaults["Authorization"]
-        return dict(headers)
+        direct = CaseInsensitiveDict({"Host": self._host, **headers})
+        return _Start(method, headers, request_head(method, self._template.path_url, direct))
 
-    def _request(self, method: str, body: bytes | None, headers: Mapping[str, Any]) -> _Answer:
+    def _request(self, start: _Start, body: bytes) -> Answer:
         # The client never shows its certificate to a host that a redirect names.
         follows = self._transport.cert is None
         try:
             if not self._is_proxied:
-                answer = self._direct(method, body, headers)
+                answer = self._connection().exchange(start.head, body)
                 if answer.status not in _REPEAT_THE_POST or not follows:
                     return answer
-            timeout = float(self._transport.timeout)
-            last = self._session.request(
-                method, self._url, data=body, headers=headers, timeout=timeout, allow_redirects=follows, **self._settled
-            )
+            send = partial(self._session.request, start.method, self._url, data=body, headers=start.headers)
+            last = send(timeout=float(self._transport.timeout), allow_redirects=follows, **self._settled)
         except (OSError, HTTPException) as error:
             raise UnavailableError(_root_cause(error)) from error
         step = next((each for each in last.history if each.status_code not in _REPEAT_THE_POST), last)
-        return _Answer(step.status_code, step.headers, step.content)
+        return Answer(step.status_code, step.headers, step.content)
 
-    def _direct(self, method: str, body: bytes | None, headers: Mapping[str, Any]) -> _Answer:
-        connection = getattr(self._threads, "connection", None) or self._connection()
-        if connection.sock and urllib3.util.wait_for_read(connection.sock, 0):  # The backend closed it while idle.
-            connection.close()
-        try:
-            # A server may answer 413 and hang up before it has the whole body.
-            with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
-                connection.request(method, self._path, body, headers)
-            if connection.sock is None:
-                raise ConnectionResetError("the connection was closed")
-            response = connection.getresponse()
-            return _Answer(response.status, response.headers, response.read())
-        except BaseException:
-            connection.close()
-            raise
-
-    def _connection(self) -> HTTPConnection:
-        address = urlsplit(str(self._template.url))
-        host, timeout = address.netloc.rpartition("@")[2], float(self._transport.timeout)
-        secure = address.scheme == "https"
-        made = (
-            HTTPSConnection(host, timeout=timeout, context=self._tls)
-            if secure
-            else HTTPConnection(host, timeout=timeout)
-        )
-        self._threads.connection = made
+    def _connection(self) -> Connection:
+        if (made := getattr(self._threads, "connection", None)) is None:
+            tls = self._tls if str(self._template.url).startswith("https:") else None
+            made = self._threads.connection = Connection(self._host, float(self._transport.timeout), tls)
         return made
 
     @cached_property
@@ -151,7 +128,7 @@ class HttpSender:
 def fault_of(status: int, headers: Mapping[str, str], content: bytes) -> Exception:
     reason = f"HTTP {status} {one_line(content[:10_000].decode(errors='replace'))}".strip()
     if status < 400:
-        return DeniedError(f"HTTP {status}, a redirect to {headers.get('Location', '?').partition('?')[0]}")
+        return DeniedError(f"HTTP {status}, a redirect to {headers.get('location', '?').partition('?')[0]}")
     if status in _DENIED:
         return DeniedError(f"HTTP {status} {HTTPStatus(status).phrase}")
     if status >= 500 or status in _TRANSIENT:
@@ -167,7 +144,7 @@ def _without_echo(content: bytes, sent: Mapping[str, Any]) -> bytes:
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
     try:
-        return urllib3.Retry().parse_retry_after(headers.get("Retry-After", ""))
+        return urllib3.Retry().parse_retry_after(headers.get("retry-after", ""))
     except InvalidHeader:
         return None
 
