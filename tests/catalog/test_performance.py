@@ -72,3 +72,14 @@ def test_a_removed_model_keeps_its_history(catalog, ask):
     assert ask("performance", "b", *JSON).json["average_seconds"] == 9
     assert ask("cost", "b", *JSON).json["total"]["query_seconds"] == 9
     assert "there is no 'c'" in ask("performance", "c").stderr
+
+
+def test_a_model_that_a_run_left_out_has_no_figures_of_that_run(catalog, ask):
+    every = [f"m{number}" for number in range(10)]
+    take(catalog, run(list(map(model, every)), 2, only=[each for each in every if each != "m5"]))
+    assert {row["name"] for row in ask("cost", *JSON).json["rows"]} == set(every) - {"m5"}
+    assert ask("cost", "m4", *JSON).json["total"]["builds"] == 1
+    take(catalog, run(list(map(model, every)), 1))
+    builds = {row["name"]: row["builds"] for row in ask("cost", *JSON).json["rows"]}
+    assert builds == dict.fromkeys(every, 2) | {"m5": 1}
+    assert len(ask("cost", "m5", *JSON).json["rows"]) == 1

@@ -38,8 +38,10 @@ def units(connection: Connection, environment_id: int) -> set[str]:
     return {measure.partition(":")[2] for measure in measures if ":" in measure}
 
 
+_MOSTLY = 0.8
 _decode_ids = msgspec.msgpack.Decoder(list[int]).decode
-_decode_amounts = msgspec.msgpack.Decoder(list[float]).decode
+# An amount is a float. The int 0 stands where there is none, and stays an int when such places are added up.
+_decode_amounts = msgspec.msgpack.Decoder(list[float | int]).decode
 
 
 class Tally:
@@ -60,16 +62,24 @@ class Tally:
         return _decode_ids(self.packed_ids)
 
     def by_node(self) -> dict[int, float]:
-        return dict(zip(self.node_ids, self.amounts, strict=True))
+        return _present(zip(self.node_ids, self.amounts, strict=True))
 
     def of(self, node_id: int) -> float | None:
         index = bisect_left(node_ids := self.node_ids, node_id)
-        return self.amounts[index] if node_ids[index : index + 1] == [node_id] else None
+        amount = self.amounts[index] if node_ids[index : index + 1] == [node_id] else 0
+        return amount if isinstance(amount, float) else None
+
+
+def _present(amounts: Iterable[tuple[int, float]]) -> dict[int, float]:
+    return {node_id: amount for node_id, amount in amounts if isinstance(amount, float)}
 
 
 def _packed(by_node: Mapping[int, float]) -> dict[str, object]:
     node_ids = sorted(by_node)
-    amounts, pack = [by_node[each] for each in node_ids], msgspec.msgpack.encode
+    # With its few gaps filled, a row has the same ids as on other days, which `totals` adds twice as fast.
+    if node_ids and len(node_ids) > _MOSTLY * len(every := range(node_ids[0], node_ids[-1] + 1)):
+        node_ids = list(every)
+    amounts, pack = [by_node.get(each, 0) for each in node_ids], msgspec.msgpack.encode
     return {"total": sum(amounts), "node_ids": pack(node_ids), "amounts": pack(amounts)}
 
 
@@ -113,14 +123,14 @@ def totals(rows: Iterable[Tally]) -> dict[int, float]:
     for row in rows:
         alike[row.packed_ids].append(row)
     groups = [(group[0].node_ids, group) for group in alike.values()]
-    # A list takes additions twice as quickly as a dict. Amounts are floats, so an int is left where there were none.
+    # A list takes additions twice as quickly as a dict.
     summed: list[float] = [0] * (max((node_ids[-1] for node_ids, _ in groups), default=0) + 1)
     for node_ids, group in groups:
         amounts = map(sum, zip(*(row.amounts for row in group), strict=True)) if group[1:] else group[0].amounts
         for node_id, amount in zip(node_ids, amounts, strict=True):
             summed[node_id] += amount
     first = min((node_ids[0] for node_ids, _ in groups), default=0)
-    return {each: amount for each, amount in enumerate(summed[first:], first) if isinstance(amount, float)}
+    return _present(enumerate(summed[first:], first))
 
 
 def add(
