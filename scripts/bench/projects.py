@@ -11,7 +11,7 @@ from filelock import FileLock
 from scripts.environments import CACHE, QUIET_DBT, bin_folder
 
 TOOLS = Path(os.environ.get("DBT_OL_TOOLS") or Path(__file__).resolve().parents[3] / "shared" / "tools")
-SEED = int(os.environ.get("DBT_OL_BENCH_SEED", "7"))
+SEED = int(os.environ.get("DBT_OL_BENCH_SEED", "23"))
 
 
 def generate(folder: Path, models: int) -> Path:
@@ -20,7 +20,7 @@ def generate(folder: Path, models: int) -> Path:
 
 
 def built_project(models: int) -> Path:
-    """A project as plain `dbt build` (v1) leaves it. Copy it before changing it. 10,000 models take 15 minutes."""
+    """A project as plain `dbt build` (v1) leaves it. Copy it before changing it. 10,000 models take half an hour."""
     folder = CACHE / "projects" / f"{models}-seed{SEED}"
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{folder}.lock"):

@@ -14,6 +14,7 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from operator import sub
 
 from scripts.bench.projects import TOOLS, built_project, generate
 from scripts.environments import bin_folder
@@ -22,6 +23,7 @@ from tests.support.workspace import DBT_OL, Workspace
 
 STRUCTURED = "--consume-structured-logs"
 REPEATS = 3
+SMALL_TURNS = 25
 
 
 def peer() -> str:
@@ -87,17 +89,18 @@ def live() -> None:
 
 
 def small() -> None:
-    """dbt's own time varies by more than a wrapper adds, so the three take turns and the fastest of each counts."""
+    """dbt's own time varies by more than a wrapper adds, so they take turns, and the median difference counts."""
     with scratch() as space, Backend() as backend:
         space.with_shop().plain_dbt("build")
         for command, programs in (("build", (DBT_OL, peer())), ("ls", (DBT_OL,))):
             times = {program: [] for program in (bin_folder("v1") / "dbt", *programs)}
-            for program in list(times) * 5 * REPEATS:
+            for program in list(times) * SMALL_TURNS:
                 started = time.perf_counter()
                 assert space.run(command, program=program, **backend.variables).code == 0
                 times[program].append(time.perf_counter() - started)
-            plain, *wrapped = map(min, times.values())
-            row(f"`{command}` of the shop", "wall time added, s", *(each - plain for each in wrapped))
+            plain, *wrapped = times.values()
+            added = (statistics.median(map(sub, each, plain)) for each in wrapped)
+            row(f"`{command}` of the shop", "wall time added, s", *added)
 
 
 def commands() -> None:
