@@ -58,8 +58,6 @@ class HttpSender:
         self._is_proxied = bool(select_proxy(url, self._settled["proxies"]))
         self._defaults = {name: value for name, value in self._template.headers.items() if name != "Content-Length"}
         self._defaults["Content-Type"] = "application/json"
-        if transport.compression:
-            self._defaults["Content-Encoding"] = "gzip"
         self._host = urlsplit(str(self._template.url)).netloc.rpartition("@")[2]
         self._threads = threading.local()
         self._start = lru_cache(maxsize=2)(self._request_start)
@@ -88,6 +86,8 @@ class HttpSender:
         headers.update({name: str(value) for name, value in self._transport.config.custom_headers.items()})
         if "Authorization" in self._defaults:  # As in requests, user info and .netrc win.
             headers["Authorization"] = self._defaults["Authorization"]
+        if method == "POST" and self._transport.compression:
+            headers["Content-Encoding"] = "gzip"
         direct = CaseInsensitiveDict({"Host": self._host, **headers})
         return _Start(method, headers, request_head(method, self._template.path_url, direct))
 
