@@ -94,6 +94,9 @@ def test_artifacts_past_the_limit_are_refused(shop):
     (shop.target / "manifest.json").unlink()
     (shop.target / "manifest.json.gz").write_bytes(gzip.compress(b" " * 2**24) * 200)
     assert "expands past the limit" in shop.run("send-events").stderr
+    stored = gzip.compress(b" " * 2**24, compresslevel=0)
+    (shop.target / "manifest.json.gz").write_bytes(stored[:-4] + (3 * 2**30).to_bytes(4, "little"))
+    assert "expands past the limit of 2 GiB" in shop.run("send-events").stderr
 
 
 def test_after_plain_v2_send_events_says_which_target_it_assumed(space):

@@ -1,6 +1,7 @@
 """Reading an artifact's bytes, plain or compressed, within a limit."""
 
 import gzip
+import os
 import zlib
 from datetime import datetime, timezone
 from pathlib import Path
@@ -36,6 +37,8 @@ def read_bytes(path: Path) -> bytes:
         if path.suffix != ".gz":
             return path.read_bytes()
         limit = min(MAX_BYTES, _ANY_EXPANSION_BYTES + size * _MAX_EXPANSION)
+        if limit == MAX_BYTES and _stated_size(path) > limit:  # Reading that far would take seconds.
+            raise ArtifactError(f"{path} is truncated, or expands past the limit of {MAX_BYTES // 2**30} GiB")
         with gzip.open(path) as file:
             content = file.read(limit + 1)
     except (OSError, EOFError, zlib.error) as error:
@@ -43,6 +46,13 @@ def read_bytes(path: Path) -> bytes:
     if len(content) > limit:
         raise ArtifactError(f"{path} expands past the limit of {limit // 2**20} MiB for a file of its size")
     return content
+
+
+def _stated_size(path: Path) -> int:
+    """A gzip file ends with its content's size, modulo 4 GiB (RFC 1952)."""
+    with path.open("rb") as file:
+        file.seek(-4, os.SEEK_END)
+        return int.from_bytes(file.read(), "little")
 
 
 def decode(content: bytes | msgspec.Raw, shape: type[T], path: Path) -> T:
