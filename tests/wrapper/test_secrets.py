@@ -83,6 +83,14 @@ def test_a_profiles_password_in_a_plain_target_stays_out_of_the_catalog(workspac
     assert "select '*****' as word" in (shown := space.run("catalog", "show", "a").stdout) and "Zq9" not in shown
 
 
+def test_a_failing_tests_message_is_masked_like_any_other(workspace):
+    target = {"type": "duckdb", "path": "tiny.duckdb", "password": "hushhush"}
+    test = "{{ config(error_if=\"> 0 and 'hushhush' <> ''\") }} select 1 as id"
+    events = workspace.with_project({"tests/odd.sql": test}, target).run("test").events
+    message = end_of(events, "odd")["run"]["facets"]["errorMessage"]["message"]
+    assert message == "odd: Got 1 result, configured to fail if > 0 and '*****' <> ''"
+
+
 def test_other_letters_match_in_an_ascii_locale(tmp_path):
     target = {"type": "duckdb", "path": "tiny.duckdb", "schema": "{{ env_var('DBT_ENV_SECRET_X') }}"}
     space = Workspace(tmp_path).with_project({"models/a.sql": "select 1 as größe"}, target)

@@ -139,7 +139,8 @@ class Content:
 
     def _failure(self, node: Node, result: NodeResult) -> str:
         if result.status is Status.FAIL and node.kind is Kind.TEST:
-            return f"{node.name}: {result.message or 'failed'}"
+            shown = result.message and self._disclosure.show(node, result.message)
+            return f"{node.name}: {shown or 'failed'}"
         if not result.message:
             return f"{node.name} failed, and dbt gave no reason."
         withheld = f"{node.name} failed. dbt's message is withheld, since it may quote a secret."
