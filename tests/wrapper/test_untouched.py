@@ -103,7 +103,8 @@ def steady_lines(path):
     lines = path.read_text().replace(str(path.parents[1]), "").splitlines()
     changing = r"[0-9a-f-]{36}|0x\w+|\d+(\.\d+)?|(?<=with arguments ).*|(?<=Resource report: ).*"
     # What dbt says of its connections depends on whether a new thread gets an old one's id.
-    return sorted(re.sub(changing, "", line) for line in lines if "connection" not in line.lower())
+    reuse = r"Acquiring new \w+ connection|Re-using an available|Opening a new connection|Connection '.*' was "
+    return sorted(re.sub(changing, "", line) for line in lines if not re.search(reuse, line))
 
 
 def test_v1_leaves_the_project_and_its_log_as_plain_dbt_does(tmp_path):
