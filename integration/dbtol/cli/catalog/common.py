@@ -28,7 +28,7 @@ from dbtol.messages import log
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
-project_option = click.option("--project", help="By default that of the working directory, or the only one there is.")
+project_option = click.option("--project", help="The project, where the catalog has several.")
 
 
 def opened(*, retry: bool = False) -> Catalog:
