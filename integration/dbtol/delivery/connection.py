@@ -18,7 +18,7 @@ from dbtol.delivery.faults import DeniedError, UnavailableError
 _NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _VALUE = re.compile(r"[\t -~\x80-\xff]*")
 # Only a message quotes an answer's body.
-_BODY_BYTES = 10_000
+BODY_BYTES = 10_000
 
 
 class Answer(NamedTuple):
@@ -101,7 +101,7 @@ class _Reply:
             self.status = self._parser.get_status_code()
 
     def on_body(self, body: bytes) -> None:
-        self.content += body[: _BODY_BYTES - len(self.content)]
+        self.content += body[: BODY_BYTES - len(self.content)]
 
     def on_message_complete(self) -> None:
         self.is_whole = self.status >= 200  # 100 Continue and the like come before the answer.

@@ -19,7 +19,7 @@ from requests.structures import CaseInsensitiveDict
 from requests.utils import DEFAULT_CA_BUNDLE_PATH, select_proxy
 from urllib3.exceptions import InsecureRequestWarning, InvalidHeader
 
-from dbtol.delivery.connection import Answer, Connection, request_head
+from dbtol.delivery.connection import BODY_BYTES, Answer, Connection, request_head
 from dbtol.delivery.faults import DeniedError, RejectedError, TooLargeError, UnavailableError, UnsureError
 from dbtol.messages import one_line
 from dbtol.secrets import MASK
@@ -126,7 +126,7 @@ class HttpSender:
 
 
 def fault_of(status: int, headers: Mapping[str, str], content: bytes) -> Exception:
-    reason = f"HTTP {status} {one_line(content[:10_000].decode(errors='replace'))}".strip()
+    reason = f"HTTP {status} {one_line(content[:BODY_BYTES].decode(errors='replace'))}".strip()
     if status < 400:
         return DeniedError(f"HTTP {status}, a redirect to {headers.get('location', '?').partition('?')[0]}")
     if status in _DENIED:

@@ -24,13 +24,10 @@ class Context:
     # The project before the change.
     state: Project | None = None
 
-    def before(self, node: Node) -> Node | None:
-        """The node in the state, also under another name."""
-        return (self.state.nodes.get(node.unique_id) or self._renamed.get(node.unique_id)) if self.state else None
-
     @cached_property
-    def _renamed(self) -> dict[str, Node]:
-        return renamed(self.state, self.project) if self.state else {}
+    def before(self) -> dict[str, Node]:
+        """The state's nodes, also under the ids that they have been renamed to."""
+        return {**self.state.nodes, **renamed(self.state, self.project)} if self.state else {}
 
 
 @frozen
@@ -127,7 +124,7 @@ def _intermediate_use(node: Node, context: Context) -> Iterator[Problem]:
 
 
 def _description_removed(node: Node, context: Context) -> Iterator[Problem]:
-    if (old := context.before(node)) is None:
+    if (old := context.before.get(node.unique_id)) is None:
         return
     fix = "Put the description back."
     said_already = node.kind is Kind.MODEL and context.policy.level("model-description") is Level.ERROR
@@ -144,7 +141,7 @@ def _description_removed(node: Node, context: Context) -> Iterator[Problem]:
 
 
 def _pii_flag_removed(node: Node, context: Context) -> Iterator[Problem]:
-    if (old := context.before(node)) is None:
+    if (old := context.before.get(node.unique_id)) is None:
         return
     before, after = (flagged_parts(each, context.policy.pii_keys) for each in (old, node))
     for key, part in before.items():

@@ -35,8 +35,8 @@ def secrets_in_names(run: Run) -> list[str]:
 
 
 def masked_run(run: Run, of_profile: Secrets | None = None) -> Run:
-    at_hand = secrets_at_hand(run)
-    secrets = of_profile or at_hand
+    secrets_in_names(run)  # A profile's secrets lack the same variable.
+    secrets = of_profile or secrets_at_hand(run)
 
     def masked(record: T) -> T:
         if secrets.is_empty:

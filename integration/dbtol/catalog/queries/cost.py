@@ -78,14 +78,14 @@ def cost(
         check_job(view.database, view.environment, job)
     only = view.ids[find_measured(view, model).unique_id] if model else None
     with view.database.reading() as connection:
-        chosen = _unit(connection, view, unit)
+        stored = tallies.units(connection, view.environment.id)
+        chosen = _unit(view, unit, stored)
         summed = partial(_summed, connection, view, since, job, by, only)
         builds, reuses = summed(tallies.BUILDS, tallies.FAILURES), summed(tallies.REUSES)
         # The usage views' measure is what the warehouse's own time adds to dbt's, or takes from it.
         seconds = summed(*ELAPSED, tallies.QUERY_SECONDS)
         usage = summed(*_usage_measures(chosen))
         saved = summed(tallies.saved_measure(chosen.name)) if chosen else {}
-        stored = tallies.units(connection, view.environment.id)
     price = chosen.price.get() if chosen else None
 
     def row(key: _Key) -> CostRow:
@@ -120,7 +120,7 @@ def cost(
 def daily_usage(view: View, unique_id: str, days: int, job: str | None) -> tuple[Unit | None, dict[date, float]]:
     """One model's usage, as `cost` gives it, in a third of the time: the other measures are not read."""
     with view.database.reading() as connection:
-        unit = _unit(connection, view, None)
+        unit = _unit(view, None, tallies.units(connection, view.environment.id))
         used = _summed(connection, view, first_day(days), job, "day", view.ids[unique_id], *_usage_measures(unit))
     return unit, {key[0]: amount for key, amount in used.items() if isinstance(key, tuple) and key[0]}
 
@@ -146,9 +146,8 @@ def units_for(view: View, name: str | None) -> list[Unit]:
     return sorted(units, key=lambda unit: unit.price.get() is None)
 
 
-def _unit(connection: Connection, view: View, name: str | None) -> Unit | None:
+def _unit(view: View, name: str | None, stored: set[str]) -> Unit | None:
     units = units_for(view, name)
-    stored = tallies.units(connection, view.environment.id)
     return next((unit for unit in units or UNITS.values() if unit.name in stored), units[0] if units else None)
 
 

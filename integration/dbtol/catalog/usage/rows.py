@@ -8,6 +8,7 @@ from datetime import datetime, timedelta, timezone
 from itertools import islice
 from pathlib import Path
 
+from dbtol.catalog.projects import now
 from dbtol.catalog.store.database import storable
 from dbtol.catalog.store.documents import Record
 from dbtol.errors import DbtOlError
@@ -66,7 +67,7 @@ def query_row(given: Mapping[str, object], where: str, *, decimal_comma: bool = 
     if started_at is None:
         hint = "Write it as 2026-01-31 14:05:00, in UTC or with an offset, or as seconds since 1970."
         raise DbtOlError(f"{where}: started_at is {started!r}", hint=hint)
-    if started_at > datetime.now(timezone.utc) + timedelta(days=1):
+    if started_at > now() + timedelta(days=1):
         raise DbtOlError(f"{where}: started_at is {started!r}, which is in the future")
     unit = text("unit")
     built = (text("node_id"), text("target_name"), number("usage"), unit and _key(unit))

@@ -60,7 +60,7 @@ def _read_ctes(ctes: exp.Expr, scope: Scope) -> None:
     scope.ctes = dict(scope.ctes)
     # A CTE's influences count only where it is read.
     outside = walk.influences
-    for definition in _in_reading_order(ctes):
+    for definition in _in_reading_order(ctes.expressions) if ctes.args.get("recursive") else ctes.expressions:
         name = definition.alias.lower()
         if definition.args.get("scalar"):
             scope.deferred[name] = definition.this
@@ -74,11 +74,11 @@ def _read_ctes(ctes: exp.Expr, scope: Scope) -> None:
     walk.influences = outside
 
 
-def _in_reading_order(ctes: exp.Expr) -> list[exp.Expr]:
+def _in_reading_order(definitions: list[exp.Expr]) -> list[exp.Expr]:
     """Under RECURSIVE, PostgreSQL and BigQuery let a CTE read one that is written after it."""
-    by_alias = {each.alias.lower(): each for each in ctes.expressions}
-    if not ctes.args.get("recursive") or len(by_alias) == 1 or len(by_alias) < len(ctes.expressions):
-        return ctes.expressions
+    by_alias = {each.alias.lower(): each for each in definitions}
+    if len(by_alias) == 1 or len(by_alias) < len(definitions):
+        return definitions
     reads = {
         name: [table.name.lower() for table in each.find_all(exp.Table) if not table.db]
         for name, each in by_alias.items()
