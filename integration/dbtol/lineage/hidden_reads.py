@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping
 from dbtol.model import Lineage, Node, Project
 from dbtol.model.graph_walks import reachable
 
-_COMMENT_OR_TEXT = re.compile(r"('[^']*')|--[^\n]*|/\*.*?\*/", re.DOTALL)
+# With a group at its start, the pattern would be tried at every character.
+_COMMENT_OR_TEXT = re.compile(r"'[^']*'|--[^\n]*|/\*.*?\*/", re.DOTALL)
 _JINJA = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}", re.DOTALL)
 _WORD = re.compile(r"\w+")
 _WRITES_THIS = re.compile(r"\b(?:update|into|overwrite)\s+(?:table\s+)?\{\{-?\s*this\b", re.IGNORECASE)
@@ -15,7 +16,9 @@ _GIVES_THIS = re.compile(r"[(,=]\s*this\s*[,)]")
 
 
 def without_comments(sql: str) -> str:
-    return _COMMENT_OR_TEXT.sub(r"\1 ", sql) if "--" in sql or "/*" in sql else sql
+    if "--" not in sql and "/*" not in sql:
+        return sql
+    return _COMMENT_OR_TEXT.sub(lambda found: f"{found[0]} " if found[0][0] == "'" else " ", sql)
 
 
 def unseen_parents(node: Node, lineage: Lineage) -> set[str]:

@@ -1,26 +1,38 @@
 """The parts of a node's code that dbt renders or runs differently from one run to the next."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from dbtol.lineage.hidden_reads import hooks_of
 from dbtol.model import Node, Project
 from dbtol.model.graph_walks import reachable
 
+
+class _Names:
+    """Names to look for in code, each with the pattern that must follow it."""
+
+    def __init__(self, endings: Mapping[str, str]) -> None:
+        self._patterns = {name: re.compile(rf"\b{re.escape(name)}{ending}") for name, ending in endings.items()}
+
+    def found_in(self, code: str) -> bool:
+        # Most code has none of them, and `in` tells that many times faster than a pattern does.
+        return any(pattern.search(code) for name, pattern in self._patterns.items() if name in code)
+
+
 JINJA = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}", re.DOTALL)
 # Both releases have the same `target.type`.
-RUN_CONDITION = re.compile(r"\bis_incremental\b|\btarget\s*(?:\[|\.(?!type\b))|\bshould_full_refresh\b|\bflags\.")
+_RUN_CONDITION = _Names(
+    {"is_incremental": r"\b", "target": r"\s*(?:\[|\.(?!type\b))", "should_full_refresh": r"\b", "flags": r"\."}
+)
 _OF_RUN_CONDITION = re.compile(
     r"""'[^']*'|"[^"]*"|\b(?:target|flags)\b[.\w]*|\b(?:is_incremental|should_full_refresh|execute|and|or|not|in)\b"""
 )
 _CONFIG_CALL = re.compile(r"\{\{-?\s*config\s*\(")
 _PRINTS_TARGET = re.compile(r"\{\{-?\s*target\.\w+\s*-?\}\}")
 _TAG = re.compile(r"\{#.*?#\}|\{%[-+]?\s*(if|elif|else|endif|for|endfor)\b(.*?)[-+]?%\}", re.DOTALL)
-_ASKS_WAREHOUSE = re.compile(
-    r"\b(?:run_query|statement|get_columns_in_relation|get_columns_in_query|get_column_schema_from_query)\s*\("
-    r"|\badapter\.execute\b"
-)
+_QUERYING = "run_query statement get_columns_in_relation get_columns_in_query get_column_schema_from_query".split()
+_ASKS_WAREHOUSE = _Names(dict.fromkeys(_QUERYING, r"\s*\(") | {"adapter.execute": r"\b"})
 _HARMLESS_STATEMENT = re.compile(r"(?i)\s*(?:(?:grant|revoke|analyze|vacuum|comment\s+on)\b[^;]*(?:;\s*|$))*")
 _STAR = re.compile(r"(?:\bselect|\bdistinct|[,.])\s*(\*)")
 _WORD = re.compile(r"\w+")
@@ -41,7 +53,7 @@ class RunBlock(NamedTuple):
 
 def run_blocks(code: str) -> list[RunBlock]:
     """The outermost ones."""
-    return list(_run_blocks(code)) if "{%" in code and RUN_CONDITION.search(code) else []
+    return list(_run_blocks(code)) if "{%" in code and _RUN_CONDITION.found_in(code) else []
 
 
 def _run_blocks(code: str) -> Iterator[RunBlock]:
@@ -50,7 +62,7 @@ def _run_blocks(code: str) -> Iterator[RunBlock]:
     for tag in _TAG.finditer(code):
         word = tag[1]
         if not depth:
-            if word == "if" and RUN_CONDITION.search(tag[2]):
+            if word == "if" and _RUN_CONDITION.found_in(tag[2]):
                 depth, start, branch_start, branches = 1, tag.start(), tag.end(), []
             continue
         if depth == 1 and word in ("elif", "else", "endif"):
@@ -78,9 +90,9 @@ def outside_run_blocks(code: str) -> str:
 
 
 def tests_the_run(code: str) -> bool:
-    if not RUN_CONDITION.search(code):
+    if not _RUN_CONDITION.found_in(code):
         return False
-    return any(RUN_CONDITION.search(tag) and not _PRINTS_TARGET.match(tag) for tag in jinja_tags(code))
+    return any(_RUN_CONDITION.found_in(tag) and not _PRINTS_TARGET.match(tag) for tag in jinja_tags(code))
 
 
 def macro_code(project: Project, node: Node) -> str:
@@ -100,7 +112,7 @@ def called_macros(project: Project, node: Node) -> list[Node]:
 
 def asks_warehouse(project: Project, node: Node) -> bool:
     """Whether its Jinja queries the warehouse, so that its SQL may be another once its parents are rebuilt."""
-    return bool(_ASKS_WAREHOUSE.search(node.raw_sql) or _ASKS_WAREHOUSE.search(macro_code(project, node)))
+    return _ASKS_WAREHOUSE.found_in(node.raw_sql) or _ASKS_WAREHOUSE.found_in(macro_code(project, node))
 
 
 def is_harmless(hook: str) -> bool:

@@ -230,19 +230,12 @@ def _merged(
     for name in sorted(read):
         names.setdefault(name.lower(), name)
 
-    def column(key: str, name: str) -> KnownColumn:
+    columns = []
+    for key, name in names.items():
         yaml, real = written.get(key, _BLANK), seen.get(key, _BLANK)
-        description = yaml.description.strip() or real.description
-        return KnownColumn(
-            name=name,
-            data_type=real.data_type or yaml.data_type,
-            description=description,
-            tags=yaml.tags,
-            constraints=yaml.constraints,
-            meta=yaml.meta or None,
-        )
-
-    return tuple(column(key, name) for key, name in names.items())
+        data_type, description = real.data_type or yaml.data_type, yaml.description.strip() or real.description
+        columns.append(KnownColumn(name, data_type, description, yaml.tags, yaml.constraints, yaml.meta or None))
+    return tuple(columns)
 
 
 _BLANK = Column("")

@@ -2,10 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 
 from dbtol.model import Kind, Node, NodeResult, Project, Status
 from dbtol.model.graph_walks import parents_first, reachable
 from dbtol.model.project import CREATED_KINDS, TEST_KINDS
+
+_TIMED = CREATED_KINDS | TEST_KINDS
 
 
 def critical_path(project: Project, results: Iterable[NodeResult], *, gated: bool) -> list[str]:
@@ -14,7 +17,7 @@ def critical_path(project: Project, results: Iterable[NodeResult], *, gated: boo
         each.unique_id: each
         for each in results
         if each.status is not Status.SKIPPED and each.unique_id in project.nodes
-        if Kind.of(each.unique_id) in CREATED_KINDS | TEST_KINDS
+        if project.nodes[each.unique_id].kind in _TIMED
     }
     waits_for = _waits_for(project, ran, gated=gated)
     totals: dict[str | None, float] = {None: 0}
@@ -22,7 +25,7 @@ def critical_path(project: Project, results: Iterable[NodeResult], *, gated: boo
     # The end of the slowest chain up to each node. One that did not run passes on the chain above it.
     ends: dict[str, str | None] = {}
     for unique_id in parents_first(waits_for):
-        above = (end for each in waits_for[unique_id] if (end := ends.get(each)))
+        above = filter(None, map(ends.get, waits_for[unique_id]))
         ends[unique_id] = before = max(above, key=totals.__getitem__, default=None)
         if result := ran.get(unique_id):
             totals[unique_id] = totals[before] + result.seconds
@@ -36,13 +39,14 @@ def critical_path(project: Project, results: Iterable[NodeResult], *, gated: boo
 
 
 def _waits_for(project: Project, ran: Mapping[str, NodeResult], *, gated: bool) -> dict[str, list[str]]:
+    @cache
     def parents(unique_id: str) -> list[str]:
         return [each for each in project.nodes[unique_id].depends_on if each in project.nodes]
 
-    found = {each: parents(each) for each in reachable(ran, parents)}
+    found = {each: parents(each).copy() for each in reachable(ran, parents)}
     if not gated:
         return found
-    tests = [project.nodes[each] for each in ran if Kind.of(each) in TEST_KINDS]
+    tests = [node for each in ran if (node := project.nodes[each]).kind in TEST_KINDS]
     for node, test in list(_data_tests_above(found, [each for each in tests if each.kind is Kind.TEST])):
         found[node].append(test)
     # A unit test depends on its model in the manifest, but runs before it, once the model's parents are built.
@@ -55,14 +59,15 @@ def _waits_for(project: Project, ran: Mapping[str, NodeResult], *, gated: bool) 
 
 def _data_tests_above(parents: Mapping[str, list[str]], tests: list[Node]) -> Iterator[tuple[str, str]]:
     """A node waits for a test once all that the test reads is upstream of it (`add_test_edges` in dbt Core v1)."""
-    bits = {each: 1 << index for index, each in enumerate(parents) if Kind.of(each) not in TEST_KINDS}
+    tables = {each: above for each, above in parents.items() if Kind.of(each) not in TEST_KINDS}
+    bits = {each: 1 << index for index, each in enumerate(tables)}
     tests_of: dict[str, list[tuple[str, int]]] = defaultdict(list)
     for test in tests:
         needed = sum({bits.get(each, 0) for each in parents[test.unique_id]})
         for each in parents[test.unique_id]:
             tests_of[each].append((test.unique_id, needed))
     upstream: dict[str, int] = {}
-    for unique_id in filter(bits.__contains__, parents_first(parents)):
+    for unique_id in parents_first(tables):
         above = 0
         for parent in parents[unique_id]:
             above |= upstream.get(parent, 0) | bits.get(parent, 0)

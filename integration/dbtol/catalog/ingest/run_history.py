@@ -1,7 +1,7 @@
 """A run's row, its results, and what it adds to the daily totals."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import timezone
 from functools import cache
 from typing import Any
@@ -25,6 +25,7 @@ from dbtol.warehouses.billing import billing_for
 # `compile` and `generate` write results too, all successes, for nodes that they never built.
 EXECUTING_COMMANDS = frozenset(KINDS_OF_COMMAND)
 _NEVER_RUN = frozenset({Kind.EXPOSURE, Kind.SAVED_QUERY})
+_MEASURED = BUILT_KINDS | TEST_KINDS
 _FRESHNESS = {"pass": Status.SUCCESS, "warn": Status.WARN, "error": Status.ERROR}
 # A job's name is part of an index, whose entries PostgreSQL limits.
 _JOB_LENGTH = 200
@@ -62,15 +63,17 @@ def record_run(nodes: NodeRecords, run: Run) -> bool:
     """False if it was there. A run that was stored before its results arrived is stored again."""
     connection, invocation = nodes.connection, run.invocation
     key = {"environment_id": nodes.environment_id, "invocation_id": invocation_key(invocation)}
-    results = list({each.unique_id: each for each in _all_results(run) if each.unique_id in nodes.records}.values())
+    ran = executed(run)
+    reported = _freshness_results(run) if invocation.command == "freshness" else ran
+    results = list({each.unique_id: each for each in reported if each.unique_id in nodes.records}.values())
     has_results = connection.scalar(select(tables.runs.c.has_results).filter_by(**key))
     if has_results or (has_results is not None and not results):
         return False
     connection.execute(delete(tables.runs).filter_by(**key))
     unreached = _unreached(nodes, run, results)
-    summary = _summary(run, unreached)
+    summary = _summary(run, _status(run, ran), reported, unreached)
     results += unreached
-    path = critical_path(run.project, executed(run), gated=invocation.command == "build") if run.project else []
+    path = critical_path(run.project, ran, gated=invocation.command == "build") if run.project else []
     values = {"started_at": invocation.started_at, "job": summary.job, "has_results": bool(results), "in_full": True}
     adding = insert(tables.runs).values(**key, **values, summary=encode(summary), critical_path=encode(path))
     run_id = connection.scalar(adding.returning(tables.runs.c.id))
@@ -109,9 +112,7 @@ def _unreached(nodes: NodeRecords, run: Run, results: Iterable[NodeResult]) -> l
     ]
 
 
-def _all_results(run: Run) -> Sequence[NodeResult]:
-    if run.invocation.command != "freshness":
-        return executed(run)
+def _freshness_results(run: Run) -> Sequence[NodeResult]:
     return [
         NodeResult(each.unique_id, _FRESHNESS[each.status], each.checked_at, each.checked_at, each.message)
         for each in run.freshness
@@ -132,11 +133,12 @@ def _row(nodes: NodeRecords, run: Run, result: NodeResult) -> dict[str, object]:
     }
 
 
-def _summary(run: Run, unreached: Sequence[NodeResult]) -> RunSummary:
-    invocation, job, results = run.invocation, run.invocation.job, _all_results(run)
+def _summary(run: Run, status: RunStatus, results: Sequence[NodeResult], unreached: Sequence[NodeResult]) -> RunSummary:
+    invocation, job = run.invocation, run.invocation.job
+    tally = Counter((Kind.of(result.unique_id), result.status) for result in results)
 
-    def counts(kinds: Iterable[Kind]) -> Counts:
-        found = Counter(result.status for result in results if Kind.of(result.unique_id) in kinds)
+    def counts(kinds: Collection[Kind]) -> Counts:
+        found = Counter({each: sum(tally[kind, each] for kind in kinds) for each in Status})
         never_began = sum(Kind.of(result.unique_id) in kinds for result in unreached)
         return Counts(
             total=found.total() + never_began,
@@ -151,7 +153,7 @@ def _summary(run: Run, unreached: Sequence[NodeResult]) -> RunSummary:
 
     return RunSummary(
         invocation_id=invocation_key(invocation),
-        status=_status(run),
+        status=status,
         command=invocation.command,
         job=job_of(invocation),
         started_at=invocation.started_at,
@@ -172,11 +174,11 @@ def _summary(run: Run, unreached: Sequence[NodeResult]) -> RunSummary:
     )
 
 
-def _status(run: Run) -> RunStatus:
+def _status(run: Run, results: Iterable[NodeResult]) -> RunStatus:
     if run.invocation.outcome is Outcome.ABORTED:
         return "aborted"
     # A hook that fails has a result like a model's.
-    broke = any(each.status in FAILED and Kind.of(each.unique_id) not in TEST_KINDS for each in executed(run))
+    broke = any(each.status in FAILED and Kind.of(each.unique_id) not in TEST_KINDS for each in results)
     broke |= run.invocation.command == "freshness" and any(each.query_failed for each in run.freshness)
     return "failed" if broke or run.invocation.outcome is Outcome.ERROR else "success"
 
@@ -187,7 +189,7 @@ def _measures(nodes: NodeRecords, run: Run, results: Iterable[NodeResult]) -> Ma
     for result in results:
         record, amounts = nodes.records[result.unique_id], {}
         node, failed = record.summary, result.status in FAILED
-        if result.status in UNFINISHED or node.kind not in BUILT_KINDS | TEST_KINDS:
+        if result.status in UNFINISHED or node.kind not in _MEASURED:
             continue
         if result.status is Status.REUSED:
             amounts = {} if node.test else {daily_totals.REUSES: 1.0}

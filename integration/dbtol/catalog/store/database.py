@@ -147,6 +147,8 @@ def _sqlite(address: URL) -> Engine:
 
 
 def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    # Only a new file takes it. A node's documents fit the default 4 KB badly, and each page is a write of its own.
+    connection.execute("PRAGMA page_size = 16384")
     deadline = time.monotonic() + _WAIT_SECONDS
     while True:
         try:
