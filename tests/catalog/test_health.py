@@ -1,6 +1,7 @@
 import pytest
 
 from dbtol.catalog.queries.overview import overview
+from dbtol.model import Outcome, Run
 from tests.catalog.made import check, exposure, model, run, source, take
 
 
@@ -19,6 +20,12 @@ def built(nodes=None, days=0, fresh="pass", **statuses):
 
 def checked(days=0):
     return run(chain(), days, only=[], command="freshness", freshness={"orders": "pass", "other": "pass"})
+
+
+def cut_short(days=0, outcome=Outcome.ERROR, **more):
+    """dbt got to no node, and wrote no manifest."""
+    error = "It broke." if outcome is Outcome.ERROR else None
+    return Run(run([], days, outcome=outcome, error=error, **more).invocation, None)
 
 
 H, C, D, U = "healthy", "caution", "degraded", "unknown"
@@ -53,6 +60,15 @@ CASES = {
     "built in time": ([built(days=29), checked()], (H, H, H, H, H), "it was built"),
     "reused": ([built(days=31), built(first="reused", last="reused")], (H, H, H, H, H), "it was built"),
     "skipped": ([built(days=1), built(first="skipped")], (H, C, H, C, H), "skipped upstream: first"),
+    "a run that fails in no node": ([built(days=1), cut_short()], (H, C, C, C, H), "a run failed or was aborted"),
+    "and then succeeds": ([built(days=2), cut_short(1), built()], (H, H, H, H, H), "it was built"),
+    "an aborted run": ([built(days=1), cut_short(0, Outcome.ABORTED, selection=("last",))], (H, H, C, C, H), "aborted"),
+    "tests that could not start": ([built(days=1), cut_short(command="test")], (C, C, C, C, C), "build or check it"),
+    "a failed run of unknown nodes": (
+        [built(days=1), cut_short(selection=("state:modified",))],
+        (H, U, U, U, H),
+        "may have selected it",
+    ),
     "no tests": ([built(chain(tested=False))], (H, C, H, H, H), "it has no tests"),
     "a model without a description": ([built(chain(model_text=" "))], (H, C, H, H, H), "it has no description"),
     "a source without a description": ([built(chain(source_text=""))], (C, H, H, H, C), "it has no description"),

@@ -15,7 +15,8 @@ from dbtol.catalog.applied_nodes import AppliedNodes, plain_label, told_apart
 from dbtol.catalog.errors import NotFoundError
 from dbtol.catalog.fields.values import EnvironmentValues
 from dbtol.catalog.health.assessment import assess
-from dbtol.catalog.health.rules import Health
+from dbtol.catalog.health.rules import RECENT_DAYS, Health
+from dbtol.catalog.health.undone_work import left_waiting, undone_work
 from dbtol.catalog.ingest.lineage_upgrade import retrace_outdated
 from dbtol.catalog.linked_nodes import LinkedNodes
 from dbtol.catalog.projects.cross_project_links import with_builders
@@ -67,7 +68,13 @@ class EnvironmentView(AppliedNodes):
         among = self.with_upstream or self
         views = (self, *map(self._other_view, self._links.upstream(self.environment)))
         unusual = reasons_by_node((each.noticed for each in views), among.by_id)
-        health = assess(among.defined, among.states, self.made_at, self._history_began_for, unusual)
+        waiting = {
+            among.by_id[node_id].unique_id: is_sure
+            for view in views
+            for node_id, is_sure in view.left_waiting.items()
+            if node_id in among.by_id
+        }
+        health = assess(among.defined, among.states, self.made_at, self._history_began_for, unusual, waiting)
         for unique_id, reason in _fed_from_out_of_sight(among, self.undecided).items():
             if health[unique_id].level == "healthy":
                 health[unique_id] = Health.because("unknown", "upstream_external", reason)
@@ -76,6 +83,12 @@ class EnvironmentView(AppliedNodes):
     @cached_property
     def noticed(self) -> Noticed:
         return read_noticed(self.database, self.environment.id, self.made_at)
+
+    @cached_property
+    def left_waiting(self) -> Mapping[int, bool]:
+        """A table that an older run left waiting is out of date by the other rules."""
+        since = self.made_at - timedelta(days=RECENT_DAYS)
+        return left_waiting(self, undone_work(self, self.selector, self.environment.id, since))
 
     def _history_began_for(self, unique_id: str) -> datetime | None:
         """Another project's node is judged as it is there."""

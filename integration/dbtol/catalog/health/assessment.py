@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime, timedelta
 from functools import cache
 
-from dbtol.catalog.health.rules import RECENT_DAYS, RULES, Health, HealthReason, HealthRule, NodeFacts
+from dbtol.catalog.health.rules import LEVELS, RECENT_DAYS, RULES, Health, HealthReason, HealthRule, NodeFacts
 from dbtol.catalog.store.documents import FAILED, NodeState, NodeSummary
 from dbtol.model import Kind, Status
 from dbtol.model.graph_walks import parents_first, reachable
@@ -38,6 +38,7 @@ def assess(
     now: datetime,
     history_began: Callable[[str], datetime | None],
     unusual: Mapping[str, Mapping[str, str]],
+    waiting: Mapping[str, bool],
 ) -> dict[str, Health]:
     """`history_began` is given a unique id, and answers for that node's environment."""
     health = {}
@@ -69,6 +70,7 @@ def assess(
             recent=recent,
             is_young=since is None or since > recent,
             unusual=unusual.get(each, {}),
+            left_waiting=waiting.get(each),
         )
         health[each] = upstream.visit(subject)
     return health
@@ -125,7 +127,7 @@ class _Upstream:
             findings += self._inherited(kind, above)
         if not findings:
             return _EPHEMERAL if ephemeral else _FINE[kind]
-        findings.sort(key=lambda finding: finding.level != "degraded")
+        findings.sort(key=lambda finding: LEVELS.index(finding.level))
         words, ids = [each.words for each in findings], [each.id for each in findings]
         return Health(findings[0].level, tuple(words), tuple(ids))
 

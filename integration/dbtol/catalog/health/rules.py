@@ -50,6 +50,8 @@ class NodeFacts(Record, frozen=True):
     is_young: bool
     # What is unusual about it: the words for each reason's id.
     unusual: Mapping[str, str]
+    # A run that dbt gave up on, or that was stopped, was to process it. False if that run only may have selected it.
+    left_waiting: bool | None
 
 
 @frozen
@@ -179,6 +181,22 @@ RULES = (
         own=("caution", "it was skipped or stopped in its last run"),
         downstream=_CAUTIONS_EXPOSURES,
         reason="skipped upstream",
+    ),
+    HealthRule(
+        "run_failed",
+        CREATED_KINDS | _SOURCE,
+        lambda s: s.left_waiting,
+        own=("caution", "a run that was to build or check it failed or was aborted"),
+        downstream=_CAUTIONS_EXPOSURES,
+        reason="a run failed or was aborted upstream",
+    ),
+    HealthRule(
+        "run_failed",
+        CREATED_KINDS | _SOURCE,
+        lambda s: s.left_waiting is False,
+        own=("unknown", "a run that may have selected it failed or was aborted"),
+        downstream={Kind.EXPOSURE: "unknown"},
+        reason="a run that failed or was aborted may have selected these upstream",
     ),
     HealthRule(
         "not_built",

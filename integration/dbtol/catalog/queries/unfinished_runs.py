@@ -1,18 +1,8 @@
 """The runs that failed, were aborted or skipped models, and whose work nothing has made up for yet."""
 
-from collections.abc import Iterator
-from datetime import datetime, timedelta
-from itertools import islice
-
-from sqlalchemy import Connection, select
-
 from dbtol.catalog.environment_view import EnvironmentView
-from dbtol.catalog.planned_nodes import is_run_by, selected_by
-from dbtol.catalog.store import tables
-from dbtol.catalog.store.database import fetch, fetch_values
-from dbtol.catalog.store.documents import BUILT, Record, RunSummary, decode_run
-from dbtol.model import Kind
-from dbtol.model.project import TEST_KINDS
+from dbtol.catalog.health.undone_work import UndoneWork, undone_work
+from dbtol.catalog.store.documents import Record, RunSummary
 
 _NAMED = 10
 
@@ -26,95 +16,11 @@ class UnfinishedRun(Record, frozen=True):
 
 def unfinished_runs(view: EnvironmentView) -> list[UnfinishedRun]:
     """Newest first, and at most one for each job and one for its retries."""
-    runs = tables.runs
-    query = select(runs.c.id, runs.c.summary).filter_by(environment_id=view.environment.id).where(tables.is_invocation)
-    found = []
-    settled: set[object] = set()
-    # The commands of the later runs in which dbt got to its end.
-    ended: set[str] = set()
-    with view.database.reading() as connection:
-        rows = fetch(connection, query.order_by(runs.c.started_at.desc()))
-        history = [(run_id, decode_run(summary)) for run_id, summary in rows]
-        for index, (run_id, run) in enumerate(history):
-            work = (run.job, run.exclusion, run.other_filters)
-            if _went_wrong(run) and work not in settled:
-                first_id, first = _first_try(islice(history, index, None)) or (run_id, run)
-                found.append(_unfinished(view, run, first, _planned(view, connection, first_id, first), ended))
-            if _went_wrong(run) or not run.models.skipped:
-                settled.add(work)
-            if not run.was_cut_short:
-                ended.add(run.command)
-    return [each for each in found if each]
 
+    def described(work: UndoneWork) -> UnfinishedRun:
+        if not work.is_exact:
+            return UnfinishedRun(work.run, None, [])
+        names = sorted(view.by_id[view.ids[each]].label for each in work.waiting)
+        return UnfinishedRun(work.run, len(names), names[:_NAMED])
 
-def _went_wrong(run: RunSummary) -> bool:
-    """In `build`, a failing test makes dbt skip the models below it. They stay unbuilt when the test passes again."""
-    return run.status != "success" or bool(run.tests.failed and run.models.skipped)
-
-
-def _first_try(history: Iterator[tuple[int, RunSummary]]) -> tuple[int, RunSummary] | None:
-    """If the newest of these runs is a retry that was cut short, the run whose work it was to finish."""
-    _, run = next(history)
-    if run.was_cut_short and _is_retry(run):
-        for run_id, earlier in history:
-            if earlier.command == run.command and not (earlier.was_cut_short and _is_retry(earlier)):
-                return (run_id, earlier) if _went_wrong(earlier) or earlier.has_failed_tests else None
-    return None
-
-
-def _is_retry(run: RunSummary) -> bool:
-    return run.other_filters[:1] == ("retry",)
-
-
-def _unfinished(
-    view: EnvironmentView, run: RunSummary, first_try: RunSummary, plan: tuple[list[str], bool], ended: set[str]
-) -> UnfinishedRun | None:
-    planned, is_exact = plan
-    if not planned:
-        dbt_works = ended - {"freshness"} or run.command in ended
-        return UnfinishedRun(run, None, []) if run.was_cut_short and not dbt_works else None
-    if not (waiting := _waiting(view, first_try, planned)):
-        return None
-    names = sorted(view.by_id[view.ids[each]].label for each in waiting)
-    return UnfinishedRun(run, len(names), names[:_NAMED]) if is_exact else UnfinishedRun(run, None, [])
-
-
-def _waiting(view: EnvironmentView, run: RunSummary, planned: list[str]) -> list[str]:
-    """A run that was cut short must not count as done by its own results."""
-    built_all = not (run.models.failed or run.models.unfinished)
-    stopped_in_tests = run.status == "aborted" and built_all and run.tests.unfinished
-    if run.command == "build" and not stopped_in_tests:  # A test that was not run is no table that was not built.
-        planned = [each for each in planned if Kind.of(each) not in TEST_KINDS] or planned
-    has_results = run.models.total or run.tests.total or run.sources.total
-    if run.was_cut_short and has_results and built_all and not (stopped_in_tests or run.sources.unfinished):
-        # An on-run-end hook failed or was stopped, which may have been to grant, swap or publish what was built.
-        return _not_run_since(view, planned, run.started_at + timedelta(seconds=run.seconds))
-    return _not_run_since(view, planned, run.started_at)
-
-
-def _planned(view: EnvironmentView, connection: Connection, run_id: int, run: RunSummary) -> tuple[list[str], bool]:
-    """Those still in the project, and whether that is exact. If not, they are all that the run may have chosen."""
-    if not run.was_cut_short:
-        own = fetch_values(connection, select(tables.results.c.node_id).filter_by(run_id=run_id))
-        chosen: set[str] | None = {view.by_id[each].unique_id for each in own if each in view.by_id}
-    else:
-        chosen = None if run.other_filters else selected_by(view.selector, run.selection, run.exclusion)
-    planned = [
-        each
-        for each in (view.nodes if chosen is None else chosen)
-        if (state := view.states[each]).defined and not state.external
-        if is_run_by(run.command, view.by_id[view.ids[each]])
-    ]
-    return planned, chosen is not None
-
-
-def _not_run_since(view: EnvironmentView, unique_ids: list[str], since: datetime) -> list[str]:
-    def done_at(unique_id: str) -> datetime | None:
-        state = view.states[unique_id]
-        if state.freshness:
-            return None if state.freshness.query_failed else state.freshness.checked_at
-        if (verdict := state.verdict) and (verdict.status in BUILT or Kind.of(unique_id) in TEST_KINDS):
-            return verdict.at
-        return state.built_at
-
-    return [each for each in unique_ids if (at := done_at(each)) is None or at <= since]
+    return list(map(described, undone_work(view, view.selector, view.environment.id)))
