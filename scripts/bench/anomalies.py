@@ -17,7 +17,7 @@ from datetime import timedelta
 from functools import partial
 from unittest.mock import patch
 
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol import model as m
 from dbtol.catalog.alerts import rules
@@ -122,7 +122,7 @@ def print_cost(models: int, seed: int, days: int = 56) -> None:
         )
         for index in range(models)
     ]
-    nodes = [evolve(node, depends_on=(nodes[index // 3].unique_id,) * (index > 0)) for index, node in enumerate(nodes)]
+    nodes = [replace(node, depends_on=(nodes[index // 3].unique_id,) * (index > 0)) for index, node in enumerate(nodes)]
     project = m.Project("p", "bigquery", {node.unique_id: node for node in nodes})
     columns = tuple(m.Column(f"c{index}", "INT64") for index in range(20))
 
@@ -145,7 +145,7 @@ def print_cost(models: int, seed: int, days: int = 56) -> None:
             for index, each in enumerate(results)
         }
         invocation = m.Invocation(key, "build", at, "p", key, target_name="prod", outcome=m.Outcome.SUCCESS)
-        return m.Run(invocation, evolve(project, invocation_id=key, tables=facts), results)
+        return m.Run(invocation, replace(project, invocation_id=key, tables=facts), results)
 
     def timed(name: str, function: Callable[..., object], *arguments: object) -> None:
         start = time.process_time()

@@ -15,7 +15,7 @@ from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
 
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol.catalog.environment_view import Catalog, EnvironmentView
 from dbtol.catalog.ingest.run import ingest_run
@@ -97,11 +97,11 @@ def copy_of(run: Run, days_ago: int, rng: random.Random) -> Run:
         end = start + (result.ended_at - result.started_at) * rng.uniform(0.5, 2)
         status = rng.choices([result.status, Status.ERROR, Status.REUSED], [978, 2, 20])[0]
         used = Usage(bytes_billed=rng.randrange(10**10), slot_ms=rng.randrange(10**5))
-        return evolve(result, started_at=start, ended_at=end, status=status, usage=used)
+        return replace(result, started_at=start, ended_at=end, status=status, usage=used)
 
     key, start = str(uuid.uuid4()), run.invocation.started_at + shift
-    invocation = evolve(run.invocation, invocation_id=key, started_at=start, ended_at=run.invocation.ended_at + shift)
-    project = evolve(run.project, invocation_id=key, adapter="bigquery")
+    invocation = replace(run.invocation, invocation_id=key, started_at=start, ended_at=run.invocation.ended_at + shift)
+    project = replace(run.project, invocation_id=key, adapter="bigquery")
     return Run(invocation, project, tuple(map(moved, run.results)))
 
 

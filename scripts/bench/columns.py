@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import psutil
 from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol.dbt.project_artifacts import read_project
 from dbtol.lineage import Tracer, preload, trace_project
@@ -22,7 +23,7 @@ def repeated(project: Project, times: int) -> Project:
         for node in project.nodes.values():
             if node.relation and node.kind in (Kind.MODEL, Kind.SOURCE):
                 old, new = f'"{node.relation.database}".', f'"db{copy}".'
-                nodes[f"{node.unique_id}{copy}"] = evolve(
+                nodes[f"{node.unique_id}{copy}"] = replace(
                     node,
                     unique_id=f"{node.unique_id}{copy}",
                     relation=evolve(
@@ -31,7 +32,7 @@ def repeated(project: Project, times: int) -> Project:
                     compiled_sql=node.compiled_sql and node.compiled_sql.replace(old, new),
                     depends_on=tuple(f"{parent}{copy}" for parent in node.depends_on),
                 )
-    return evolve(project, nodes=nodes)
+    return replace(project, nodes=nodes)
 
 
 def measure_project(project: Project) -> str:

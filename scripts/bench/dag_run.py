@@ -17,7 +17,7 @@ from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import msgspec
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol.dbt.artifact_delta import BASE_NAME
 from dbtol.dbt.artifact_files import MANIFEST, RUN_RESULTS, find_artifact, read_bytes
@@ -56,8 +56,8 @@ def archive_tasks(template: Path, parsed: dict, built: Path, results: list[dict]
             | {"metadata": run_results["metadata"] | stamp, "results": [result | {"timing": timing}]},
         }
         files = others | {name: msgspec.json.encode(content) for name, content in artifacts.items()}
-        job = evolve(record.job, name=f"nightly.{model}.run.dbt")
-        invocation = evolve(
+        job = replace(record.job, name=f"nightly.{model}.run.dbt")
+        invocation = replace(
             record, run_id=key, invocation_id=key, started_at=now, ended_at=ended_at, selection=(model,), job=job
         )
         ArchiveEntry(template.parent, now, Settings()).complete(invocation, files.copy)

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import requests
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol.catalog.environment_view import Catalog
 from dbtol.catalog.ingest.run import ingest_run
@@ -56,11 +56,13 @@ def reader_of(run: Run) -> Run:
     """A project with a source for every model of `run`."""
     assert run.project
     sources = [
-        evolve(node, unique_id=f"source.reader.big.{node.name}", kind=Kind.SOURCE, source=Source("big"), depends_on=())
+        replace(node, unique_id=f"source.reader.big.{node.name}", kind=Kind.SOURCE, source=Source("big"), depends_on=())
         for node in run.project.nodes.values()
         if node.kind is Kind.MODEL and node.relation
     ]
-    return Run(run.invocation, evolve(run.project, name="reader", nodes={each.unique_id: each for each in sources}), ())
+    return Run(
+        run.invocation, replace(run.project, name="reader", nodes={each.unique_id: each for each in sources}), ()
+    )
 
 
 def link(catalog: Catalog, target: Path) -> None:

@@ -3,7 +3,7 @@
 import uuid
 from datetime import datetime, timedelta, timezone
 
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol import model as m
 from dbtol.catalog.ingest.run import ingest_run
@@ -59,14 +59,14 @@ def run(nodes, days=0.0, *, only=None, statuses=None, seconds=None, freshness=No
         at = end
     # As dbt does, it compiles only what it runs.
     ran = {result.unique_id for result in results}
-    nodes = [n if n.unique_id in ran or n.is_ephemeral else evolve(n, compiled_sql=None) for n in nodes]
+    nodes = [n if n.unique_id in ran or n.is_ephemeral else replace(n, compiled_sql=None) for n in nodes]
     failed = any(result.status in (m.Status.ERROR, m.Status.FAIL) for result in results)
     outcome = m.Outcome.NODES_FAILED if failed else m.Outcome.SUCCESS
     fields = {"command": "build", "project_name": "p", "target_name": "prod", "outcome": outcome} | more
     invocation = m.Invocation(run_id=key, invocation_id=key, started_at=started, ended_at=at, **fields)
     project = m.Project(invocation.project_name, adapter, {n.unique_id: n for n in nodes}, tables=tables or {})
     checked = [m.FreshnessResult(f"source.p.raw.{name}", status, at) for name, status in (freshness or {}).items()]
-    return m.Run(invocation, evolve(project, invocation_id=key, generated_at=started), tuple(results), tuple(checked))
+    return m.Run(invocation, replace(project, invocation_id=key, generated_at=started), tuple(results), tuple(checked))
 
 
 def take(catalog, *runs, **where):

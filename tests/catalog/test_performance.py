@@ -1,4 +1,4 @@
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol.model import Job
 from tests.catalog.made import ago, check, model, run, take
@@ -59,9 +59,9 @@ def test_the_critical_path_is_the_slowest_chain(catalog, ask):
     made = run(nodes)
     times = [(ago(0, start), ago(0, end)) for start, end in spans.values()]
     results = [
-        evolve(each, started_at=start, ended_at=end) for each, (start, end) in zip(made.results, times, strict=True)
+        replace(each, started_at=start, ended_at=end) for each, (start, end) in zip(made.results, times, strict=True)
     ]
-    take(catalog, evolve(made, results=tuple(results)))
+    take(catalog, replace(made, results=tuple(results)))
     found = ask("runs", "latest", *JSON).json
     assert (found["critical_path"], found["critical_seconds"]) == (["model.p.a", "test.p.t", "model.p.end"], 9)
     assert "Critical path of the latest build: 9 s" in ask("performance").stdout

@@ -2,6 +2,7 @@ from itertools import permutations
 
 import pytest
 from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol.catalog.projects.environments import type_from_name
 from dbtol.catalog.queries.graphs import project_graph, resource_graph
@@ -44,8 +45,8 @@ def test_a_model_appears_with_its_first_result_and_goes_with_the_manifest(catalo
 
 
 def test_a_manifest_that_may_be_incomplete_drops_nothing(catalog, ask):
-    take(catalog, run([A, B], 3), run([evolve(A, description="")], 2, only=[], outcome=Outcome.ERROR))
-    take(catalog, evolve(run([], 1.5, outcome=Outcome.ERROR), project=None, results=None))
+    take(catalog, run([A, B], 3), run([replace(A, description="")], 2, only=[], outcome=Outcome.ERROR))
+    take(catalog, replace(run([], 1.5, outcome=Outcome.ERROR), project=None, results=None))
     take(catalog, run([A], 1, only=[], command="parse"))
     assert [(each["name"], each["description"]) for each in ask("ls", *JSON).json] == [(n, "Described.") for n in "ab"]
     assert [each["status"] for each in ask("runs", *JSON).json] == ["failed", "failed", "success"]
@@ -70,7 +71,7 @@ def test_runs_give_the_same_state_in_any_order_and_any_number_of_times(catalog, 
         run([A, B, gone], 3),
         run([newer, B, check("t", B)], 2, only=["a"], statuses={"a": "error"}),
         run(
-            [evolve(newer, description="Newest.", raw_sql="select 9"), B, check("t", B)], 1, only=["t"], command="test"
+            [replace(newer, description="Newest.", raw_sql="select 9"), B, check("t", B)], 1, only=["t"], command="test"
         ),
     ]
     states = []
@@ -135,7 +136,7 @@ def test_catalog_json_fills_in_columns_later_unless_it_is_of_another_target(cata
         facts = TableFacts(
             evolve(raw.relation, schema=schema), (Column("id", "INT"), Column(schema, "TEXT")), ago(days)
         )
-        return evolve(first, project=evolve(first.project, tables={raw.unique_id: facts}))
+        return replace(first, project=replace(first.project, tables={raw.unique_id: facts}))
 
     take(catalog, seen("raw", 0.5), seen("dev", 0.2))
     key, other = ask("show", "raw.t", *JSON).json["columns"]

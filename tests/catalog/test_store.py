@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol.catalog.store import tables
 from dbtol.catalog.sync.run_folders import sync_location
@@ -59,7 +59,7 @@ def test_without_the_extra_it_gives_the_install_line(workspace):
 
 def test_a_run_that_cannot_be_stored_does_not_stop_the_rest(catalog, ask):
     good = run([model("a")])
-    runs = {"odd": evolve(good, freshness=(None,)), "good": good}
+    runs = {"odd": replace(good, freshness=(None,)), "good": good}
     place = SimpleNamespace(address="memory", folders=lambda known: dict.fromkeys(runs, "1"), read=runs.get)
     assert [each.outcome for each in sync_location(catalog.database, place)] == ["broken", "new"]
     assert sync_location(catalog.database, place) == []

@@ -3,8 +3,8 @@
 import random
 
 import pytest
-from attrs import evolve
 from fastapi.testclient import TestClient
+from msgspec.structs import replace
 
 from dbtol import model as m
 from dbtol.catalog.queries.graphs import impact, resource_graph
@@ -25,7 +25,7 @@ HISTORIES = 12
 
 
 def unparsed(days, **more):
-    return evolve(run([], days, **ERROR, **more), project=None, results=None)
+    return replace(run([], days, **ERROR, **more), project=None, results=None)
 
 
 def small(days, name, **more):
@@ -126,13 +126,13 @@ def test_a_failing_test_reaches_exposures_and_the_lens_tells_it_from_them(catalo
 
 def test_the_critical_path_follows_what_a_model_waits_for(catalog, ask):
     other = model("other")
-    unit = evolve(check("unit", B), unique_id="unit_test.p.b.unit", kind=m.Kind.UNIT_TEST)
+    unit = replace(check("unit", B), unique_id="unit_test.p.b.unit", kind=m.Kind.UNIT_TEST)
     both = check("both", A, other)
-    nodes = [RAW, check("on_raw", RAW), A, other, both, evolve(unit, kind=m.Kind.TEST), B, model("c", B, other)]
+    nodes = [RAW, check("on_raw", RAW), A, other, both, replace(unit, kind=m.Kind.TEST), B, model("c", B, other)]
     seconds = {"on_raw": 5, "other": 4, "unit": 3, "both": 2}
     made = run(nodes, seconds=seconds)
-    project = evolve(made.project, nodes={**made.project.nodes, unit.unique_id: unit})
-    take(catalog, evolve(made, project=project, invocation=evolve(made.invocation, started_at=ago(seconds=-7))))
+    project = replace(made.project, nodes={**made.project.nodes, unit.unique_id: unit})
+    take(catalog, replace(made, project=project, invocation=replace(made.invocation, started_at=ago(seconds=-7))))
     detail = ask("runs", "latest", *JSON).json
     assert [each.split(".")[-1] for each in detail["critical_path"]] == ["on_raw", "a", "unit", "b", "c"]
     assert (detail["critical_seconds"], detail["outside_seconds"]) == (11, 7)
@@ -142,10 +142,10 @@ def test_the_critical_path_follows_what_a_model_waits_for(catalog, ask):
 
 
 def test_a_function_counts_among_the_models(catalog, ask):
-    function = evolve(model("f"), unique_id="function.p.f")
+    function = replace(model("f"), unique_id="function.p.f")
     made = run([function, A], statuses={"f": "error"})
-    nodes = {**made.project.nodes, function.unique_id: evolve(function, kind=m.Kind.FUNCTION)}
-    take(catalog, evolve(made, project=evolve(made.project, nodes=nodes)))
+    nodes = {**made.project.nodes, function.unique_id: replace(function, kind=m.Kind.FUNCTION)}
+    take(catalog, replace(made, project=replace(made.project, nodes=nodes)))
     assert "1 passed, 1 failed" in ask("runs").stdout
 
 

@@ -11,7 +11,7 @@ import duckdb
 import msgspec
 import orjson
 import pytest
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol import model as m
 from dbtol.events.builder import EventBuilder
@@ -96,7 +96,7 @@ class Team:
 
     def fresh_trace(self, model):
         parents = [each for each in self.nodes.values() if each.unique_id in model.depends_on]
-        bare = {each.unique_id: evolve(each, columns=()) for each in (*parents, model)}
+        bare = {each.unique_id: replace(each, columns=()) for each in (*parents, model)}
         lineage = Tracer(m.Project("p", "duckdb", bare, tables=self.real_tables(parents))).trace(
             model, model.compiled_sql
         )
@@ -136,7 +136,7 @@ class Team:
             results.append(m.NodeResult(model.unique_id, status, self.tick(), self.tick(), sql=sql))
         # Some runs are in the folder that has the last catalog.json, however old it is by now.
         tables = self.catalog if self.random.random() < 0.3 else {}
-        nodes = {each.unique_id: evolve(each, compiled_sql=None) for each in self.nodes.values()}
+        nodes = {each.unique_id: replace(each, compiled_sql=None) for each in self.nodes.values()}
         return m.Run(invocation, m.Project("p", "duckdb", nodes, tables=tables), tuple(results))
 
 
@@ -176,5 +176,5 @@ def test_lineage_from_memory_equals_a_fresh_trace_and_a_replay_elsewhere_equals_
             if name in team.standing:
                 assert [field["name"] for field in facets["schema"]["fields"]] == team.columns(name)
         kept = msgspec.json.decode(msgspec.json.encode(recalled), type=Recalled)
-        assert outputs_of(evolve(run, project=evolve(run.project, recalled=kept)), elsewhere)[0] == outputs
+        assert outputs_of(replace(run, project=replace(run.project, recalled=kept)), elsewhere)[0] == outputs
     assert {m.Status.SUCCESS, m.Status.ERROR} <= statuses

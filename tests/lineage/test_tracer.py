@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol.lineage import Tracer, trace_project
 from dbtol.model import Column, EdgeKind, Project, Relation, Snapshot, Table
@@ -113,8 +113,8 @@ def test_columns_of_merges_the_catalog_and_yaml_and_drops_what_a_trace_rules_out
 
 
 def test_the_catalog_of_another_target_is_ignored():
-    elsewhere = facts(evolve(RAW, relation=relation("prod.raw.people")), ["other"])
-    assert names(Tracer(evolve(project(RAW), tables={RAW.unique_id: elsewhere})), RAW) == ["id", "email"]
+    elsewhere = facts(replace(RAW, relation=relation("prod.raw.people")), ["other"])
+    assert names(Tracer(replace(project(RAW), tables={RAW.unique_id: elsewhere})), RAW) == ["id", "email"]
 
 
 def test_a_catalog_shown_to_be_old_leaves_a_star_open():
@@ -141,7 +141,7 @@ def test_remembering_stands_for_tracing():
 
 
 def test_ephemeral_models_are_traced_through():
-    inner = evolve(model("inner", "select id as k from db.raw.people", RAW, materialized="ephemeral"), relation=None)
+    inner = replace(model("inner", "select id as k from db.raw.people", RAW, materialized="ephemeral"), relation=None)
     outer = model("outer", f"with __dbt__cte__inner as ({inner.compiled_sql}) select * from __dbt__cte__inner", inner)
     found = traced(RAW, inner, outer)
     assert edges(found["outer"]) == edges(found["inner"]) == {"k": {"people.id"}}
@@ -171,7 +171,7 @@ def test_tables_named_by_hand_follow_the_parents():
 
 @pytest.mark.parametrize("written", ["'data/people.csv'", "read_csv('data/people.csv', header = true)"])
 def test_a_source_that_is_a_file(written):
-    source = evolve(RAW, relation=Relation("db", "raw", "people", written))
+    source = replace(RAW, relation=Relation("db", "raw", "people", written))
     lineage = traced(source, model("m", f"select id from {written}", source))["m"]
     assert (edges(lineage), lineage.gaps) == ({"id": {"people.id"}}, ())
 

@@ -1,6 +1,6 @@
 """Made-up projects: `p` with days of history and awkward text, `web` that builds on it, and `wide`."""
 
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol import model as m
 from tests.catalog import made
@@ -38,7 +38,7 @@ def runs():
         tags=(MARKUP,),
         columns=(m.Column(ODD_NAME, description=MARKUP),),
     )
-    board = evolve(
+    board = replace(
         made.exposure("board", orders), exposure=m.Exposure("ml", m.Owner(MARKUP), url="javascript:alert(1)")
     )
     named = [made.model(MARKUP, odd), made.model(ODD_NAME, odd)]
@@ -51,7 +51,7 @@ def runs():
     yield made.run([raw, staged], 5, target_name="dev")
 
     report = made.model("report", orders, package="web")
-    yield made.run([evolve(orders, depends_on=(), raw_sql=""), report], 6, only=["report"], project_name="web")
+    yield made.run([replace(orders, depends_on=(), raw_sql=""), report], 6, only=["report"], project_name="web")
 
     base = made.model("base", package="wide")
     yield made.run([base, *(made.model(f"w{n:03}", base, package="wide") for n in range(700))], 7, project_name="wide")

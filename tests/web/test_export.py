@@ -11,7 +11,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 import pytest
-from attrs import evolve
+from msgspec.structs import replace
 from playwright.sync_api import expect
 
 from dbtol.catalog.environment_view import Catalog
@@ -205,7 +205,7 @@ def test_the_commit_and_what_is_unusual_are_shown(catalog_here, tmp_path):
 
 def test_no_sql_leaves_no_code_or_message_in_any_file(catalog_here, tmp_path):
     raw = made.source("orders")
-    raw = evolve(raw, source=evolve(raw.source, loaded_at="max(CANARY)"))
+    raw = replace(raw, source=replace(raw.source, loaded_at="max(CANARY)"))
     hooked = {"pre-hook": ["select 'CANARY'"]}
     staged = made.model("staged", raw, sql="select 'CANARY' || id as id from db.raw.orders", config=hooked)
     opaque = made.model("opaque", staged, sql="select CANARY from db.s.staged where (((")
@@ -215,10 +215,10 @@ def test_no_sql_leaves_no_code_or_message_in_any_file(catalog_here, tmp_path):
     for kind in (Kind.SEMANTIC_MODEL, Kind.METRIC, Kind.SAVED_QUERY):
         nodes.append(Node(f"{kind.value}.p.sales", kind, "sales", "p", fqn=("p", "sales"), semantic=definition))
     failed = made.run(nodes, 2, statuses={"opaque": "error", "has_id": "fail"}, freshness={"orders": "error"})
-    failed = evolve(
+    failed = replace(
         failed,
-        results=tuple(evolve(each, message="CANARY") for each in failed.results),
-        freshness=tuple(evolve(each, message="CANARY") for each in failed.freshness),
+        results=tuple(replace(each, message="CANARY") for each in failed.results),
+        freshness=tuple(replace(each, message="CANARY") for each in failed.freshness),
     )
     made.take(catalog_here, failed, made.run(nodes, 1, only=[], outcome=Outcome.ERROR, error="CANARY"))
     for sql in (True, False):

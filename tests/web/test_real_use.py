@@ -4,7 +4,7 @@ import csv
 import io
 
 import pytest
-from attrs import evolve
+from msgspec.structs import replace
 from playwright.sync_api import expect
 
 from dbtol import model as m
@@ -18,7 +18,7 @@ from tests.web.support import serving, settled
 pytestmark = pytest.mark.slow
 
 LONG = "int_finance__revenue_recognition_by_legal_entity_and_product_line"
-PAYMENTS = evolve(
+PAYMENTS = replace(
     made.source("payments", columns=(m.Column("cents", description="What was paid."),)),
     source=m.Source("raw", description="Replicated from the till."),
 )

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from attrs import evolve
 from msgspec.structs import replace
 
 from dbtol.catalog.applied_nodes import AppliedNodes, Home, qualified
@@ -98,7 +97,7 @@ def _renamed_node(node: NodeSummary, state: NodeState, renamed: Mapping[str, str
         return node, state
     test = node.test
     if test and test.subject and test.subject in renamed:
-        test = evolve(test, subject=renamed[test.subject])
+        test = replace(test, subject=renamed[test.subject])
     unique_id = renamed.get(node.unique_id, node.unique_id)
     return (
         replace(node, unique_id=unique_id, depends_on=_renamed_ids(node.depends_on, renamed), test=test),

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol.dbt.artifact_files import RUN_RESULTS, decode, find_artifact
 from dbtol.dbt.jinja import call_macro
@@ -36,10 +37,10 @@ def with_configured_pointers(project: Project, manifest: Manifest, path: Path) -
             continue
         pointer = _pointer(node, entry, config.get("alias"), naming_macro)
         if pointer and config.get("enabled"):
-            nodes[node.unique_id] = evolve(node, pointer=pointer)
+            nodes[node.unique_id] = replace(node, pointer=pointer)
         elif pointer:
             optional[node.unique_id] = pointer
-    project = evolve(project, nodes=nodes, optional_pointers=optional)
+    project = replace(project, nodes=nodes, optional_pointers=optional)
     return with_optional_pointers(project, enabled=not (project.dbt_version or "1.").startswith("1."))
 
 
@@ -49,8 +50,8 @@ def with_optional_pointers(project: Project, *, enabled: bool | None) -> Project
         return project
     nodes = dict(project.nodes)
     for unique_id, pointer in project.optional_pointers.items():
-        nodes[unique_id] = evolve(nodes[unique_id], pointer=pointer if enabled else None)
-    return evolve(project, nodes=nodes)
+        nodes[unique_id] = replace(nodes[unique_id], pointer=pointer if enabled else None)
+    return replace(project, nodes=nodes)
 
 
 def read_pointer_flag(target_dir: Path, project_dir: Path | None) -> bool | None:

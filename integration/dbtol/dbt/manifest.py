@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from attrs import evolve
 from msgspec import Raw
+from msgspec.structs import replace
 
 from dbtol.dbt.artifact_files import decode, read, read_bytes
 from dbtol.dbt.definition_checksums import constraints_checksum, unit_test_checksum
@@ -34,17 +34,17 @@ def read_manifest(path: Path, *, detail: bool = False, project_dir: Path | None 
         if plain.exposure and entry.metrics:
             # dbt Core v2 leaves an exposure's metrics out of its `depends_on`.
             metrics = (_metric_id(call, plain.package, manifest.metrics or ()) for call in entry.metrics)
-            plain = evolve(plain, depends_on=tuple(dict.fromkeys((*plain.depends_on, *metrics))))
+            plain = replace(plain, depends_on=tuple(dict.fromkeys((*plain.depends_on, *metrics))))
         if not detail:
             return plain
         detailed = with_detail(plain, raw_detail := decode(raw, RawDetail, path))
         if plain.kind is Kind.UNIT_TEST:
-            return evolve(detailed, checksum=unit_test_checksum(raw_detail))
+            return replace(detailed, checksum=unit_test_checksum(raw_detail))
         if plain.kind is Kind.MODEL and plain.has_contract:
-            return evolve(detailed, checksum=constraints_checksum(entry))
+            return replace(detailed, checksum=constraints_checksum(entry))
         if plain.kind in SEMANTIC_KINDS:
             definition = to_semantic_definition(decode(raw, RawSemanticNode, path))
-            return evolve(detailed, semantic=definition, checksum=semantic_checksum(raw))
+            return replace(detailed, semantic=definition, checksum=semantic_checksum(raw))
         return detailed
 
     entries = manifest.resources()

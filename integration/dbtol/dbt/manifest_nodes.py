@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from sys import intern
 from typing import Any
 
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol.dbt.manifest_schema import Config, Labels, RawColumn, RawDetail, RawNode, RawOwner
 from dbtol.dbt.unit_test_fixtures import fixture_columns
@@ -57,7 +57,7 @@ def to_node(unique_id: str, raw: RawNode) -> Node:
 
 
 def with_detail(node: Node, detail: RawDetail) -> Node:
-    return evolve(
+    return replace(
         node,
         raw_sql=detail.code,
         fqn=tuple(map(intern, detail.fqn or ())),

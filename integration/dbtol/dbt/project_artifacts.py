@@ -4,7 +4,8 @@ import csv
 from contextlib import suppress
 from pathlib import Path
 
-from attrs import evolve, field, frozen
+from attrs import field, frozen
+from msgspec.structs import replace
 
 from dbtol.dbt.artifact_files import CATALOG, MANIFEST, find_artifact, read
 from dbtol.dbt.catalog_json import read_tables
@@ -47,14 +48,14 @@ def with_side_files(project: Project, target_dir: Path, project_dir: Path | None
     extra = read(kept, Supplement) if kept else _gather(project, target_dir, project_dir, state_dir)
     nodes = dict(project.nodes)
     for unique_id in extra.seed_headers.keys() & nodes.keys():
-        nodes[unique_id] = evolve(nodes[unique_id], seed_header=extra.seed_headers[unique_id])
+        nodes[unique_id] = replace(nodes[unique_id], seed_header=extra.seed_headers[unique_id])
     for unique_id in extra.compiled_sql.keys() & nodes.keys():
-        nodes[unique_id] = evolve(nodes[unique_id], compiled_sql=extra.compiled_sql[unique_id])
-    project = evolve(project, nodes=nodes, deferred=extra.deferred)
+        nodes[unique_id] = replace(nodes[unique_id], compiled_sql=extra.compiled_sql[unique_id])
+    project = replace(project, nodes=nodes, deferred=extra.deferred)
     project = with_optional_pointers(project, enabled=extra.pointers_by_default)
     if catalog := find_artifact(target_dir, CATALOG):
         try:
-            return evolve(project, tables=read_tables(catalog))
+            return replace(project, tables=read_tables(catalog))
         except ArtifactError as error:
             log.warning("going on without column types and statistics: %s", error)
     return project

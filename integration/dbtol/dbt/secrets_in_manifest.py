@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol.dbt.artifact_files import decode, read_bytes
 from dbtol.dbt.credential_detection import is_credential_name
@@ -81,7 +81,7 @@ def found_secrets(path: Path, secrets: Secrets, shown: Mapping[str, Collection[s
 def with_places(node: Node, places: SecretPlaces) -> Node:
     if places == places_of(node):
         return node
-    return evolve(
+    return replace(
         node,
         secret_variables=places.sql,
         secret_variables_in_properties=places.properties,

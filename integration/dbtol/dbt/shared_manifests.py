@@ -8,7 +8,7 @@ from operator import attrgetter
 from pathlib import Path
 
 import msgspec
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol.dbt.artifact_delta import DELTA_SUFFIX
 from dbtol.dbt.artifact_files import MANIFEST, read_delta
@@ -51,7 +51,9 @@ def from_kept_base(path: Path) -> Project | None:
     if own.dbt_version != base.dbt_version or not all(_is_like(node, base) for node in own.nodes.values()):
         return None
     changed = {each: _with_what_macros_give(node, base.nodes[each]) for each, node in own.nodes.items()}
-    return evolve(base, nodes={**base.nodes, **changed}, invocation_id=own.invocation_id, generated_at=own.generated_at)
+    return replace(
+        base, nodes={**base.nodes, **changed}, invocation_id=own.invocation_id, generated_at=own.generated_at
+    )
 
 
 def _is_like(node: Node, base: Project) -> bool:
@@ -62,4 +64,4 @@ def _is_like(node: Node, base: Project) -> bool:
 
 def _with_what_macros_give(node: Node, known: Node) -> Node:
     """The secrets that they hold, and the name of a version's pointer. Only the base was read with the macros."""
-    return evolve(with_places(node, places_of(known)), pointer=known.pointer)
+    return replace(with_places(node, places_of(known)), pointer=known.pointer)

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from attrs import define, evolve, field
+from attrs import define, field
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dbtol.dbt.compiled_sql import is_microbatch, read_compiled
 from dbtol.dbt.error_redaction import without_row_values
@@ -201,7 +202,7 @@ class V1LogReader:
         # The log's path lacks the first folder, which is usually `models`.
         package = self._target_dir / "compiled" / node.package
         folders = [each.name for each in package.glob("*") if (each / info.node_path).is_file()] or ["models"]
-        return evolve(node, compiled_path=f"compiled/{node.package}/{folders[0]}/{info.node_path}")
+        return replace(node, compiled_path=f"compiled/{node.package}/{folders[0]}/{info.node_path}")
 
     def _node_executing(self, info: LogInfo, data: _Data) -> Iterator[DbtEvent]:
         running = self._running.get(self._id(data))
@@ -244,7 +245,7 @@ class V1LogReader:
     def _close_statement(self, running: _Running, info: LogInfo, **known: Any) -> Iterator[DbtEvent]:
         if statement := running.statement:
             running.statement = None
-            yield evolve(statement, ended_at=_time(info), **known)
+            yield replace(statement, ended_at=_time(info), **known)
 
     def _batch_start(self, info: LogInfo, data: _Data) -> Iterator[DbtEvent]:
         if running := self._running.get(self._id(data)):
@@ -282,7 +283,7 @@ class V1LogReader:
                 ended_at=_time(info),
                 message=with_failed_batches(message, running.failed_batches),
                 failures=result.num_failures if status in (Status.SUCCESS, Status.WARN, Status.FAIL) else None,
-                usage=evolve(usage, rows=sum(running.batch_rows)) if running.batch_rows else usage,
+                usage=replace(usage, rows=sum(running.batch_rows)) if running.batch_rows else usage,
                 sql=running.sql,
             )
 

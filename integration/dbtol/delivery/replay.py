@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol.dbt.artifact_files import RUN_RESULTS
 from dbtol.dbt.options import Options
@@ -67,7 +67,7 @@ def send_run(
 ) -> list[DeliveryResult]:
     """Nobody waits for dbt here, so it goes on for as long as there is progress."""
     job = job_for(run.invocation, options)
-    run = with_namespace(evolve(run, invocation=evolve(run.invocation, job=job)), options.settings)
+    run = with_namespace(replace(run, invocation=replace(run.invocation, job=job)), options.settings)
     if run.invocation.location is None and run.results:
         raise DbtOlError(
             f"nothing says which warehouse the run of {run.invocation.project_name} was on, so its tables have no name",

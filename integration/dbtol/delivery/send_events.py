@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol.dbt.options import Options
 from dbtol.dbt.profile import advise_on_naming
@@ -86,7 +86,7 @@ def _last_wrapped_run(generate: Run, target_dir: Path, settings: Settings) -> Ru
             archived = read_record(folder)
             if archived and archived.run_id == record.run_id:
                 run = read_run(folder)
-                return evolve(run, project=run.project and evolve(run.project, tables=generate.project.tables))
+                return replace(run, project=run.project and replace(run.project, tables=generate.project.tables))
     return None
 
 

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import datetime
 
-from attrs import define, evolve, field
+from attrs import define, field
+from msgspec.structs import replace
 
 from dbtol.errors import DbtOlError
 from dbtol.events.envelope import Envelope, Event
@@ -130,7 +131,7 @@ class EventBuilder:
         self._ended.add(result.unique_id)
         if end_type(result.status) == "FAIL":
             self._failed.append(result.unique_id)
-        result = evolve(result, ended_at=max(result.ended_at, opened.started_at), sql=None)
+        result = replace(result, ended_at=max(result.ended_at, opened.started_at), sql=None)
         if opened.lineage is None or (sql and sql != opened.sql):
             opened.sql = sql or opened.sql
             opened.lineage = self._content.trace(opened.node, opened.sql)

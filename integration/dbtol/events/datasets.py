@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from itertools import chain
 from urllib.parse import quote
 
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol.events.facets import Json, facet, present, tag_list, written
 from dbtol.lineage import Tracer
@@ -92,7 +92,7 @@ class Datasets:
         nodes = [node for each in declarations if (node := self._project.nodes.get(each.unique_id or ""))]
         for node in reversed(nodes):
             if table.relation == node.pointer:
-                node = evolve(node, materialized="view", incremental=None)
+                node = replace(node, materialized="view", incremental=None)
             facets |= self._declared(node, columns)
         if exposures := {each["unique_id"]: each for node in nodes for each in self._exposures.get(node.unique_id, ())}:
             facets |= facet("dbt_exposures", exposures=list(exposures.values()))
@@ -113,7 +113,7 @@ class Datasets:
         merged = {column.name: column for column in first}
         for column in chain.from_iterable(others):
             kept = merged.get(column.name, column)
-            merged[column.name] = evolve(
+            merged[column.name] = replace(
                 kept,
                 data_type=kept.data_type or column.data_type,
                 description=kept.description or column.description,

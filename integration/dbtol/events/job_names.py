@@ -7,6 +7,7 @@ from typing import Any
 from uuid import UUID
 
 from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol.dbt.installed_version import is_v2_version
 from dbtol.dbt.options import Options
@@ -23,7 +24,7 @@ def job_for(invocation: Invocation, options: Options) -> Job:
     settings = options.settings
     by_id = options.line.has("--consume-structured-logs") or is_v2_version(invocation.dbt_version)
     job = invocation.job or _default_job(invocation, settings, by_id=by_id)
-    return evolve(
+    return replace(
         job,
         namespace=settings.namespace or job.namespace,
         name=options.flag("--openlineage-dbt-job-name") or settings.job_name or job.name,
@@ -35,7 +36,7 @@ def _default_job(invocation: Invocation, settings: Settings, *, by_id: bool) -> 
     name = _default_name(invocation, settings)
     parent, root = _parent_and_root(settings)
     if parent and root and not parent.orchestrator and is_airflow_task(parent, root, settings):
-        parent = evolve(parent, orchestrator=AIRFLOW)
+        parent = replace(parent, orchestrator=AIRFLOW)
     elif parent is None and (in_airflow := task_and_dag_run(settings)):
         parent, root = in_airflow
         # Marquez stores a job as `<parent>.<name>`, and invents a second one if its children call it otherwise.

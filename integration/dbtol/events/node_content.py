@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol.events.assertions import NOT_RUN, Tested, assertions_facet, results_facet
 from dbtol.events.column_lineage import column_lineage_facet, columns_named, extraction_error_facet
@@ -103,12 +103,12 @@ class NodeContent:
         if result.status not in _COMPLETED or (result.status is Status.REUSED and sql is None):
             # DataHub replaces a job's edges with those of its last event, so a failure repeats what still holds.
             if earlier := self._tracer.not_built(node):
-                return evolve(earlier, tables=tuple(dict.fromkeys(traced.tables + earlier.tables)))
+                return replace(earlier, tables=tuple(dict.fromkeys(traced.tables + earlier.tables)))
             if result.status not in _COMPLETED:
                 return Lineage({}, tables=traced.tables)
         if is_traced and sql is None:
             # Matching by name would add guesses to a run that may have been traced when it was live.
-            return evolve(traced, gaps=("dbt's artifacts do not have this node's compiled SQL.",))
+            return replace(traced, gaps=("dbt's artifacts do not have this node's compiled SQL.",))
         holds_secret = self._redactor.has_secret(node) or bool(node.secret_variables)
         self._tracer.built(node, traced if is_traced else None, result.ended_at, formulas=not holds_secret)
         return traced

@@ -1,6 +1,5 @@
 """How large an event may be. Short SQL can have any number of column edges."""
 
-from attrs import evolve
 from msgspec.structs import replace
 
 from dbtol.events.datasets import Datasets
@@ -48,7 +47,7 @@ def within_limit(lineage: Lineage, datasets: Datasets) -> Lineage:
         f"The column lineage is past the limit of {MAX_COLUMN_LINEAGE_BYTES // 10**6} MB for one event, "
         f"so it leaves out {', and '.join(left_out)}."
     )
-    return evolve(lineage, columns=columns, influences=influences, gaps=(*lineage.gaps, gap))
+    return replace(lineage, columns=columns, influences=influences, gaps=(*lineage.gaps, gap))
 
 
 def _formulas_size(edges: tuple[Edge, ...]) -> int:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from functools import cache
 
-from attrs import evolve
 from msgspec.structs import replace
 
 from dbtol.lineage.hidden_reads import without_comments
@@ -37,7 +36,7 @@ def with_declared_edges(lineage: Lineage, own: Table | None, sql: str, known: Kn
         is_ruled_out = own_names and own_names.whole and name.lower() not in own_real
         if not (is_ruled_out and is_only_declared(marked)):
             columns[name] = marked
-    return evolve(lineage, columns=columns)
+    return replace(lineage, columns=columns)
 
 
 def is_only_declared(edges: Sequence[Edge | ColumnInput]) -> bool:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol.model import Node, Project, Relation
 from dbtol.model.graph_walks import reachable
@@ -22,10 +22,10 @@ def with_ephemeral_tables(project: Project) -> Project:
         for parent in node.depends_on:
             readers[parent].append(node)
     views = {
-        node.unique_id: evolve(node, materialized="view", relation=_relation(node, project, readers))
+        node.unique_id: replace(node, materialized="view", relation=_relation(node, project, readers))
         for node in ephemeral
     }
-    return evolve(project, nodes={**project.nodes, **views})
+    return replace(project, nodes={**project.nodes, **views})
 
 
 def _relation(node: Node, project: Project, readers: Mapping[str, list[Node]]) -> Relation:

@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol.lineage.dialects import DialectRules
 from dbtol.lineage.memory import Memory, seen_table
@@ -238,7 +238,7 @@ def _described(name: str, documented: Column | None, data_type: str | None) -> C
         return Column(name, data_type)
     if documented.name == name and data_type is None:
         return documented
-    return evolve(documented, name=name, data_type=data_type or documented.data_type)
+    return replace(documented, name=name, data_type=data_type or documented.data_type)
 
 
 def _top_level(names: Iterable[str]) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """The columns of a table that dbt adds to and does not replace, which need not be those of its SQL."""
 
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol.model import Kind, Lineage, Node
 
@@ -29,11 +29,11 @@ def table_lineage(node: Node, traced: Lineage, standing: Lineage, *, full_refres
     on_change = (node.incremental or {}).get("on_schema_change")
     if node.kind is Kind.SNAPSHOT or on_change == "append_new_columns":
         if in_table.keys() - in_sql.keys():
-            return evolve(traced, columns=dict((in_table | in_sql).values()), gaps=(*traced.gaps, _KEEPS))
+            return replace(traced, columns=dict((in_table | in_sql).values()), gaps=(*traced.gaps, _KEEPS))
     # dbt takes any other value for `ignore`, and inserts into each column of the table.
     # So if SQL that lacks one of them succeeds, the table is not the one that we knew.
     elif on_change not in ("sync_all_columns", "fail") and in_table.keys() < in_sql.keys():
-        return evolve(traced, columns=dict(in_sql[key] for key in in_table), gaps=(*traced.gaps, _LACKS))
+        return replace(traced, columns=dict(in_sql[key] for key in in_table), gaps=(*traced.gaps, _LACKS))
     return traced
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from attrs import evolve
 from msgspec.structs import replace
 
 from dbtol.lineage.declared_edges import is_only_declared, with_declared_edges
@@ -82,7 +81,7 @@ class Tracer:
             name: edges if name in traced.columns else tuple(each for each in edges if self._is_readable(each, traced))
             for name, edges in lineage.columns.items()
         }
-        return evolve(lineage, columns=columns)
+        return replace(lineage, columns=columns)
 
     def _is_readable(self, edge: Edge, traced: Lineage) -> bool:
         """An old edge must not bring back a parent, or a parent's column, that is gone."""
@@ -104,7 +103,7 @@ class Tracer:
         parents = tables_read(self._project, test, sql)
         try:
             # A test's own relation is in the schema for stored failures, so a parent's completes short names better.
-            return self._read(evolve(test, relation=None) if parents else test, sql, parents).tables
+            return self._read(replace(test, relation=None) if parents else test, sql, parents).tables
         except UntraceableError:
             return parents
 

@@ -1,4 +1,7 @@
-"""The frozen records that every reader yields and every feature uses."""
+"""The frozen records that every reader yields and every feature uses.
+
+They are msgspec Structs, whose classes and instances are made several times faster than those of attrs.
+"""
 
 from dbtol.model.lineage import Edge, EdgeKind, Influence, Lineage, Star, Table, Use
 from dbtol.model.project import (

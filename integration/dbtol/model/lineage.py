@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from enum import Enum
 
-from attrs import frozen
 from msgspec import Struct
 
 from dbtol.model.relation import Relation
@@ -39,7 +38,6 @@ class Use(str, Enum):
 EVENT_USES = frozenset({Use.JOIN, Use.FILTER, Use.GROUP_BY, Use.SORT})
 
 
-# Table, Edge and Influence are Structs, which are made and hashed in C: a model has dozens of edges.
 class Table(Struct, frozen=True, cache_hash=True):
     """A real table that a node reads."""
 
@@ -65,8 +63,7 @@ class Influence(Struct, frozen=True, gc=False):
     use: Use
 
 
-@frozen
-class Star:
+class Star(Struct, frozen=True):
     """A `*` whose columns are not all known. Each unlisted column passes through it from these tables."""
 
     tables: tuple[Table, ...]
@@ -74,8 +71,7 @@ class Star:
     excludes: frozenset[str]
 
 
-@frozen
-class Lineage:
+class Lineage(Struct, frozen=True):
     # In the table's order. A constant has no edges.
     columns: Mapping[str, tuple[Edge, ...]]
     influences: tuple[Influence, ...] = ()

@@ -6,7 +6,7 @@ from enum import Enum
 from types import MappingProxyType
 from typing import Any
 
-from attrs import field, frozen
+from msgspec import Struct
 
 from dbtol.model.memory import Recalled
 from dbtol.model.relation import Relation
@@ -50,8 +50,7 @@ SEMANTIC_KINDS = frozenset({Kind.SEMANTIC_MODEL, Kind.METRIC, Kind.SAVED_QUERY})
 CONSUMER_KINDS = SEMANTIC_KINDS | {Kind.EXPOSURE}
 
 
-@frozen
-class Column:
+class Column(Struct, frozen=True, gc=False):
     name: str
     data_type: str | None = None
     description: str = ""
@@ -61,20 +60,17 @@ class Column:
     quoted: bool = False
 
 
-@frozen
-class Owner:
+class Owner(Struct, frozen=True):
     name: str | None = None
     email: str | None = None
 
 
-@frozen
-class Group:
+class Group(Struct, frozen=True):
     name: str
     owner: Owner
 
 
-@frozen
-class Test:
+class Test(Struct, frozen=True, gc=False):
     """What is particular to a data test or a unit test."""
 
     # The generic test's macro, such as `not_null`. None for singular and unit tests.
@@ -85,11 +81,10 @@ class Test:
     severity: str = "error"
     # None leaves the choice to `--store-failures`.
     stores_failures: bool | None = None
-    arguments: Mapping[str, Any] = field(factory=dict)
+    arguments: Mapping[str, Any] = {}
 
 
-@frozen
-class Snapshot:
+class Snapshot(Struct, frozen=True):
     strategy: str | None
     # Column names or SQL expressions, as configured.
     unique_key: tuple[str, ...]
@@ -99,14 +94,12 @@ class Snapshot:
     meta_columns: Mapping[str, str]
 
 
-@frozen
-class FreshnessRule:
+class FreshnessRule(Struct, frozen=True):
     count: int
     period: str
 
 
-@frozen
-class Source:
+class Source(Struct, frozen=True):
     name: str
     description: str = ""
     loader: str = ""
@@ -116,8 +109,7 @@ class Source:
     error_after: FreshnessRule | None = None
 
 
-@frozen
-class Exposure:
+class Exposure(Struct, frozen=True):
     type: str | None
     owner: Owner
     label: str | None = None
@@ -125,8 +117,7 @@ class Exposure:
     url: str | None = None
 
 
-@frozen
-class Node:
+class Node(Struct, frozen=True, gc=False):
     unique_id: str
     kind: Kind
     name: str
@@ -197,8 +188,7 @@ class Node:
         return self.materialized == "ephemeral"
 
 
-@frozen
-class TableFacts:
+class TableFacts(Struct, frozen=True):
     """What `docs generate` saw in the warehouse."""
 
     relation: Relation
@@ -208,8 +198,7 @@ class TableFacts:
     size_bytes: int | None = None
 
 
-@frozen
-class Project:
+class Project(Struct, frozen=True):
     name: str
     adapter: str
     # Every enabled resource by unique id. Macros only with `detail=True`.

@@ -5,7 +5,7 @@ from datetime import datetime
 from enum import Enum
 from typing import Any, Literal
 
-from attrs import field, frozen
+from msgspec import Struct
 
 from dbtol.model.project import Node, Project
 
@@ -31,8 +31,7 @@ class Outcome(str, Enum):
     ABORTED = "aborted"
 
 
-@frozen
-class Usage:
+class Usage(Struct, frozen=True, gc=False):
     """What the adapter says of a node's main statement."""
 
     rows: int | None = None
@@ -42,16 +41,14 @@ class Usage:
     query_id: str | None = None
 
 
-@frozen
-class NodeStart:
+class NodeStart(Struct, frozen=True):
     # As much as the log tells, for when there is no manifest.
     node: Node
     at: datetime
     sql: str | None = None
 
 
-@frozen
-class NodeResult:
+class NodeResult(Struct, frozen=True, gc=False):
     unique_id: str
     status: Status
     started_at: datetime
@@ -67,8 +64,7 @@ class NodeResult:
         return (self.ended_at - self.started_at).total_seconds()
 
 
-@frozen
-class Statement:
+class Statement(Struct, frozen=True):
     """One query that a node sent."""
 
     unique_id: str
@@ -79,8 +75,7 @@ class Statement:
     query_id: str | None = None
 
 
-@frozen
-class FreshnessResult:
+class FreshnessResult(Struct, frozen=True):
     unique_id: str
     status: Literal["pass", "warn", "error"]
     checked_at: datetime
@@ -94,21 +89,19 @@ class FreshnessResult:
         return self.status == "error" and self.max_loaded_at is None and self.message is not None
 
 
-@frozen
-class WarehouseLocation:
+class WarehouseLocation(Struct, frozen=True):
     """Where a target's tables are, in OpenLineage's terms. Holds no secret."""
 
     adapter: str
     namespace: str
     # The namespaces of databases that live elsewhere, by lower-case database name.
-    attached: Mapping[str, str] = field(factory=dict)
+    attached: Mapping[str, str] = {}
     # A second catalog that knows the same tables.
     glue_namespace: str | None = None
     upstream_names: bool = False
 
 
-@frozen
-class RunRef:
+class RunRef(Struct, frozen=True):
     """A run of the scheduler that started us."""
 
     namespace: str
@@ -120,8 +113,7 @@ class RunRef:
     orchestrator: str | None = None
 
 
-@frozen
-class Job:
+class Job(Struct, frozen=True):
     """How the invocation and its nodes are named in events."""
 
     namespace: str
@@ -137,8 +129,7 @@ class Job:
     try_number: int | None = None
 
 
-@frozen
-class SecretPlaces:
+class SecretPlaces(Struct, frozen=True):
     """The names of the secret variables and vars that one node holds."""
 
     sql: tuple[str, ...] = ()
@@ -153,8 +144,7 @@ class SecretPlaces:
         return SecretPlaces(self.sql + other.sql, self.properties + other.properties, self.messages + other.messages)
 
 
-@frozen
-class SecretUse:
+class SecretUse(Struct, frozen=True):
     """Where a run's artifacts hold secrets, so that a replay without their values can keep them out."""
 
     # A record that is not complete has these two in place of `places`: any of the nodes may hold any of the variables.
@@ -162,13 +152,12 @@ class SecretUse:
     nodes: tuple[str, ...] = ()
     variables_in_names: tuple[str, ...] = ()
     # By unique id.
-    places: Mapping[str, SecretPlaces] = field(factory=dict)
+    places: Mapping[str, SecretPlaces] = {}
     # The wrapper searched the artifacts for every credential's value, so no other node holds one.
     is_complete: bool = False
 
 
-@frozen
-class Invocation:
+class Invocation(Struct, frozen=True):
     """Also the content of dbt-ol.json, so a change here is a change of that format."""
 
     run_id: str
@@ -214,8 +203,7 @@ class Invocation:
     corrections: tuple[NodeResult, ...] = ()
 
 
-@frozen
-class Run:
+class Run(Struct, frozen=True):
     """All that one run folder holds."""
 
     invocation: Invocation

@@ -2,11 +2,10 @@
 
 from typing import Literal
 
-from attrs import frozen
+from msgspec import Struct
 
 
-@frozen
-class SemanticElement:
+class SemanticElement(Struct, frozen=True):
     """An entity, a dimension or a measure of a semantic model."""
 
     role: Literal["entity", "dimension", "measure"]
@@ -18,8 +17,7 @@ class SemanticElement:
     description: str = ""
 
 
-@frozen
-class SemanticDefinition:
+class SemanticDefinition(Struct, frozen=True):
     # Of a semantic model.
     elements: tuple[SemanticElement, ...] = ()
     # Of a metric: `simple`, `ratio` and so on, and how it is computed from its measures or metrics.

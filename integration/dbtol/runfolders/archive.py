@@ -14,7 +14,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol.dbt.artifact_delta import DELTA_SUFFIX
 from dbtol.dbt.artifact_files import MANIFEST, RUN_RESULTS
@@ -124,7 +124,7 @@ class ArchiveEntry:
         if self._noted is None:
             self._lock.acquire()
         if invocation != self._noted or time.monotonic() - self._noted_at > _HEARTBEAT_SECONDS:
-            write_record(self._partial, evolve(invocation, ended_at=datetime.now(timezone.utc)))
+            write_record(self._partial, replace(invocation, ended_at=datetime.now(timezone.utc)))
             self._noted, self._noted_at = invocation, time.monotonic()
         if journal_lines:
             if self._events:

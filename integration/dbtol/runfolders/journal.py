@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol.dbt.artifact_files import find_artifact, read_bytes
 from dbtol.model import Invocation, NodeResult, Status
@@ -36,5 +36,5 @@ def read_journal(folder: Path) -> list[NodeResult]:
 def ended_together(aborted: Invocation, journal: list[NodeResult]) -> tuple[Invocation, list[NodeResult]]:
     """A killed run, and the nodes that it left open, end with its last sign of life."""
     at = max([aborted.ended_at or aborted.started_at, *(each.ended_at for each in journal)])
-    closed = [evolve(each, ended_at=at) if each.status is Status.INTERRUPTED else each for each in journal]
-    return evolve(aborted, ended_at=at), closed
+    closed = [replace(each, ended_at=at) if each.status is Status.INTERRUPTED else each for each in journal]
+    return replace(aborted, ended_at=at), closed

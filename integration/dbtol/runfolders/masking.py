@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import TypeVar
 
 import msgspec
-from attrs import evolve, frozen
+from attrs import frozen
+from msgspec.structs import replace
 
 from dbtol.dbt.credential_detection import credentials_by_form, secrets_of
 from dbtol.dbt.secrets_in_manifest import places_of, with_places
@@ -63,13 +64,13 @@ def replayable(run: Run, secrets: Secrets) -> Replayable:
     def safe_result(result: NodeResult) -> NodeResult:
         quotes_code = result.status is Status.ERROR or result.unique_id in unmaskable
         if result.unique_id in unsafe and quotes_code and result.message:
-            return evolve(result, message=None if result.status is Status.SUCCESS else _MESSAGE_WITHHELD)
+            return replace(result, message=None if result.status is Status.SUCCESS else _MESSAGE_WITHHELD)
         return result
 
-    project = evolve(run.project, nodes={each: safe_node(node) for each, node in nodes.items()})
+    project = replace(run.project, nodes={each: safe_node(node) for each, node in nodes.items()})
     results = run.results and tuple(map(safe_result, run.results))
     freshness = tuple(
-        evolve(each, message=_MESSAGE_WITHHELD) if each.message and each.unique_id in unsafe else each
+        replace(each, message=_MESSAGE_WITHHELD) if each.message and each.unique_id in unsafe else each
         for each in run.freshness
     )
     return Replayable(Run(run.invocation, project, results, freshness), secrets, frozenset(unmaskable))
@@ -89,14 +90,14 @@ def masked_run(run: Run, secrets: Secrets) -> Run:
 
     def safe_node(node: Node) -> Node:
         if node.unique_id in replay.unmaskable:
-            return masked(evolve(node, compiled_sql=node.compiled_sql and WITHHELD))
+            return masked(replace(node, compiled_sql=node.compiled_sql and WITHHELD))
         return masked(with_places(node, SecretPlaces()))
 
     def safe_result(result: NodeResult) -> NodeResult:
         sql = result.sql and WITHHELD if result.unique_id in replay.unmaskable else result.sql
-        return masked(evolve(result, sql=sql, message=result.message and secrets.text(result.message)))
+        return masked(replace(result, sql=sql, message=result.message and secrets.text(result.message)))
 
-    project = run.project and evolve(
+    project = run.project and replace(
         run.project,
         nodes={safe.unique_id: safe for safe in map(safe_node, run.project.nodes.values())},
         groups={name: masked(group) for name, group in run.project.groups.items()},
@@ -104,7 +105,7 @@ def masked_run(run: Run, secrets: Secrets) -> Run:
         tables={each: masked(facts) for each, facts in run.project.tables.items()},
     )
     results = run.results and tuple(map(safe_result, run.results))
-    freshness = tuple(evolve(each, message=each.message and secrets.text(each.message)) for each in run.freshness)
+    freshness = tuple(replace(each, message=each.message and secrets.text(each.message)) for each in run.freshness)
     return Run(masked(run.invocation), project, results, tuple(map(masked, freshness)))
 
 
@@ -149,7 +150,7 @@ def _unknown_variables(run: Run, holders: Mapping[str, SecretPlaces], secrets: S
 
 
 def _without_config(node: Node) -> Node:
-    return evolve(
+    return replace(
         node,
         config={key: value for key, value in node.config.items() if key in _PLAIN_CONFIG},
         unrendered_config={key: value for key, value in node.unrendered_config.items() if key in _PLAIN_CONFIG},
@@ -162,13 +163,13 @@ def _without_properties(node: Node) -> Node:
     def keys_alone(meta: Mapping[str, object]) -> dict[str, object]:
         return {key: value if isinstance(value, bool) else MASK for key, value in meta.items()}
 
-    return evolve(
+    return replace(
         node,
         description="",
         meta=keys_alone(node.meta),
-        columns=tuple(evolve(column, description="", meta=keys_alone(column.meta)) for column in node.columns),
-        test=node.test and evolve(node.test, arguments=keys_alone(node.test.arguments)),
-        source=node.source and evolve(node.source, description="", meta=keys_alone(node.source.meta)),
-        exposure=node.exposure and evolve(node.exposure, url=None),
+        columns=tuple(replace(column, description="", meta=keys_alone(column.meta)) for column in node.columns),
+        test=node.test and replace(node.test, arguments=keys_alone(node.test.arguments)),
+        source=node.source and replace(node.source, description="", meta=keys_alone(node.source.meta)),
+        exposure=node.exposure and replace(node.exposure, url=None),
         semantic=None,
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol.dbt.artifact_files import CATALOG, MANIFEST, RUN_RESULTS, SOURCES, find_artifact
 from dbtol.dbt.compiled_sql import read_compiled
@@ -53,7 +53,7 @@ def read_run(folder: Path, *, detail: bool = False, project_dir: Path | None = N
             empty = Project(record.project_name, record.location.adapter if record.location else "", nodes={})
             return Run(record, with_side_files(empty, folder, project_dir=None, state_dir=None))
         if record and journal:
-            return Run(evolve(record, corrections=()), None, _last_words([*journal, *record.corrections]))
+            return Run(replace(record, corrections=()), None, _last_words([*journal, *record.corrections]))
         if record and _may_lack_manifest(record):
             return Run(record, None, None, freshness if record.command == "freshness" else ())
         raise ArtifactError(f"there is no {MANIFEST} in {folder}", hint="Run dbt first, without --no-write-json.")
@@ -85,14 +85,14 @@ def read_run(folder: Path, *, detail: bool = False, project_dir: Path | None = N
     project = _with_recorded_secrets(project, invocation)
     state_dir = project_dir / invocation.state_path if project_dir and invocation.state_path else None
     project = with_side_files(project, folder, project_dir, state_dir)
-    project = evolve(project, recalled=read_recalled(folder, invocation))
+    project = replace(project, recalled=read_recalled(folder, invocation))
     project = with_optional_pointers(project, enabled=invocation.pointers_by_default)
     if results is None and not invocation.corrections and not journal:
         return Run(invocation, project, None, freshness)
     if results:
         _check_same_target(results, project, folder)
     in_order = _last_words([*journal, *(results.nodes if results else ()), *invocation.corrections])
-    return Run(evolve(invocation, corrections=()), *_with_sql(project, in_order, invocation, folder), freshness)
+    return Run(replace(invocation, corrections=()), *_with_sql(project, in_order, invocation, folder), freshness)
 
 
 def _last_words(results: Iterable[NodeResult]) -> tuple[NodeResult, ...]:
@@ -130,7 +130,7 @@ def _with_recorded_secrets(project: Project, invocation: Invocation) -> Project:
     for unique_id, node in project.nodes.items():
         places = use.places.get(unique_id, SecretPlaces())
         nodes[unique_id] = with_places(node, places if same_run else places | places_of(node))
-    return evolve(project, nodes=nodes)
+    return replace(project, nodes=nodes)
 
 
 def _may_lack_manifest(invocation: Invocation) -> bool:
@@ -189,7 +189,7 @@ def _with_sql(
             if sql is None and node.kind in (Kind.MODEL, Kind.SNAPSHOT, Kind.FUNCTION):
                 sql = read_compiled(node, folder, invocation.started_at, invocation.ended_at)
             if sql is not node.compiled_sql:
-                nodes[node.unique_id] = evolve(node, compiled_sql=sql)
-            result = evolve(result, sql=sql)
+                nodes[node.unique_id] = replace(node, compiled_sql=sql)
+            result = replace(result, sql=sql)
         shared.append(result)
-    return evolve(project, nodes=nodes), tuple(shared)
+    return replace(project, nodes=nodes), tuple(shared)

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol.dbt.artifact_files import RUN_RESULTS, find_artifact
 from dbtol.dbt.installed_version import Installation
@@ -47,7 +47,7 @@ def identify(
             f"dbt ran on {run.project.adapter}, but the target {profile.target_name!r} is {profile.location.adapter}",
             hint="Name the run's target with --target.",
         )
-    invocation = evolve(
+    invocation = replace(
         run.invocation,
         project_name=project.name,
         project_version=project.version,
@@ -56,7 +56,7 @@ def identify(
         location=profile.location,
         secret_use=SecretUse(variables_in_names=profile.secret_variables_in_names),
     )
-    return evolve(run, invocation=invocation), profile
+    return replace(run, invocation=invocation), profile
 
 
 def identified(run: Run, project_dir: Path | None, settings: Settings) -> tuple[Run, Secrets]:
@@ -79,8 +79,8 @@ def with_namespace(run: Run, settings: Settings, pinned: str | None = None) -> R
     location = run.invocation.location
     if namespace := settings.dataset_namespace:
         location = (
-            evolve(location, namespace=namespace, attached={}) if location else WarehouseLocation(adapter, namespace)
+            replace(location, namespace=namespace, attached={}) if location else WarehouseLocation(adapter, namespace)
         )
     elif location is None and (namespace := pinned or warehouse_for(adapter).constant_namespace):
         location = WarehouseLocation(adapter, namespace)
-    return evolve(run, invocation=evolve(run.invocation, location=location))
+    return replace(run, invocation=replace(run.invocation, location=location))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol.delivery.publisher import Publisher
 from dbtol.events.builder import EventBuilder, TracerFactory
@@ -62,7 +62,7 @@ class LiveEvents:
         for start in self._held_starts:
             self._publish(self._builder.node_started(start))
         for result in [*self._held, *unseen]:
-            self._publish(self._builder.node_ended(evolve(result, sql=result.sql or sql.get(result.unique_id))))
+            self._publish(self._builder.node_ended(replace(result, sql=result.sql or sql.get(result.unique_id))))
         unfinished = self._builder.unfinished(at)
         for result in unfinished:
             self._publish(self._builder.node_ended(result))

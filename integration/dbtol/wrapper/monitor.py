@@ -9,7 +9,7 @@ from datetime import datetime, timezone
 from itertools import filterfalse
 from pathlib import Path
 
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol.dbt.artifact_files import MANIFEST
 from dbtol.dbt.git_commit import current_commit
@@ -113,7 +113,7 @@ class RunMonitor:
             run_id=invocation.run_id,
             error=invocation.error,
             nodes={
-                each: evolve(result, sql=None, message=result.message and secrets.text(result.message))
+                each: replace(result, sql=None, message=result.message and secrets.text(result.message))
                 for each, result in self._results.items()
             },
             deliveries=tuple(output.deliveries) if output else (),
@@ -125,13 +125,13 @@ class RunMonitor:
         plan = self._plan
         if temporary and not plan.line.has("--ol-skip-parse") and not plan.settings.skip_parse:
             self._parse = BackgroundParse(plan, self._supervisor, temporary)
-        self._invocation = evolve(self._invocation, pre_parse="not_needed" if self._parse else "skipped")
+        self._invocation = replace(self._invocation, pre_parse="not_needed" if self._parse else "skipped")
 
     def _end_parse(self) -> None:
         """Passes on the events that waited for it, with the project if there is one."""
         parse, self._parse = self._parse, None
         assert parse is not None
-        self._invocation = evolve(self._invocation, pre_parse=parse.outcome or "not_needed")
+        self._invocation = replace(self._invocation, pre_parse=parse.outcome or "not_needed")
         with never_fails_dbt(_LESS_DETAIL), closing(parse):
             if parsed := parse.project():
                 self._handle(self._with_side_files(parsed))
@@ -170,7 +170,7 @@ class RunMonitor:
     def _open_output(self, sends_events: bool) -> None:
         invocation = self._invocation
         job = job_for(invocation, self._plan.options)
-        self._invocation = evolve(invocation, job=job, commit=current_commit(self._plan.project.directory))
+        self._invocation = replace(invocation, job=job, commit=current_commit(self._plan.project.directory))
         self._output = RunOutput(
             invocation.started_at, job.name, self._plan.profile.secrets, self._plan.settings, sends_events=sends_events
         )
@@ -184,7 +184,7 @@ class RunMonitor:
             return
         self._began = True
         invocation = self._invocation
-        self._invocation = evolve(
+        self._invocation = replace(
             invocation,
             run_id=run_id(invocation.started_at, began.invocation_id) if began.invocation_id else invocation.run_id,
             invocation_id=began.invocation_id,
@@ -211,7 +211,7 @@ class RunMonitor:
             self._project = dbt_event
         elif isinstance(dbt_event, NodeResult):
             dbt_event = self._as_interrupted(dbt_event)
-            self._results[dbt_event.unique_id] = evolve(dbt_event, sql=None)
+            self._results[dbt_event.unique_id] = replace(dbt_event, sql=None)
         if isinstance(dbt_event, NodeStart | NodeResult):
             self._journal.add(dbt_event)
             if self._parse:
@@ -232,10 +232,10 @@ class RunMonitor:
             return
         self._plan = self._plan.on_target(name)
         profile = self._plan.profile
-        self._invocation = evolve(self._invocation, target_name=profile.secrets.name(name))
+        self._invocation = replace(self._invocation, target_name=profile.secrets.name(name))
         if profile.location is None:
             raise DbtOlError(f"dbt uses the target {name!r}, which {profile.path} does not have")
-        self._invocation = evolve(self._invocation, location=profile.location, target_exists=True)
+        self._invocation = replace(self._invocation, location=profile.location, target_exists=True)
         self._adapter = profile.location.adapter
         if self._live_events:
             self._live_events.use_invocation(self._invocation)
@@ -246,7 +246,7 @@ class RunMonitor:
         """On Ctrl-C, dbt cancels the running queries and calls their nodes errors."""
         stopped_at = self._supervisor.stopped_at
         cancelled = stopped_at and result.status is Status.ERROR and result.ended_at >= stopped_at
-        return evolve(result, status=Status.INTERRUPTED, message=None) if cancelled else result
+        return replace(result, status=Status.INTERRUPTED, message=None) if cancelled else result
 
     def _end(self, code: int, dbt_ended: float, ended_at: datetime) -> str | None:
         plan, output = self._plan, self._output
@@ -261,7 +261,7 @@ class RunMonitor:
         with never_fails_dbt(_LESS_DETAIL):
             results = artifacts.results(warehouse_for(self._adapter))
             unseen = list(self._unseen(results))
-            self._invocation = evolve(invocation, invocation_id=artifacts.invocation_id)
+            self._invocation = replace(invocation, invocation_id=artifacts.invocation_id)
             sql = self._from_final_manifest(results, unseen)
         if self._parse:
             if self._project is None and (self._awaiting_parse or not self._supervisor.stopped_by):
@@ -282,7 +282,7 @@ class RunMonitor:
                     write_record(plan.project.target_dir, self._invocation)
         if output is None:
             return None
-        archived = evolve(self._invocation, secret_use=SecretUse(is_complete=True))
+        archived = replace(self._invocation, secret_use=SecretUse(is_complete=True))
         output.archive(archived, lambda: artifacts.to_archive(archived, self._project, plan.profile.secrets) | recalled)
         return output.finish(dbt_ended, lambda: self._supervisor.must_stop_waiting)
 
@@ -326,7 +326,7 @@ class RunMonitor:
         seen = filterfalse(self._journal.is_idle, self._results.values())
         # An abort that neither we nor dbt's exit code know of is a Ctrl-C that only dbt saw.
         number = self._supervisor.stopped_by or (-code if code < 0 else signal.SIGINT)
-        self._invocation = evolve(
+        self._invocation = replace(
             self._invocation,
             ended_at=ended_at,
             outcome=outcome,

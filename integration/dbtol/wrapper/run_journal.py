@@ -4,7 +4,7 @@ import signal
 from datetime import datetime, timezone
 
 import msgspec
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol.model import Invocation, Kind, NodeResult, NodeStart, Outcome, SecretUse, Status
 from dbtol.runfolders.journal import journal_lines
@@ -18,12 +18,12 @@ def signal_name(number: int) -> str:
 
 
 def aborted(invocation: Invocation, number: int) -> Invocation:
-    return evolve(invocation, outcome=Outcome.ABORTED, signal=signal_name(number), ended_at=datetime.now(timezone.utc))
+    return replace(invocation, outcome=Outcome.ABORTED, signal=signal_name(number), ended_at=datetime.now(timezone.utc))
 
 
 def as_if_killed(invocation: Invocation, stopped_by: int) -> Invocation:
     """The record that stands unless we live to replace it."""
-    return evolve(
+    return replace(
         invocation,
         outcome=Outcome.ABORTED,
         error=_KILLED,
@@ -44,7 +44,7 @@ class RunJournal:
                 self._ephemeral.add(dbt_event.node.unique_id)
             dbt_event = NodeResult(dbt_event.node.unique_id, Status.INTERRUPTED, dbt_event.at, dbt_event.at)
         if not self.is_idle(dbt_event) and (Kind.of(dbt_event.unique_id) is Kind.SOURCE) == self._checks_freshness:
-            self._waiting.append(evolve(dbt_event, sql=None))
+            self._waiting.append(replace(dbt_event, sql=None))
 
     def is_idle(self, result: NodeResult) -> bool:
         """dbt logs a result for an ephemeral model. Without a manifest, it would be taken for that of a table."""
@@ -54,6 +54,6 @@ class RunJournal:
         """Those since the last call, free of secrets."""
         results, self._waiting = self._waiting, []
         if results and not secrets.is_empty:
-            results = [evolve(each, message=each.message and secrets.text(each.message)) for each in results]
+            results = [replace(each, message=each.message and secrets.text(each.message)) for each in results]
             results = msgspec.json.decode(secrets.artifact(msgspec.json.encode(results)), type=list[NodeResult])
         return journal_lines(results)

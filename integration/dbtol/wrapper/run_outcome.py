@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol.dbt.artifact_files import MANIFEST
 from dbtol.dbt.run_results import RunResults
@@ -51,7 +51,7 @@ def corrections(seen: Iterable[NodeResult], written: RunResults | None, secrets:
     """The results that a replay could not take from run_results.json."""
     on_file = {result.unique_id: result for result in written.nodes} if written else {}
     return tuple(
-        evolve(result, sql=None, message=result.message and secrets.text(result.message))
+        replace(result, sql=None, message=result.message and secrets.text(result.message))
         for result in seen
         if Kind.of(result.unique_id) in CREATED_KINDS | TEST_KINDS
         and _tells_more(result, on_file.get(result.unique_id))

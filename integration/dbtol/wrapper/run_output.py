@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from datetime import datetime
 from pathlib import Path
 
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol.dbt.options import Options
 from dbtol.delivery.lost_events import record_loss
@@ -30,7 +30,7 @@ def archive_without_artifacts(invocation: Invocation, options: Options, give_up:
     """For a run that ended before we could follow it. The invocation must be free of secrets."""
     job = job_for(invocation, options)
     output = RunOutput(invocation.started_at, job.name, Secrets(), options.settings, sends_events=False)
-    output.archive(evolve(invocation, job=job, secret_use=SecretUse(is_complete=True)), dict)
+    output.archive(replace(invocation, job=job, secret_use=SecretUse(is_complete=True)), dict)
     if summary := output.finish(time.monotonic(), give_up):
         log.info("%s", summary)
 

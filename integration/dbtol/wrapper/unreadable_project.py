@@ -6,7 +6,8 @@ from contextlib import suppress
 from datetime import datetime, timezone
 from pathlib import Path
 
-from attrs import evolve, frozen
+from attrs import frozen
+from msgspec.structs import replace
 
 from dbtol.dbt.command_line import CommandLine
 from dbtol.dbt.credential_detection import secrets_of
@@ -43,7 +44,7 @@ class UnreadableRun:
             ended = aborted(self.invocation, supervisor.stopped_by or -code)
         else:
             error = f"dbt exited with code {code}. {self.cause}"
-            ended = evolve(self.invocation, outcome=Outcome.ERROR, error=error, ended_at=datetime.now(timezone.utc))
+            ended = replace(self.invocation, outcome=Outcome.ERROR, error=error, ended_at=datetime.now(timezone.utc))
         archive_without_artifacts(ended, self.options, lambda: supervisor.must_stop_waiting)
 
 

@@ -1,7 +1,7 @@
 from types import SimpleNamespace
 
 import pytest
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol import model as m
 from dbtol.catalog.alerts.sending import send_waiting
@@ -57,6 +57,6 @@ def test_a_full_refresh_is_not_judged_with_other_tasks():
     def joins(**more):
         second = task("stock", 0, **more)
         nodes = {**first.project.nodes}
-        return RunBatch(first).add(m.Run(second.invocation, evolve(second.project, nodes=nodes), second.results))
+        return RunBatch(first).add(m.Run(second.invocation, replace(second.project, nodes=nodes), second.results))
 
     assert joins() and not joins(full_refresh=True)

@@ -1,7 +1,7 @@
 from datetime import timedelta
 
 import pytest
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol import model as m
 from dbtol.catalog.anomalies.queries import column_history
@@ -87,7 +87,7 @@ def test_like_is_compared_with_like(catalog, case):
 def test_a_sloppy_setting_counts_as_far_as_it_is_clear(setting, meant, warning, monkeypatch):
     said = []
     monkeypatch.setattr(log, "warning", lambda _, text: said.append(text))
-    nodes = [evolve(each, meta={"anomalies": setting}) for each in (source("orders"), model("a"), model("b"))]
+    nodes = [replace(each, meta={"anomalies": setting}) for each in (source("orders"), model("a"), model("b"))]
     assert {tuning_of(each) for each in nodes} == {meant}
     for _ in range(2):
         warn_of_unread_settings(nodes)
@@ -193,5 +193,5 @@ def test_a_job_is_overdue_by_its_own_rhythm(catalog, case):
 @on_sqlite
 def test_a_job_whose_selection_changed_is_not_overdue(catalog):
     renamed = run(0.1)
-    take(catalog, *history(8, until=4), evolve(renamed, invocation=evolve(renamed.invocation, selection=("+board",))))
+    take(catalog, *history(8, until=4), replace(renamed, invocation=replace(renamed.invocation, selection=("+board",))))
     assert catalog.view().noticed.overdue == []

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import pytest
 import requests
 from aiosmtpd.controller import Controller
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol.catalog.alerts.layouts import Notification, slack_attachment, teams_message
 from tests.catalog.alerts.support import run
@@ -42,11 +42,11 @@ def break_and_recover(catalog, ask, inbox, monkeypatch):
     def break_and_recover(to):
         assert ask("alert", "add", "team", "--to", to).code == 0
         nodes = [
-            evolve(model("a", meta={"owner": MARKUP}), name=MARKUP),
-            evolve(model("b", meta={"owner": OWNER}), name=NAME),
+            replace(model("a", meta={"owner": MARKUP}), name=MARKUP),
+            replace(model("b", meta={"owner": OWNER}), name=NAME),
         ]
         broken = run(0, nodes, statuses={MARKUP: "error", NAME: "error"})
-        broken = evolve(broken, results=tuple(evolve(each, message=f"{ERROR} {MARKUP}") for each in broken.results))
+        broken = replace(broken, results=tuple(replace(each, message=f"{ERROR} {MARKUP}") for each in broken.results))
         for each in (broken, run(0, nodes)):
             take(catalog, each)
             assert (done := ask("alert", "send")).code == 0, done.stderr

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timezone
 
 import pytest
-from attrs import evolve
+from msgspec.structs import replace
 from sqlalchemy import select
 
 from dbtol import model as m
@@ -173,7 +173,7 @@ def test_silence_and_a_run_that_failed_as_a_whole_are_told(catalog, add, told):
     assert titles(messages := told()) == ["p (prod): the job build is overdue"]
     assert "Sales" in messages[0]["message"] and "Below it: 1 exposure (board)" in messages[0]["message"]
     failed = run(only=[], outcome=m.Outcome.ERROR, error="Could not connect")
-    take(catalog, evolve(failed, project=None))
+    take(catalog, replace(failed, project=None))
     assert titles(messages := told()) == ["p (prod): resolved: build", "p (prod): the job build failed"]
     assert "Could not connect" in messages[1]["message"]
     take(catalog, run())
@@ -217,7 +217,7 @@ def test_a_freshness_error_is_told_with_its_cause_and_what_it_feeds(catalog, add
     nodes = [raw, model("paid", raw)]
     add()
     built, checked = run(0.0, nodes), run(0.0, nodes, only=[], command="freshness", freshness={"orders": "error"})
-    take(catalog, built, evolve(checked, freshness=(evolve(checked.freshness[0], **check),)))
+    take(catalog, built, replace(checked, freshness=(replace(checked.freshness[0], **check),)))
     (message,) = told()
     assert message["message"].splitlines() == [title, detail, "Below it: 1 model"]
 

@@ -4,7 +4,7 @@ import re
 from contextlib import contextmanager
 
 import pytest
-from attrs import evolve
+from msgspec.structs import replace
 from sqlalchemy import Engine, event
 
 from dbtol.model import Column, Source
@@ -85,7 +85,7 @@ def test_what_each_kind_of_value_becomes(ask, sync):
 
 def test_a_source_has_the_meta_of_its_block_under_its_own(ask, sync):
     block = Source("raw", meta={"system": "crm", "tier": "block", "gone": "block"})
-    sync(evolve(source("people", meta={"tier": "own", "gone": None}), source=block))
+    sync(replace(source("people", meta={"tier": "own", "gone": None}), source=block))
     assert values(ask) == {("raw.people", "dbt: system"): "crm", ("raw.people", "dbt: tier"): "own"}
 
 

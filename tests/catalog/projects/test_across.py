@@ -1,13 +1,14 @@
 """Health, impact and column lineage go on past a project's border."""
 
 import pytest
+from msgspec.structs import replace
 from playwright.sync_api import expect
 
 from dbtol.catalog.queries.graphs import impact
 from dbtol.catalog.queries.overview import overview
 from dbtol.catalog.queries.resource_lists import entries
 from dbtol.model import Relation
-from tests.catalog.made import check, evolve, exposure, model, run, source, take
+from tests.catalog.made import check, exposure, model, run, source, take
 from tests.catalog.projects.conftest import on_sqlite
 from tests.web.support import settled
 
@@ -15,7 +16,7 @@ pytestmark = pytest.mark.slow
 
 JSON = ("--format", "json")
 STAGED = model("staged", package="core", sql="select 1 as cents, 2 as region, 3 as unread")
-ORDERS = evolve(
+ORDERS = replace(
     model("orders", STAGED, package="core", sql="select cents, region, unread from db.s.staged"),
     access="public",
     materialized="incremental",
@@ -23,13 +24,13 @@ ORDERS = evolve(
 )
 CORE = [STAGED, ORDERS, check("has_cents", STAGED), model("aside", STAGED, package="core")]
 # As dbt writes another project's model into a manifest.
-STAND_IN = evolve(
+STAND_IN = replace(
     ORDERS, depends_on=(), raw_sql="", compiled_sql=None, materialized="view", pointer=None, description=""
 )
 PARENTS = {
     "ref": STAND_IN,
-    "source": evolve(source("orders", checked=False), relation=ORDERS.relation),
-    "pointer": evolve(source("orders", checked=False), relation=ORDERS.pointer),
+    "source": replace(source("orders", checked=False), relation=ORDERS.relation),
+    "pointer": replace(source("orders", checked=False), relation=ORDERS.pointer),
 }
 
 
@@ -117,7 +118,7 @@ def test_a_project_that_the_catalog_lacks_is_no_evidence_of_health(catalog, ask)
 @on_sqlite
 def test_an_unchecked_source_is_judged_by_its_own_projects_history(catalog):
     till = source("till")
-    nodes = [till, evolve(STAGED, depends_on=(till.unique_id,)), ORDERS]
+    nodes = [till, replace(STAGED, depends_on=(till.unique_id,)), ORDERS]
     take(catalog, run(nodes, 40, project_name="core"), run(nodes, 2, project_name="core"), web(STAND_IN))
     assert board(catalog) == ("degraded", "no freshness result in 30 days upstream: p.raw.till")
 
@@ -135,7 +136,7 @@ def test_projects_may_share_unique_ids_and_read_each_other(catalog, ask):
     assert sorted(each["to"] for each in steps) == ["report.euros", "web.report.euros"]
 
     ask("project", "delete", "twin")
-    report = evolve(source("report", checked=False), relation=Relation("db", "s", "report"))
+    report = replace(source("report", checked=False), relation=Relation("db", "s", "report"))
     summary = model("summary", report, package="core", sql="select euros from db.s.report")
     take(catalog, run([*CORE, report, summary], 0.5, project_name="core", statuses={"staged": "error"}))
     assert "<- staged.cents" in ask("trace", "summary.euros", "--project", "core").stdout

@@ -1,15 +1,16 @@
 import pytest
+from msgspec.structs import replace
 
 from dbtol.catalog.queries.column_trace import trace_column
 from dbtol.catalog.queries.graphs import project_graph, resource_graph
 from dbtol.model import Relation, WarehouseLocation
 from dbtol.warehouses import may_be_same
-from tests.catalog.made import evolve, exposure, model, run, source, take
+from tests.catalog.made import exposure, model, run, source, take
 from tests.catalog.projects.conftest import on_sqlite
 
 EAST, WEST = "postgres://east:5432", "postgres://west:5432"
 RELATIVE, ABSOLUTE = "duckdb://db.duckdb", "duckdb:///data/shop/db.duckdb"
-ORDERS = evolve(source("orders"), relation=Relation("DB", "S", "Orders"))
+ORDERS = replace(source("orders"), relation=Relation("DB", "S", "Orders"))
 
 
 def builder(name, warehouse, table="orders", days=1):

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 import msgspec
-from attrs import evolve
+from msgspec.structs import replace
 from sqlalchemy import delete, insert
 
 from dbtol.catalog.anomalies.columns import record_column_changes
@@ -165,7 +165,7 @@ def _apply_definitions(
     offers = {}
     for unique_id, node in project.nodes.items():
         # dbt lists a node's macros in no fixed order.
-        offered = Definition(evolve(node, compiled_sql=None, macros=tuple(sorted(node.macros))), project.owners(node))
+        offered = Definition(replace(node, compiled_sql=None, macros=tuple(sorted(node.macros))), project.owners(node))
         record = nodes.records.get(unique_id)
         if record is None or record.digests.definition is None:
             nodes.define(offered, _stored_digest(offered))
@@ -195,7 +195,9 @@ def _differences(held: Node, offered: Node) -> tuple[list[str], list[str]]:
     """In what any manifest may change, and in what only a build does."""
     if held.kind not in BUILT_KINDS:
         return what_changed(held, offered), []
-    return what_changed(held, evolve(offered, **_code_of(held))), what_changed(held, evolve(held, **_code_of(offered)))
+    return what_changed(held, replace(offered, **_code_of(held))), what_changed(
+        held, replace(held, **_code_of(offered))
+    )
 
 
 def _with_code(newest: Node, built: Node, live: Container[str]) -> Node:
@@ -203,7 +205,7 @@ def _with_code(newest: Node, built: Node, live: Container[str]) -> Node:
     code = _code_of(built)
     if len(parents := [each for each in built.depends_on if each in live]) < len(built.depends_on):
         code["depends_on"] = tuple(dict.fromkeys((*parents, *newest.depends_on)))
-    return evolve(newest, **code)
+    return replace(newest, **code)
 
 
 def _code_of(node: Node) -> dict[str, Any]:

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from itertools import chain
 
-from attrs import evolve
 from msgspec.structs import replace
 
 from dbtol.catalog.ingest.node_records import NodeRecord, NodeRecords
@@ -91,12 +90,12 @@ def _applied_project(nodes: NodeRecords, manifest: Project) -> Project:
     }
     sql = read_sql(nodes.connection, digests)
     applied = {
-        found.node.unique_id: evolve(found.node, compiled_sql=sql.get(node_id))
+        found.node.unique_id: replace(found.node, compiled_sql=sql.get(node_id))
         for node_id, found in nodes.definitions(records.values()).items()
     }
     # Hooks call macros, and a model reads tables through a function.
     called = {each: node for each, node in manifest.nodes.items() if node.kind in (Kind.MACRO, Kind.FUNCTION)}
-    return evolve(
+    return replace(
         manifest,
         nodes=called | applied,
         tables={records[each].summary.unique_id: seen for each, seen in facts.items()},
@@ -123,7 +122,7 @@ class _StoredSqlTracer:
         elif standing and at:
             traced = self._tracer.add_to(node, traced, _with_edges(standing, traced), at, full_refresh=False)
         if record.digests.withheld:
-            traced = evolve(traced, gaps=(_WITHHELD,))
+            traced = replace(traced, gaps=(_WITHHELD,))
         lineage = node_lineage(self._project, node, traced, self._named_tables)
         record.state.undeclared_parents = lineage.undeclared_parents
         return lineage

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from attrs import define, evolve
+from attrs import define
+from msgspec.structs import replace
 from sqlalchemy import Connection, bindparam, func, insert, select, update
 
 from dbtol.catalog.store import tables
@@ -155,7 +156,7 @@ def _summary(definition: Definition) -> NodeSummary:
         owners=definition.owners,
         description=node.description.strip().partition("\n")[0][:_SUMMARY_LENGTH],
         relation=node.relation.dotted if node.relation and not node.test else None,
-        test=node.test and evolve(node.test, arguments={}),
+        test=node.test and replace(node.test, arguments={}),
         checks_freshness=bool(node.source and (node.source.warn_after or node.source.error_after)),
         pointer=node.pointer.dotted if node.pointer else None,
     )

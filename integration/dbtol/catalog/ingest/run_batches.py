@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from attrs import evolve
 from msgspec.structs import replace
 from sqlalchemy import Connection, select
 
@@ -99,8 +98,8 @@ def _as_state(runs: Sequence[Run]) -> Run:
         nodes.update({each: run.project.nodes[each] for each in ran + inlined})
         facts.update(run.project.tables)
     results.sort(key=lambda result: result.ended_at)
-    project = evolve(last.project, nodes=nodes, tables=facts)
-    return Run(evolve(last.invocation, command=STATE_COMMAND), project, tuple(results))
+    project = replace(last.project, nodes=nodes, tables=facts)
+    return Run(replace(last.invocation, command=STATE_COMMAND), project, tuple(results))
 
 
 def _is_sound_task(run: Run) -> bool:

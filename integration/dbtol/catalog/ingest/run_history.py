@@ -6,7 +6,7 @@ from datetime import timezone
 from functools import cache
 from typing import Any
 
-from attrs import evolve
+from msgspec.structs import replace
 from sqlalchemy import delete, insert, select
 
 from dbtol.catalog.cost.savings import update_savings
@@ -49,7 +49,7 @@ def executed(run: Run) -> Sequence[NodeResult]:
     if run.invocation.command != "clone":
         return results
     # A clone reuses another environment's table. As a build, it would pull down the model's average time.
-    return [evolve(each, status=Status.REUSED) if each.status is Status.SUCCESS else each for each in results]
+    return [replace(each, status=Status.REUSED) if each.status is Status.SUCCESS else each for each in results]
 
 
 def job_of(invocation: Invocation) -> str:

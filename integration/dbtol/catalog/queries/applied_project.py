@@ -1,6 +1,6 @@
 """An environment as a Project, with each table's code as it was last built there."""
 
-from attrs import evolve
+from msgspec.structs import replace
 from sqlalchemy import select
 
 from dbtol.catalog.environment_view import EnvironmentView
@@ -30,7 +30,7 @@ def applied_project(view: EnvironmentView) -> Project:
         name=environment.dbt_project or environment.project,
         adapter=environment.adapter or "",
         nodes={
-            found.node.unique_id: evolve(found.node, compiled_sql=sql.get(each)) for each, found in definitions.items()
+            found.node.unique_id: replace(found.node, compiled_sql=sql.get(each)) for each, found in definitions.items()
         },
         tables={records[each].summary.unique_id: seen for each, seen in facts.items()},
         generated_at=manifest_at,

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Iterator
 
-from attrs import evolve
 from msgspec.structs import replace
 
 from dbtol.governance.diff.nodes import is_uncompiled
@@ -65,7 +64,7 @@ def _possibly_personal(columns: Collection[ColumnId], new: Release, policy: Poli
         return filter(nodes.__contains__, found)
 
     above = reachable((each.node for each in columns if each.column != ALL_COLUMNS), parents)
-    project = evolve(new.project, nodes={each: nodes[each] for each in above}, disabled={})
+    project = replace(new.project, nodes={each: nodes[each] for each in above}, disabled={})
     reach = PiiReach(project, manifest_graph(project, new.lineages, undeclared), policy)
     held = {
         ColumnId(each.node, name) for each in reach.reached for name in (each.column, each.column.partition(".")[0])
@@ -77,13 +76,13 @@ def _filled_in(new: Release, old: Release, altered: set[str]) -> Release:
     """An uncompiled model with no change at or above it keeps its old lineage, so that none of its PII looks new."""
     touched = impact_of(new.graph, nodes=altered).nodes
     kept = {
-        each: evolve(node, compiled_sql=old.project.nodes[each].compiled_sql)
+        each: replace(node, compiled_sql=old.project.nodes[each].compiled_sql)
         for each, node in new.project.nodes.items()
         if is_uncompiled(node) and each not in touched and each in old.lineages
     }
     if not kept:
         return new
-    project = evolve(new.project, nodes={**new.project.nodes, **kept})
+    project = replace(new.project, nodes={**new.project.nodes, **kept})
     lineages = {each: old.lineages[each] for each in kept}
     undeclared = {
         **new.undeclared_parents(),

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
-from attrs import evolve, frozen
+from attrs import frozen
+from msgspec.structs import replace
 
 from dbtol.lineage.column_graph import ColumnGraph
 from dbtol.lineage.lazy_lineages import LazyLineages
@@ -30,9 +31,9 @@ class Release:
 def with_source_columns(project: Project, other: Project) -> Project:
     """Often only production has a catalog.json. A `*` over a source must stand for the same columns on both sides."""
     lent = {
-        unique_id: evolve(facts, relation=node.relation)
+        unique_id: replace(facts, relation=node.relation)
         for unique_id, facts in other.tables.items()
         if (node := project.nodes.get(unique_id)) and node.source and node.relation
         if node.relation.identifier.lower() == facts.relation.identifier.lower()
     }
-    return evolve(project, tables={**lent, **project.tables}) if lent else project
+    return replace(project, tables={**lent, **project.tables}) if lent else project

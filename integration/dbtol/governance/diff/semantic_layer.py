@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol.governance.diff.meaning import Difference, column_difference
 from dbtol.governance.diff.release import Release
@@ -32,5 +32,5 @@ def _elements(node: Node) -> dict[str, set[SemanticElement]]:
     """By name, which a measure may share with a dimension."""
     found: dict[str, set[SemanticElement]] = {}
     for element in node.semantic.elements if node.semantic else ():
-        found.setdefault(element.name, set()).add(evolve(element, description=""))
+        found.setdefault(element.name, set()).add(replace(element, description=""))
     return found

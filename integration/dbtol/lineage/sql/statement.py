@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol.lineage.dialects import DialectRules
 from dbtol.lineage.known_columns import ColumnNames, KnownColumns
@@ -54,7 +54,7 @@ def _trace_metric_view(
     except SqlSyntaxError:
         raise UntraceableError("The SQL in the metric view does not parse") from None
     gaps = (re.sub(r"at line \d+, column \d+", "in the metric view", gap) for gap in lineage.gaps)
-    return evolve(lineage, gaps=tuple(dict.fromkeys(gaps)))
+    return replace(lineage, gaps=tuple(dict.fromkeys(gaps)))
 
 
 def _with_own_columns(rows: RowSchema, own: ColumnNames) -> RowSchema:

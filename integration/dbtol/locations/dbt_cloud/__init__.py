@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache, cached_property, partial
 from pathlib import Path
 
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol.dbt.artifact_files import MANIFEST
 from dbtol.dbt.manifest import read_manifest
@@ -79,8 +79,8 @@ class DbtCloud:
             else:
                 run = self._read_step(environment, self._runs[environment.id][int(run_id)], step, folder)
         location = self._location(environment)
-        invocation = evolve(run.invocation, runtime="cloud", target_name=environment.name, location=location)
-        return masked_run(evolve(run, invocation=invocation), secrets_from_env(run, self._settings.env))
+        invocation = replace(run.invocation, runtime="cloud", target_name=environment.name, location=location)
+        return masked_run(replace(run, invocation=invocation), secrets_from_env(run, self._settings.env))
 
     @cached_property
     def _all(self) -> list[DeploymentEnvironment]:
@@ -141,7 +141,7 @@ class DbtCloud:
             run = read_step(self._api, cloud_run, self._steps(cloud_run.id)[int(step)], folder, project_name)
         self._project_names[environment.id] = run.invocation.project_name
         job = job_of(cloud_run, run.invocation)
-        return evolve(run, invocation=evolve(run.invocation, job=job, commit=cloud_run.git_sha))
+        return replace(run, invocation=replace(run.invocation, job=job, commit=cloud_run.git_sha))
 
     def _read_state(self, environment: DeploymentEnvironment, folder: Path) -> Run:
         runs = self._runs[environment.id]

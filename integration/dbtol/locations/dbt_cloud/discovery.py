@@ -5,8 +5,8 @@ from datetime import datetime
 from typing import Literal
 
 import msgspec
-from attrs import evolve
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dbtol.dbt.artifact_files import utc
 from dbtol.dbt.run_results import result_message, status_of
@@ -102,8 +102,8 @@ def current_state(api: Api, environment_id: int, project: Project, is_read: Call
             continue
         if applied.execution_info and (result := _result(node, applied.execution_info, is_read)):
             sql = (applied.compiled_code or "").strip() or None
-            nodes[node.unique_id] = evolve(node, compiled_sql=sql, raw_sql=applied.raw_code or node.raw_sql)
-            results.append(evolve(result, sql=sql if result.status is Status.SUCCESS else None))
+            nodes[node.unique_id] = replace(node, compiled_sql=sql, raw_sql=applied.raw_code or node.raw_sql)
+            results.append(replace(result, sql=sql if result.status is Status.SUCCESS else None))
         if applied.catalog and (facts := _facts(node, applied.catalog)):
             tables[node.unique_id] = facts
         if applied.freshness and (checked := _checked(node, applied.freshness)):
@@ -112,7 +112,7 @@ def current_state(api: Api, environment_id: int, project: Project, is_read: Call
     assert at is not None
     invocation = Invocation(run_id(at, STATE_COMMAND), STATE_COMMAND, at, project.name, outcome=Outcome.SUCCESS)
     results.sort(key=lambda result: result.ended_at)
-    return Run(invocation, evolve(project, nodes=nodes, tables=tables), tuple(results), tuple(freshness))
+    return Run(invocation, replace(project, nodes=nodes, tables=tables), tuple(results), tuple(freshness))
 
 
 def _applied(api: Api, environment_id: int) -> Iterator[_Applied]:

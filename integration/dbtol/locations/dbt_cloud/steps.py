@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from attrs import evolve
+from msgspec.structs import replace
 
 from dbtol.dbt.artifact_files import CATALOG, RUN_RESULTS, SOURCES, AnyArtifact, read
 from dbtol.dbt.error_redaction import without_row_values
@@ -32,12 +32,12 @@ def read_step(api: Api, cloud_run: CloudRun, step: RunStep, folder: Path, projec
     run = read_run(folder, detail=True, project_dir=folder)
     invocation = run.invocation
     if own != RUN_RESULTS:
-        invocation = evolve(invocation, command=command)
+        invocation = replace(invocation, command=command)
     if step.status == CANCELLED:
-        invocation = evolve(invocation, outcome=Outcome.ABORTED)
+        invocation = replace(invocation, outcome=Outcome.ABORTED)
     elif step.status != SUCCESS and own == RUN_RESULTS and invocation.outcome is Outcome.SUCCESS:
-        invocation = evolve(invocation, outcome=Outcome.ERROR, error=_reason(cloud_run))
-    return evolve(run, invocation=evolve(invocation, selection=invocation.selection or _selection(step)))
+        invocation = replace(invocation, outcome=Outcome.ERROR, error=_reason(cloud_run))
+    return replace(run, invocation=replace(invocation, selection=invocation.selection or _selection(step)))
 
 
 def without_artifacts(cloud_run: CloudRun, step: RunStep | None, project_name: str) -> Run:
