@@ -227,3 +227,15 @@ def test_sarif_points_at_the_line_from_the_repositorys_root(parsed_shop, tmp_pat
     place = result["locations"][0]["physicalLocation"]
     lines = (tmp_path / place["artifactLocation"]["uri"]).read_text().splitlines()
     assert lines[place["region"]["startLine"] - 1].strip() == "- name: phone"
+
+
+def test_a_stale_column_is_old_debt_unless_a_change_above_it_made_it_stale(tmp_path):
+    def compiled(name, first):
+        sql = {"first": first, "second": f"select * from {ref('first')}", "third": f"select * from {ref('second')}"}
+        models = [model("first"), model("second"), model("third", column("id"), column("age"), column("never"))]
+        return project(tmp_path / name, sql, "compile", models=models)
+
+    before, after = compiled("before", "select 1 as id, 2 as age"), compiled("after", ONE)
+    report = govern(after, "check", "--state", before.target)
+    assert found(report) == [("stale-column", "third.age")]
+    assert report["debt"] == [{"rule": "stale-column", "count": 1}]

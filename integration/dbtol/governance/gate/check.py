@@ -51,13 +51,11 @@ def apply_rules(
     if state and state.name != project.name:
         log.warning("the --state manifest is from the project %s, so all of %s counts as new", state.name, project.name)
     packages = policy.judged_packages(project)
-    known = set()
-    if state:
-        old_breaches = _breaches(GateContext(state, policy, cache=cache), packages | {state.name})
-        known = {each.identity for each in old_breaches if not each.is_waived}
+    breaches = list(_breaches(GateContext(project, policy, state, cache), packages))
+    known = _old_debt(breaches, GateContext(state, policy, cache=cache)) if state else set()
     findings, waived = [], []
     debt: Counter[str] = Counter()
-    for breach in _breaches(GateContext(project, policy, state, cache), packages):
+    for breach in breaches:
         if breach.is_waived:
             waived.append(_finding(breach, project, policy))
         elif state and breach.identity in known and not _is_changed_model(breach.node, state):
@@ -92,12 +90,24 @@ def _nothing_judged(project: Project, policy: Policy, packages: set[str]) -> str
 
 def _breaches(context: GateContext, packages: set[str]) -> Iterator[_Breach]:
     rules = {name: rule for name, rule in RULES.items() if context.policy.level(name) is not Severity.OFF}
-    by_kind = {kind: [(name, rule) for name, rule in rules.items() if kind in rule.kinds] for kind in Kind}
+    by_kind = {kind: [name for name, rule in rules.items() if kind in rule.kinds] for kind in Kind}
     for node in declared_nodes(context.project):
         if node.package in packages:
-            for name, rule in by_kind[node.kind]:
-                for problem in rule.problems(node, context):
-                    yield _Breach(name, node, problem, _is_waived(name, node, problem.column))
+            for name in by_kind[node.kind]:
+                yield from _breaches_of(name, node, context)
+
+
+def _old_debt(breaches: list[_Breach], before: GateContext) -> set[tuple[str, ...]]:
+    """Asks the state only about the rules that each node breaks now, since a rule may have to trace SQL."""
+    nodes = {node.unique_id: node for node in declared_nodes(before.project)}
+    broken = dict.fromkeys((each.rule, each.node.unique_id) for each in breaches if each.node.unique_id in nodes)
+    old = (each for rule, unique_id in broken for each in _breaches_of(rule, nodes[unique_id], before))
+    return {each.identity for each in old if not each.is_waived}
+
+
+def _breaches_of(rule: str, node: Node, context: GateContext) -> Iterator[_Breach]:
+    for problem in RULES[rule].problems(node, context):
+        yield _Breach(rule, node, problem, _is_waived(rule, node, problem.column))
 
 
 def _is_waived(rule: str, node: Node, column: str | None) -> bool:

@@ -10,9 +10,10 @@ from dbtol.governance.gate.successors import RemovedFlags
 from dbtol.governance.pii.column_names import personal_word
 from dbtol.governance.pii.flags import KEY, TYPE_KEY, flagged_parts, folded, labelled_parts
 from dbtol.governance.policy import Policy, Severity
-from dbtol.lineage import trace_project
+from dbtol.lineage.lazy_lineages import LazyLineages
 from dbtol.lineage.node_lineage import ALL_COLUMNS
 from dbtol.lineage.trace_cache import TraceCache
+from dbtol.lineage.tracer import Tracer
 from dbtol.model import Kind, Node, Project
 from dbtol.model.project import BUILT_KINDS, TABLE_KINDS
 
@@ -25,16 +26,16 @@ class GateContext:
     state: Project | None = None
     cache: TraceCache | None = None
 
+    def columns_of(self, node: Node) -> set[str] | None:
+        """The folded names, if they are all known from its SQL or its file. Traces it and the nodes above it."""
+        if node.seed_header:
+            return set(map(folded, node.seed_header))
+        lineage = self._lineages.get(node.unique_id) if node.compiled_sql else None
+        return set(map(folded, lineage.columns)) if lineage and lineage.whole else None
+
     @cached_property
-    def columns(self) -> dict[str, set[str]]:
-        """The folded names of each table whose columns are all known from its SQL or its file."""
-        nodes = self.project.nodes.values()
-        known = {node.unique_id: set(map(folded, node.seed_header)) for node in nodes if node.seed_header}
-        if any(node.compiled_sql and node.columns for node in nodes):
-            for node, lineage in trace_project(self.project, keep_ephemeral=True, cache=self.cache):
-                if lineage.whole:
-                    known[node.unique_id] = set(map(folded, lineage.columns))
-        return known
+    def _lineages(self) -> LazyLineages:
+        return LazyLineages(self.project, Tracer(self.project, keep_ephemeral=True, cache=self.cache))
 
     @cached_property
     def before(self) -> dict[str, Node]:
@@ -77,7 +78,7 @@ def _model_owner(node: Node, context: GateContext) -> Iterator[Violation]:
 
 
 def _stale_column(node: Node, context: GateContext) -> Iterator[Violation]:
-    if not node.columns or (real := context.columns.get(node.unique_id)) is None:
+    if not node.columns or (real := context.columns_of(node)) is None:
         return
     for column in node.columns:
         name = folded(column.name.strip('"`[]'))
