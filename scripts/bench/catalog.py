@@ -24,6 +24,7 @@ from dbtol.catalog.queries import (
     column_trace,
     cost,
     graphs,
+    impact,
     overview,
     performance,
     resource_details,
@@ -31,11 +32,13 @@ from dbtol.catalog.queries import (
     runs,
     tests,
 )
+from dbtol.catalog.store.database import Database
 from dbtol.catalog.store.documents import encode
 from dbtol.model import NodeResult, Run, Status, Usage
 from dbtol.runfolders import read_run
 from dbtol.settings import Settings
 from scripts.bench.projects import built_project
+from tests.support.loopback import serving
 
 DBT_OL = Path(sys.executable).parent / "dbt-ol"
 COMMANDS = """
@@ -49,6 +52,10 @@ ls --changed
 show {last}
 trace {last}.id
 trace raw.t1.id --downstream
+impact {last}
+impact m7
+impact raw.t1
+impact raw.t1.id
 runs
 runs latest
 performance
@@ -56,6 +63,8 @@ performance --days 90
 performance {last} --days 90
 cost --days 90
 cost --days 90 --by day --format csv
+environment list
+prune --dry-run
 """
 QUESTIONS: dict[str, Callable[[EnvironmentView], object]] = {
     "overview": overview.overview,
@@ -66,6 +75,7 @@ QUESTIONS: dict[str, Callable[[EnvironmentView], object]] = {
     "describe": lambda view: resource_details.describe(view, "m50"),
     "describe a source": lambda view: resource_details.describe(view, "raw.t1"),
     "trace_column": lambda view: column_trace.trace_column(view, "raw.t1", "id"),
+    "consequences of a source's column": lambda view: impact.consequences(view, "raw.t1", "id"),
     "list_tests": tests.list_tests,
     "describe_run": lambda view: runs.describe_run(view, "latest"),
     "performance, 90 days": lambda view: performance.performance(view, 90),
@@ -105,19 +115,36 @@ def copy_of(run: Run, days_ago: int, rng: random.Random) -> Run:
     return Run(invocation, project, tuple(map(moved, run.results)))
 
 
+def take(database: Database, run: Run) -> None:
+    with database.writing() as connection:
+        ingest_run(connection, run, database.settings, "big", "prod")
+
+
 def fill(target: Path, count: int) -> None:
     shell("project", "add", "big", "--from", target, "--environment", "prod")
     run, rng, database = read_run(target, detail=True), random.Random(1), Catalog(Settings()).database
-
-    def take(copy: Run) -> None:
-        with database.writing() as connection:
-            ingest_run(connection, copy, database.settings, "big", "prod")
-
     for days_ago in range(count - 2, 0, -1):
-        take(copy_of(run, days_ago, rng))
+        take(database, copy_of(run, days_ago, rng))
     last = copy_of(run, 0, rng)
-    timed(f"taking in run {count}, once it is read", lambda: take(last))
+    timed(f"taking in run {count}, once it is read", lambda: take(database, last))
     database.close()
+
+
+def time_alerts(database: Database, target: Path) -> None:
+    """One more run brings new failures. The first `alert send` posts them to loopback, and the second has none."""
+    received = []
+
+    def answer(request: object) -> tuple[int, bytes]:
+        received.append(request)
+        return 200, b"ok"
+
+    with serving(answer) as address:
+        shell("alert", "add", "bench", "--to", address.replace("http", "json"))
+        take(database, copy_of(read_run(target, detail=True), 0, random.Random()))
+        shell("alert", "send")
+        assert received
+        shell("alert", "send")
+        shell("alert", "remove", "bench")
 
 
 def main() -> None:
@@ -132,8 +159,9 @@ def main() -> None:
         os.environ.update(
             OPENLINEAGE_DBT_HOME=str(home), OPENLINEAGE_DBT_CATALOG=given.url, OPENLINEAGE_DBT_PRICE_PER_TIB="6.25"
         )
+        target = built_project(given.models) / "target"
         if not home.exists():
-            fill(built_project(given.models) / "target", given.runs)
+            fill(target, given.runs)
         for line in COMMANDS.format(last=f"m{given.models - 1}").strip().splitlines():
             shell(*line.split())
         catalog = Catalog(Settings())
@@ -142,6 +170,7 @@ def main() -> None:
             timed(f"{name}, as JSON", lambda question=question: encode(question(catalog.view())))
         if not given.url:
             print(f"{(home / 'catalog.db').stat().st_size / 1e6:7.0f} MB")
+        time_alerts(catalog.database, target)
 
 
 if __name__ == "__main__":

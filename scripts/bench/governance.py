@@ -9,6 +9,7 @@ import argparse
 import json
 import os
 import random
+import re
 import subprocess
 import sys
 import tempfile
@@ -25,10 +26,12 @@ TEAMS = ("finance", "growth", "ops")
 COMMANDS = {
     "check": "check --manifest parsed",
     "check --state": "check --manifest changed --state parsed",
+    "check, both compiled": "check --manifest changed --state elsewhere",
     "pii, compiled": "pii --manifest compiled",
     "pii, half compiled": "pii --manifest half",
     "pii, parsed": "pii --manifest parsed",
     "refs": "refs --manifest parsed",
+    "unused": "unused --manifest compiled",
     "diff": "diff compiled changed",
     "diff, new columns": "diff compiled widened",
 }
@@ -70,6 +73,8 @@ def write_manifests(project: Path, folder: Path) -> None:
         (folder / name).write_text(json.dumps(manifest))
 
     save("compiled")
+    # As production's manifest is to a pull request's: in another schema, so that no SQL is the same.
+    (folder / "elsewhere").write_text(re.sub(r'"main(\\?")', r'"prod\1', (folder / "compiled").read_text()))
     edited = {model["unique_id"]: model for model in chance.sample(models, 10)}
     for unique_id, model in edited.items():
         code = {key: model[key].replace("sum(", "max(") for key in ("raw_code", "compiled_code")}

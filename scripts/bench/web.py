@@ -1,6 +1,7 @@
 """The web page at scale, in Chromium: `python -m scripts.bench.web [MODELS] [RUNS] [--keep FOLDER]`.
 
 Each time runs from the navigation or click to the frame that shows the result, graphs with all of their edges.
+A column's lineage page also says what dropping or changing it would do, except with `direction=upstream`.
 Each page is loaded three times, on random models, runs and periods. The worst time is mostly the first, uncached one.
 """
 
@@ -32,10 +33,12 @@ PAGES = """
 /resources/source.big.raw.t{small}
 /resources/{model}/lineage?column=id
 /resources/source.big.raw.t{small}/lineage?column=id
+/resources/source.big.raw.t{small}/lineage?column=id&direction=upstream
 /lineage?select=1%2B{name}%2B1&node={model}
 /lineage/projects
 /runs
 /runs/{run}
+/incidents
 /tests
 /tests?offset={number}
 /performance
