@@ -1,6 +1,8 @@
 from msgspec.structs import replace
 
-from dbtol.model import Job
+from dbtol.catalog.ingest.run_batches import ingest_batch
+from dbtol.model import Job, RunRef
+from dbtol.settings import Settings
 from tests.catalog.made import ago, check, model, run, take
 
 JSON = ("--format", "json")
@@ -65,6 +67,19 @@ def test_the_critical_path_is_the_slowest_chain(catalog, ask):
     found = ask("runs", "latest", *JSON).json
     assert (found["critical_path"], found["critical_seconds"]) == (["model.p.a", "test.p.t", "model.p.end"], 9)
     assert "Critical path of the latest build: 9 s" in ask("performance").stdout
+
+
+def test_no_model_of_a_dag_run_waits_for_the_tests_of_a_later_task(catalog, ask):
+    inlined = model("inlined", A, materialized="ephemeral")
+    nodes = [A, check("t", A), inlined, B, model("end", inlined)]
+    job = Job("dbt", "task", "relation", root=RunRef("airflow", "nightly", "dag-run-1"))
+    models = run(nodes, 1, only=["a", "b", "end"], seconds={"end": 3}, command="run", job=job)
+    tests = run(nodes, 0.99, only=["t"], seconds={"t": 2}, command="test", job=job)
+    for task in (models, tests):
+        with catalog.database.writing() as connection:
+            ingest_batch(connection, [task], Settings(), None, None)
+    found = ask("runs", "latest", *JSON).json
+    assert (found["run"]["job"], found["critical_path"]) == ("nightly", ["model.p.a", "model.p.end"])
 
 
 def test_a_removed_model_keeps_its_history(catalog, ask):

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
 from functools import cache
 
 from dbtol.model import Kind, Node, NodeResult, Project, Status
@@ -47,14 +48,33 @@ def _waits_for(project: Project, ran: Mapping[str, NodeResult], *, gated: bool) 
     if not gated:
         return found
     tests = [node for each in ran if (node := project.nodes[each]).kind in TEST_KINDS]
-    for node, test in list(_data_tests_above(found, [each for each in tests if each.kind is Kind.TEST])):
-        found[node].append(test)
+    done_at = _done_at(found, ran)
+
+    def could_wait(node: str, test: str) -> bool:
+        """A DAG run may leave its tests to a later task, and then nothing waits for them."""
+        return node in done_at and ran[test].started_at <= done_at[node]
+
+    for waiting, test in list(_data_tests_above(found, [each for each in tests if each.kind is Kind.TEST])):
+        if could_wait(waiting, test):
+            found[waiting].append(test)
     # A unit test depends on its model in the manifest, but runs before it, once the model's parents are built.
     for unit_test in (each for each in tests if each.kind is Kind.UNIT_TEST):
         for model in parents(unit_test.unique_id)[:1]:
-            found[unit_test.unique_id] = [each for each in found[model] if Kind.of(each) is not Kind.UNIT_TEST]
-            found[model].append(unit_test.unique_id)
+            if could_wait(model, unit_test.unique_id):
+                found[unit_test.unique_id] = [each for each in found[model] if Kind.of(each) is not Kind.UNIT_TEST]
+                found[model].append(unit_test.unique_id)
     return found
+
+
+def _done_at(parents: Mapping[str, list[str]], ran: Mapping[str, NodeResult]) -> dict[str, datetime]:
+    """When each node ended. One that did not run, such as an ephemeral model, takes the earliest end below it."""
+    done_at = {each: result.ended_at for each, result in ran.items()}
+    for unique_id in reversed(list(parents_first(parents))):
+        if ended_at := done_at.get(unique_id):
+            for parent in parents[unique_id]:
+                if parent not in ran:
+                    done_at[parent] = min(ended_at, done_at.get(parent, ended_at))
+    return done_at
 
 
 def _data_tests_above(parents: Mapping[str, list[str]], tests: list[Node]) -> Iterator[tuple[str, str]]:
