@@ -74,6 +74,14 @@ def test_a_new_formula_reaches_its_readers_and_hooks(production, tmp_path):
     assert build_selected(space, production) == {"stg", "taxes", "report", "hooked"}
 
 
+def test_a_formula_is_one_code_span_in_markdown(production, tmp_path):
+    space = change(production, tmp_path, ORDERS)
+    (space.project / "models/report.sql").write_text(f"select coalesce(tax, 0) || 'x' as tax from {ref('taxes')}")
+    after_dbt(space, "compile")
+    comment = space.run("govern", "diff", production.target, ".", "--format", "markdown").stdout
+    assert r"| `coalesce(tax, 0) \|\| 'x'` |" in comment
+
+
 def test_a_column_of_an_incremental_filter_decides_rows(production, tmp_path):
     space = change(production, tmp_path, ORDERS.replace("4 as", "5 as").replace(", 3 as coupon", ""))
     report = govern(space, "diff", production.target, ".", code=0)

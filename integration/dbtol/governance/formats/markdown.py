@@ -12,6 +12,7 @@ from dbtol.model.project import CONSUMER_KINDS, SEMANTIC_KINDS, TEST_KINDS
 # GitHub refuses a comment of more than 65,536 characters.
 _ROOM = 60_000
 _PLAIN_WORD = re.compile(r"\(?[^\W_]+(?:['-][^\W_]+)*\)?[,.:;]?|->")
+_SQL_COLUMNS = frozenset({"before", "after"})
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -57,7 +58,7 @@ def _table(section: Section, room: int) -> str:
     header = [name.replace("_", " ").capitalize().replace("Unique id", "Node") for name in section.columns]
     lines = [f"### {section.title}", "", _row(header), _row(["---"] * len(header))]
     for done, row in enumerate(section.rows):
-        line = _row([_text(shown(row, name)) for name in section.columns])
+        line = _row([_cell(name, shown(row, name)) for name in section.columns])
         if (room := room - len(line) - 1) < 0:
             lines += ["", f"And {len(section.rows) - done} more. The other formats list them all."]
             break
@@ -67,6 +68,12 @@ def _table(section: Section, room: int) -> str:
 
 def _row(cells: list[str]) -> str:
     return f"| {' | '.join(cells)} |"
+
+
+def _cell(column: str, text: str) -> str:
+    """An SQL expression is one code span, not one for each word."""
+    words = _CONTROL.sub(" ", text).split()
+    return _code(" ".join(words)) if column in _SQL_COLUMNS and len(words) > 1 else _text(text)
 
 
 def _text(text: str) -> str:
