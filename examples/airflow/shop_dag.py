@@ -4,19 +4,20 @@ Needs Airflow 3 with the OpenLineage provider and its transport configured; dbt-
 """
 
 import os
-from pathlib import Path
 
 from airflow.sdk import DAG
 
 from dbtol.orchestrators.airflow import DbtOlOperator
 
-PROJECT = os.environ.get("SHOP_PROJECT", str(Path(__file__).resolve().parents[1] / "shop"))
+PROJECT = os.environ.get("SHOP_PROJECT", "/opt/shop")
+# The full path, because the `dbt-ol` in Airflow's own environment has no dbt beside it.
+DBT_OL = os.environ.get("SHOP_DBT_OL", "/opt/dbt/bin/dbt-ol")
 # A volume that outlives the worker and that every worker mounts. Events that wait for the backend are kept here.
 VOLUME = os.environ.get("SHOP_VOLUME", "/var/lib/dbt-ol")
 
 
 def dbt_ol(task_id: str, arguments: str, **more: object) -> DbtOlOperator:
-    command = f"exec dbt-ol {arguments}"
+    command = f"exec {DBT_OL} {arguments}"
     return DbtOlOperator(
         task_id=task_id, bash_command=command, cwd=PROJECT, env={"OPENLINEAGE_DBT_HOME": VOLUME}, **more
     )

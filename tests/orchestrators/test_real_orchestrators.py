@@ -1,7 +1,6 @@
 """Real Airflow, Cosmos and dagster-dbt run the recipes of the docs, as they are written there."""
 
 import json
-import os
 import re
 import shutil
 from collections import defaultdict
@@ -113,8 +112,7 @@ def test_each_way_finds_the_run_that_airflow_reports(shop, airflow_home):
 
 
 def test_the_example_builds_in_three_tasks_and_flushes(shop, airflow_home):
-    path = os.pathsep.join([os.path.dirname(DBT_OL), os.defpath])
-    shop.variables |= {"PATH": path, "SHOP_PROJECT": shop.project, "SHOP_VOLUME": shop.home}
+    shop.variables |= {"SHOP_DBT_OL": DBT_OL, "SHOP_PROJECT": shop.project, "SHOP_VOLUME": shop.home}
     theirs, ours = in_airflow(shop, airflow_home, ROOT / "examples/airflow/shop_dag.py", "shop")
     jobs = {event["job"]["name"] for event in of_invocation(ours)}
     assert jobs == {f"shop.{task}.dbt" for task in ("orders", "revenue", "newsletter")}
