@@ -40,6 +40,46 @@ def test_only_a_retry_replaces_a_failure(catalog, ask, tries, status):
     assert listed(ask) == [(status, len(tries))]
 
 
+FIRST = {"statuses": {"orders": "error", "revenue": "skipped"}, "only": ["stock", "orders", "revenue"]}
+MENDS = {"only": ["orders", "revenue"], "other_filters": ("retry",)}
+NO_CONNECTION = {"only": [], "outcome": m.Outcome.ERROR, "error": "No connection."}
+# Each invocation's task and try number, whether it repeats the one before, and its work. Then the DAG run's status.
+RETRIES = {
+    "in the same task": ([("t", 1, False, FIRST), ("t", 1, True, MENDS)], ("success", 3)),
+    "as the task's next try": ([("t", 1, False, FIRST), ("t", 2, True, MENDS)], ("success", 3)),
+    "in a task of its own": ([("t", 1, False, FIRST), ("u", 1, True, MENDS)], ("success", 3)),
+    "twice, with no try numbers": (
+        [
+            ("t", None, False, FIRST),
+            ("t", None, True, MENDS | {"statuses": {"revenue": "error"}}),
+            ("t", None, True, MENDS | {"only": ["revenue"]}),
+        ],
+        ("success", 3),
+    ),
+    "that fails too": ([("t", 1, False, FIRST), ("t", 1, True, MENDS | NO_CONNECTION)], ("failed", 1)),
+    "of another task's run": ([("t", 1, False, FIRST), ("u", 1, False, FIRST), ("u", 1, True, MENDS)], ("failed", 4)),
+    "of an older run's results": ([("t", 1, False, NO_CONNECTION), ("t", 1, False, MENDS)], ("failed", 2)),
+    "that fails, and then the task succeeds": (
+        [("t", 1, False, NO_CONNECTION), ("t", 1, False, MENDS | NO_CONNECTION), ("t", 2, False, {"only": ["stock"]})],
+        ("success", 1),
+    ),
+}
+
+
+@on_sqlite
+def test_dbt_retry_mends_the_run_that_it_repeats(catalog, ask):
+    for name, (invocations, expected) in RETRIES.items():
+        last = None
+        for at, (task, number, repeats, work) in enumerate(invocations):
+            job = m.Job("dbt", "dbt-run-p", "relation", parent=CRON, root=CRON, task=task, try_number=number)
+            made = run(1 - at / 100, job=job, retry_of=last if repeats else None, **work)
+            last = made.invocation.invocation_id
+            with catalog.database.writing() as connection:
+                ingest_batch(connection, [made], Settings(), None, name)
+        [found] = ask("runs", "--environment", name, "--format", "json").json
+        assert (found["status"], found["models"]["passed"]) == expected, name
+
+
 def test_a_constant_parent_id_gives_a_run_for_each_round(catalog, ask):
     for at, status in enumerate(["success", "success", "error", "success", "success", "success"]):
         arrive(catalog, 1 - at / 100, status, model=("orders", "stock")[at % 2])
@@ -70,3 +110,17 @@ def test_mapped_tasks_under_a_constant_parent_id_through_the_command(tmp_path):
     space.run("run", "--vars", "value: 1", AIRFLOW_CTX_DAG_RUN_ID="scheduled__2")
     runs = space.run("catalog", "runs", "--format", "json").json
     assert [(each["status"], each["invocations"]) for each in runs] == [("success", 1), ("failed", 2)]
+    first, second = space.run("catalog", "runs", runs[1]["invocation_id"], "--sql", "--format", "json").json["results"]
+    assert (first["earlier_try"], "typo" in first["sql"], "typo" in second["sql"]) == (None, True, False)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dbt", ["v1", "v2"])
+def test_dbt_retry_through_the_command(dbt, tmp_path):
+    models = {"a": "select {{ var('value') }} as id", "b": "select 1 as id", "c": "select * from {{ ref('a') }}"}
+    space = Workspace(tmp_path, dbt).with_project({f"models/{name}.sql": sql for name, sql in models.items()})
+    space.variables = IN_AIRFLOW | {"AIRFLOW_CTX_TRY_NUMBER": 1}
+    assert [space.run("run", "--vars", "value: typo").code, space.run("retry", "--vars", "value: 1").code] == [1, 0]
+    mended = space.run("catalog", "runs", "latest", "--format", "json").json
+    assert (mended["run"]["status"], mended["run"]["models"]["passed"]) == ("success", 3)
+    assert sorted(each["name"] for each in mended["results"] if each["earlier_try"]) == ["a", "c"]

@@ -6,10 +6,12 @@ from typing import Any
 from attrs import frozen
 
 from dbtol.dbt.project_file import parse_variables
+from dbtol.model.run import RowLimit
 
 
 @frozen(kw_only=True)
 class RunArguments:
+    invocation_id: str | None = None
     command: str | None = None
     profile: str | None = None
     target: str | None = None
@@ -17,6 +19,7 @@ class RunArguments:
     profiles_dir: str | None = None
     variables: Mapping[str, Any] | None = None
     selection: tuple[str, ...] = ()
+    row_limit: RowLimit | None = None
     full_refresh: bool = False
     store_failures: bool = False
     defer: bool = False
@@ -25,13 +28,15 @@ class RunArguments:
     latest_version_pointers: bool | None = None
 
 
-def run_arguments(args: Mapping[str, Any]) -> RunArguments:
+def run_arguments(args: Mapping[str, Any], invocation_id: str | None) -> RunArguments:
     def text(*keys: str) -> str | None:
         return next((str(args[key]) for key in keys if args.get(key)), None)
 
     variables = args.get("vars")
     selection = args.get("select") or args.get("models") or args.get("selector") or ()
+    sample: RowLimit | None = "sample" if args.get("sample") else None
     return RunArguments(
+        invocation_id=invocation_id,
         command=text("which", "rpc_method"),
         profile=text("profile"),
         target=text("target"),
@@ -39,6 +44,7 @@ def run_arguments(args: Mapping[str, Any]) -> RunArguments:
         profiles_dir=text("profiles_dir"),
         variables=parse_variables(variables) if isinstance(variables, str) else variables,
         selection=(selection,) if isinstance(selection, str) else tuple(map(str, selection)),
+        row_limit="empty" if args.get("empty") else sample,
         full_refresh=bool(args.get("full_refresh")),
         store_failures=bool(args.get("store_failures")),
         defer=bool(args.get("defer")),

@@ -144,11 +144,13 @@ def read_results(path: Path, warehouse: Warehouse) -> RunResults:
     nodes.sort(key=lambda node: node.ended_at)
     began = file.metadata.invocation_started_at or file.metadata.generated_at - timedelta(seconds=file.elapsed_time)
     started_at = min([began, *(node.started_at for node in nodes)])
-    return RunResults(file.metadata, started_at, run_arguments(file.args), tuple(nodes), relation_names, lost)
+    arguments = run_arguments(file.args, file.metadata.invocation_id)
+    return RunResults(file.metadata, started_at, arguments, tuple(nodes), relation_names, lost)
 
 
 def read_arguments(path: Path) -> RunArguments:
-    return run_arguments(read(path, _RunResultsFile).args)
+    file = read(path, _RunResultsFile)
+    return run_arguments(file.args, file.metadata.invocation_id)
 
 
 def redact_artifact(content: bytes, path: Path, secrets: Secrets) -> bytes:

@@ -126,9 +126,15 @@ class NodeContent:
             for table in tables
             if _is_singular_test(job_node) or (subject and table.unique_id == subject)
         }
+        # A backend would clear a failing assertion, though the test passed on none or only some of the rows.
+        asserted = [
+            (node, result)
+            for node, result in tested
+            if end_type(result.status) == "FAIL" or not self._invocation.row_limit_on(result)
+        ]
         for dataset in content["inputs"]:
             if table := under_test.get((dataset["namespace"], dataset["name"])):
-                dataset["inputFacets"] = assertions_facet(tested, self._datasets.column_names(table), self._secrets)
+                dataset["inputFacets"] = assertions_facet(asserted, self._datasets.column_names(table), self._secrets)
                 dataset["facets"] |= dataset["inputFacets"]  # where Marquez looks
         stored = [Table(node.relation) for node, _ in tested if node.relation and self._stores_failures(node)]
         content["outputs"] = self._datasets.describe_all(stored)

@@ -7,9 +7,11 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from dbtol.model.project import Node, Project
+from dbtol.model.project import Kind, Node, Project
 
 JobNames = Literal["relation", "unique_id"]
+# dbt's `--empty` and `--sample`, with which a node reads none or only some of its inputs' rows.
+RowLimit = Literal["empty", "sample"]
 PreParse = Literal["succeeded", "failed", "timed_out", "skipped", "not_needed"]
 
 
@@ -184,6 +186,9 @@ class Invocation(Struct, frozen=True):
     exclusion: tuple[str, ...] = ()
     # All else that chose its nodes, such as `--selector nightly` or `retry`.
     other_filters: tuple[str, ...] = ()
+    # The invocation id of the run that `dbt retry` repeats.
+    retry_of: str | None = None
+    row_limit: RowLimit | None = None
     full_refresh: bool = False
     store_failures: bool = False
     state_path: str | None = None
@@ -201,6 +206,14 @@ class Invocation(Struct, frozen=True):
     signal: str | None = None
     # What we saw of the nodes that run_results.json lacks or has wrong, as it does when dbt is cut short.
     corrections: tuple[NodeResult, ...] = ()
+
+    def row_limit_on(self, result: NodeResult) -> RowLimit | None:
+        """A unit test reads fixtures, and a function no rows. Only some versions of dbt leave a seed empty."""
+        if self.row_limit is None:
+            return None
+        if (kind := Kind.of(result.unique_id)) is Kind.SEED:
+            return "empty" if self.row_limit == "empty" and not result.usage.rows else None
+        return self.row_limit if kind in (Kind.MODEL, Kind.SNAPSHOT, Kind.TEST) else None
 
 
 class Run(Struct, frozen=True):

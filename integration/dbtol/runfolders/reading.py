@@ -8,10 +8,12 @@ from msgspec.structs import replace
 
 from dbtol.dbt.artifact_files import CATALOG, MANIFEST, RUN_RESULTS, SOURCES, find_artifact
 from dbtol.dbt.compiled_sql import read_compiled
+from dbtol.dbt.installed_version import is_v2_version
 from dbtol.dbt.latest_version_pointers import with_optional_pointers
 from dbtol.dbt.manifest import read_manifest
 from dbtol.dbt.project_artifacts import with_side_files
 from dbtol.dbt.project_file import project_above
+from dbtol.dbt.row_limits import row_limit_in_sql
 from dbtol.dbt.run_results import RunResults, read_freshness, read_results
 from dbtol.dbt.secrets_in_manifest import places_of, with_places
 from dbtol.dbt.shared_manifests import from_kept_base
@@ -92,7 +94,10 @@ def read_run(folder: Path, *, detail: bool = False, project_dir: Path | None = N
     if results:
         _check_same_target(results, project, folder)
     in_order = _last_words([*journal, *(results.nodes if results else ()), *invocation.corrections])
-    return Run(replace(invocation, corrections=()), *_with_sql(project, in_order, invocation, folder), freshness)
+    project, in_order = _with_sql(project, in_order, invocation, folder)
+    if record is None and is_v2_version(invocation.dbt_version):
+        invocation = replace(invocation, row_limit=invocation.row_limit or row_limit_in_sql(project, in_order))
+    return Run(replace(invocation, corrections=()), project, in_order, freshness)
 
 
 def _last_words(results: Iterable[NodeResult]) -> tuple[NodeResult, ...]:
@@ -154,6 +159,7 @@ def _from_results(results: RunResults, project: Project) -> Invocation:
         profile_name=arguments.profile,
         target_name=arguments.target,
         selection=arguments.selection,
+        row_limit=arguments.row_limit,
         full_refresh=arguments.full_refresh,
         store_failures=arguments.store_failures,
         state_path=arguments.state if arguments.defer else None,

@@ -15,11 +15,13 @@ from dbtol.dbt.installed_version import Installation
 from dbtol.dbt.options import Options
 from dbtol.dbt.profile import Profile, read_profile, targets_of
 from dbtol.dbt.project_file import ProjectFile, read_project_file
+from dbtol.dbt.row_limits import row_limit_of
 from dbtol.dbt.run_arguments import RunArguments
 from dbtol.dbt.version_options import options_for
 from dbtol.errors import DbtOlError
 from dbtol.messages import hide
 from dbtol.model import Invocation
+from dbtol.model.run import RowLimit
 from dbtol.model.run_ids import run_id
 from dbtol.settings import Settings
 
@@ -33,6 +35,8 @@ class RunPlan:
     # dbt's word for the command in its artifacts. For a retry, that of the run which it repeats.
     command: str
     selection: tuple[str, ...]
+    retry_of: str | None
+    row_limit: RowLimit | None
     full_refresh: bool
     store_failures: bool
     state_dir: Path | None
@@ -70,6 +74,8 @@ class RunPlan:
             selection=tuple(map(name, self.selection)),
             exclusion=tuple(map(name, exclusion_of(self.line))),
             other_filters=tuple(map(name, other_filters_of(self.line))),
+            retry_of=self.retry_of,
+            row_limit=self.row_limit,
             full_refresh=self.full_refresh,
             store_failures=self.store_failures,
             state_path=str(self.state_dir) if self.state_dir else None,
@@ -122,6 +128,8 @@ def make_plan(dbt: Installation, line: CommandLine, settings: Settings) -> RunPl
         profile=profile,
         command=command,
         selection=tuple(selection_of(line) or restored.selection),
+        retry_of=earlier.invocation_id,
+        row_limit=row_limit_of(dbt, options) or restored.row_limit,
         full_refresh=bool(options.switch("--full-refresh") or restored.full_refresh),
         store_failures=bool(options.switch("--store-failures") or restored.store_failures),
         state_dir=project.directory / state if state else None,

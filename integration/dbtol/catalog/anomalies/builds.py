@@ -95,6 +95,8 @@ def _of_builds(nodes: NodeRecords, run: Run, project: Project) -> Iterator[_Meas
         node, record = project.nodes.get(result.unique_id), nodes.records.get(result.unique_id)
         if node is None or record is None or node.kind not in BUILT_KINDS or result.status is not Status.SUCCESS:
             continue
+        if run.invocation.row_limit_on(result):
+            continue
         tuning, at = tuning_of(node), result.ended_at
         is_increment = node.materialized == "incremental" and not is_refreshed(node, run.invocation.full_refresh)
         build = "increment" if is_increment else "full"

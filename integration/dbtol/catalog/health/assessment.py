@@ -23,6 +23,7 @@ _FINE = {
 }
 _UNPROCESSED = Health.because("unknown", "not_run", "no run has processed it")
 _EPHEMERAL = Health.because("unknown", "ephemeral", "it is ephemeral, so no run processes it by itself")
+_ON_FEW_ROWS = Health.because("unknown", "row_limit", "it has run only with --empty or --sample")
 _OF_A_TEST = {
     Status.SUCCESS: Health.because("healthy", "test_passed", "it passed"),
     Status.REUSED: Health.because("healthy", "test_passed", "it was up to date"),
@@ -50,8 +51,7 @@ def assess(
         if node.test is None:
             parents[unique_id] = () if node.kind is Kind.MACRO else node.depends_on
             continue
-        verdict = states[unique_id].verdict
-        found = health[unique_id] = _OF_A_TEST[verdict.status] if verdict else _UNPROCESSED
+        found = health[unique_id] = _of_a_test(states[unique_id])
         tested.update(node.tested)
         if found.level in ("degraded", "caution"):
             for each in node.tested:
@@ -74,6 +74,12 @@ def assess(
         )
         health[each] = upstream.visit(subject)
     return health
+
+
+def _of_a_test(state: NodeState) -> Health:
+    if verdict := state.verdict:
+        return _OF_A_TEST[verdict.status]
+    return _ON_FEW_ROWS if state.row_limit else _UNPROCESSED
 
 
 def _uncompiled(nodes: Mapping[str, NodeSummary], states: Mapping[str, NodeState]) -> set[str]:

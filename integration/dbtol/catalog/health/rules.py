@@ -199,6 +199,14 @@ RULES = (
         reason="a run that failed or was aborted may have selected these upstream",
     ),
     HealthRule(
+        "row_limit",
+        BUILT_KINDS,
+        lambda s: s.state.row_limit,
+        own=("caution", "its last build had --empty or --sample, so it may lack rows"),
+        downstream=_CAUTIONS_EXPOSURES,
+        reason="built with --empty or --sample upstream",
+    ),
+    HealthRule(
         "not_built",
         BUILT_KINDS,
         lambda s: _is_old(s.state.built_at, s),

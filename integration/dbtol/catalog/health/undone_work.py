@@ -72,15 +72,11 @@ def _went_wrong(run: RunSummary) -> bool:
 def _first_try(history: Iterator[tuple[int, RunSummary]]) -> tuple[int, RunSummary] | None:
     """If the newest of these runs is a retry that was cut short, the run whose work it was to finish."""
     _, run = next(history)
-    if run.was_cut_short and _is_retry(run):
+    if run.was_cut_short and run.is_retry:
         for run_id, earlier in history:
-            if earlier.command == run.command and not (earlier.was_cut_short and _is_retry(earlier)):
+            if earlier.command == run.command and not (earlier.was_cut_short and earlier.is_retry):
                 return (run_id, earlier) if _went_wrong(earlier) or earlier.has_failed_tests else None
     return None
-
-
-def _is_retry(run: RunSummary) -> bool:
-    return run.other_filters[:1] == ("retry",)
 
 
 def _undone(
@@ -103,8 +99,8 @@ def _waiting(nodes: AppliedNodes, run: RunSummary, planned: list[str]) -> list[s
     has_results = run.models.total or run.tests.total or run.sources.total
     if run.was_cut_short and has_results and built_all and not (stopped_in_tests or run.sources.unfinished):
         # An on-run-end hook failed or was stopped, which may have been to grant, swap or publish what was built.
-        return _not_run_since(nodes, planned, run.started_at + timedelta(seconds=run.seconds))
-    return _not_run_since(nodes, planned, run.started_at)
+        return _not_run_since(nodes, planned, run, run.started_at + timedelta(seconds=run.seconds))
+    return _not_run_since(nodes, planned, run, run.started_at)
 
 
 def _planned(
@@ -125,13 +121,16 @@ def _planned(
     return planned, chosen is not None
 
 
-def _not_run_since(nodes: AppliedNodes, unique_ids: list[str], since: datetime) -> list[str]:
+def _not_run_since(nodes: AppliedNodes, unique_ids: list[str], run: RunSummary, since: datetime) -> list[str]:
+    """A run with `--empty` or `--sample` makes up only for another such run."""
+
     def done_at(unique_id: str) -> datetime | None:
         state = nodes.states[unique_id]
         if state.freshness:
             return None if state.freshness.query_failed else state.freshness.checked_at
-        if (verdict := state.verdict) and (verdict.status in BUILT or Kind.of(unique_id) in TEST_KINDS):
-            return verdict.at
-        return state.built_at
+        result = state.last_finished if run.row_limit else state.last_on_all_rows
+        if result and (result.status in BUILT or Kind.of(unique_id) in TEST_KINDS):
+            return result.at
+        return None if state.row_limit and not run.row_limit else state.built_at
 
     return [each for each in unique_ids if (at := done_at(each)) is None or at <= since]

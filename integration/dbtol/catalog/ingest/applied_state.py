@@ -19,7 +19,7 @@ from dbtol.catalog.store import tables
 from dbtol.catalog.store.documents import BUILT, FACTS, UNFINISHED, Definition, LastResult, digest
 from dbtol.lineage.standing_tables import is_added_to, is_refreshed
 from dbtol.lineage.trace_cache import TraceCache
-from dbtol.model import Kind, Node, NodeResult, Outcome, Project, Run, Status, TableFacts
+from dbtol.model import Invocation, Kind, Node, NodeResult, Outcome, Project, Run, Status, TableFacts
 from dbtol.model.graph_walks import reachable
 from dbtol.model.project import BUILT_KINDS, TEST_KINDS
 from dbtol.runfolders.masking import WITHHELD
@@ -51,7 +51,7 @@ def apply_run(
             record.digests.logged_at = max(manifest_at, record.digests.logged_at or manifest_at)
     for unique_id, result in results.items():
         history.note_result(nodes.records[unique_id])
-        _apply_result(nodes.records[unique_id], result, invocation_key(run.invocation))
+        _apply_result(nodes.records[unique_id], result, run.invocation)
     for checked in run.freshness:
         state = nodes.records[checked.unique_id].state if checked.unique_id in nodes.records else None
         if state and (state.freshness is None or checked.checked_at > state.freshness.checked_at):
@@ -226,17 +226,30 @@ def _apply_sql(nodes: NodeRecords, record: NodeRecord, sql: str | None, at: date
         record.digests.withheld = sql == WITHHELD
 
 
-def _apply_result(record: NodeRecord, result: NodeResult, invocation_id: str) -> None:
+def _apply_result(record: NodeRecord, result: NodeResult, invocation: Invocation) -> None:
     state = record.state
-    latest = LastResult(result.status, result.ended_at, result.seconds, invocation_id, result.message, result.failures)
-    verdict = state.verdict
-    if result.status not in UNFINISHED and (verdict is None or latest.at > verdict.at):
-        verdict = latest
-    if state.last is None or latest.at > state.last.at:
-        state.last = latest
-    state.earlier = verdict if state.last.status in UNFINISHED else None
+    latest = LastResult(
+        status=result.status,
+        at=result.ended_at,
+        seconds=result.seconds,
+        invocation_id=invocation_key(invocation),
+        message=result.message,
+        failures=result.failures,
+        row_limit=invocation.row_limit_on(result),
+    )
+    finished, on_all_rows = state.last_finished, state.last_on_all_rows
+    if result.status not in UNFINISHED:
+        finished = _later(finished, latest)
+        on_all_rows = on_all_rows if latest.row_limit else _later(on_all_rows, latest)
+    state.last = _later(state.last, latest)
+    state.earlier = finished if state.last.status in UNFINISHED else None
+    state.before_row_limit = on_all_rows if state.row_limit else None
     if result.status in BUILT and record.summary.kind in BUILT_KINDS:
         state.built_at = max(latest.at, state.built_at or latest.at)
+
+
+def _later(held: LastResult | None, offered: LastResult) -> LastResult:
+    return offered if held is None or offered.at > held.at else held
 
 
 def _apply_facts(nodes: NodeRecords, seen: Mapping[str, TableFacts]) -> dict[int, TableFacts]:

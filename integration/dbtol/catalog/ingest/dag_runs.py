@@ -11,7 +11,7 @@ from sqlalchemy import delete, insert, select, update
 from dbtol.catalog.ingest.critical_path import critical_path
 from dbtol.catalog.ingest.node_records import NodeRecords
 from dbtol.catalog.ingest.run_history import invocation_key
-from dbtol.catalog.ingest.task_tries import last_tries, reuses_parent_id
+from dbtol.catalog.ingest.task_tries import final_summary, reuses_parent_id, tries_of_each_task
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.database import batches, fetch, storable
 from dbtol.catalog.store.documents import NEVER_BEGUN, Counts, RunSummary, decode_run, digest, encode
@@ -72,8 +72,9 @@ def _regroup(nodes: NodeRecords, dag_run_id: str, name: str, project: Project | 
     parts = {row.id: decode_run(row.summary) for row in rows if row.invocation_id != dag_run_id}
     if len(parts) < 2:
         return
-    results = _last_results(nodes, key, parts)
-    summary = _summary(dag_run_id, name, list(parts.values()))
+    results, statuses = _results(nodes, key, parts)
+    standing = [final_summary(tries, statuses) for tries in tries_of_each_task(parts.values())]
+    summary = _summary(dag_run_id, name, list(parts.values()), standing)
     if project:
         path = encode(critical_path(project, results, gated=True))
     else:
@@ -86,23 +87,27 @@ def _regroup(nodes: NodeRecords, dag_run_id: str, name: str, project: Project | 
     )
 
 
-def _last_results(nodes: NodeRecords, key: dict[str, Any], parts: dict[int, RunSummary]) -> list[NodeResult]:
-    """A retried task's last try is the one that stands."""
+def _results(
+    nodes: NodeRecords, key: dict[str, Any], parts: dict[int, RunSummary]
+) -> tuple[list[NodeResult], dict[str, dict[str, Status]]]:
+    """Each node's last result, and by invocation id the statuses of all."""
     unique_ids = {record.id: each for each, record in nodes.records.items()}
     columns = tables.results.c["run_id", "node_id", "status", "start", "seconds"]
     query = select(*columns).join(tables.runs).filter_by(**key).order_by(tables.runs.c.started_at)
     last: dict[int, NodeResult] = {}
+    statuses: dict[str, dict[str, Status]] = defaultdict(dict)
     for run_id, node_id, status, start, seconds in fetch(nodes.connection, query):
+        statuses[parts[run_id].invocation_id][unique_ids[node_id]] = Status(status)
         if Status(status) not in NEVER_BEGUN or node_id not in last:
             began = parts[run_id].started_at + timedelta(seconds=start)
             last[node_id] = NodeResult(unique_ids[node_id], Status(status), began, began + timedelta(seconds=seconds))
-    return list(last.values())
+    return list(last.values()), statuses
 
 
-def _summary(dag_run_id: str, name: str, parts: Sequence[RunSummary]) -> RunSummary:
+def _summary(dag_run_id: str, name: str, parts: Sequence[RunSummary], standing: Sequence[RunSummary]) -> RunSummary:
+    """`standing` says how each task ended."""
     started_at = parts[0].started_at
     ended_at = max(part.started_at + timedelta(seconds=part.seconds) for part in parts)
-    standing = last_tries(parts)
     return RunSummary(
         invocation_id=dag_run_id,
         status=min((part.status for part in standing), key=_WORST_FIRST.index),

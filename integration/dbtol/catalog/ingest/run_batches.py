@@ -39,8 +39,9 @@ class RunBatch:
         last = self.runs[-1]
         if not (self.is_open and _is_sound_task(run) and _is_same_project(last, run)):
             return False
-        # A batch's row counts are judged as one run's.
-        if run.invocation.full_refresh != last.invocation.full_refresh:
+        # A batch's row counts are judged as one run's, and so are its tests.
+        new, held = run.invocation, last.invocation
+        if (new.full_refresh, new.row_limit) != (held.full_refresh, held.row_limit):
             return False
         again = [result for result in run.results or () if result.unique_id in self._ran]
         # A later result would hide an earlier one that still counts: a table that was built, or a test's verdict.

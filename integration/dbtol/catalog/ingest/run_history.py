@@ -1,6 +1,6 @@
 """A run's row, its results, and what it adds to the daily totals."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import timezone
 from functools import cache
@@ -54,7 +54,8 @@ def executed(run: Run) -> Sequence[NodeResult]:
 
 def job_of(invocation: Invocation) -> str:
     """One name for the runs that do the same work."""
-    command = " ".join((invocation.command, *invocation.selection))
+    row_limit = [f"--{invocation.row_limit}"] if invocation.row_limit else []
+    command = " ".join((invocation.command, *row_limit, *invocation.selection))
     job = storable(f"{invocation.job.name} ({command})" if invocation.job else command)
     return job if len(job) <= _JOB_LENGTH else f"{job[:_JOB_LENGTH]}... {digest(job.encode())[:6]}"
 
@@ -135,21 +136,10 @@ def _row(nodes: NodeRecords, run: Run, result: NodeResult) -> dict[str, object]:
 
 def _summary(run: Run, status: RunStatus, results: Sequence[NodeResult], unreached: Sequence[NodeResult]) -> RunSummary:
     invocation, job = run.invocation, run.invocation.job
-    tally = Counter((Kind.of(result.unique_id), result.status) for result in results)
+    statuses = [(Kind.of(result.unique_id), result.status) for result in (*results, *unreached)]
 
     def counts(kinds: Collection[Kind]) -> Counts:
-        found = Counter({each: sum(tally[kind, each] for kind in kinds) for each in Status})
-        never_began = sum(Kind.of(result.unique_id) in kinds for result in unreached)
-        return Counts(
-            total=found.total() + never_began,
-            passed=found[Status.SUCCESS],
-            warned=found[Status.WARN],
-            failed=sum(found[each] for each in FAILED),
-            skipped=found[Status.SKIPPED],
-            reused=found[Status.REUSED],
-            interrupted=found[Status.INTERRUPTED],
-            unreached=never_began,
-        )
+        return Counts.of(status for kind, status in statuses if kind in kinds)
 
     return RunSummary(
         invocation_id=invocation_key(invocation),
@@ -171,6 +161,8 @@ def _summary(run: Run, status: RunStatus, results: Sequence[NodeResult], unreach
         task=storable(job.task) if job and job.task else None,
         try_number=job.try_number if job else None,
         parent_run_id=job.parent.run_id if job and job.parent else None,
+        retry_of=invocation.retry_of,
+        row_limit=invocation.row_limit,
     )
 
 

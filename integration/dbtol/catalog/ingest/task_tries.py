@@ -1,31 +1,66 @@
 """Tells a task's retry from an invocation that only looks the same: a mapped task's, or that of a later night."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 
-from dbtol.catalog.store.documents import RunSummary
+from msgspec.structs import replace
+
+from dbtol.catalog.store.documents import FAILED, Counts, RunSummary
+from dbtol.model import Kind, Status
+from dbtol.model.project import CREATED_KINDS, TEST_KINDS
 
 _LONGEST_PARENT_RUN = timedelta(hours=12)
 
 
-def last_tries(parts: Iterable[RunSummary]) -> list[RunSummary]:
-    """The invocations that no retry has replaced. `parts` are in the order in which they started."""
-    standing: dict[object, list[RunSummary]] = defaultdict(list)
+def tries_of_each_task(parts: Iterable[RunSummary]) -> list[list[RunSummary]]:
+    """Each list is a first try and its retries, by the orchestrator or by `dbt retry`. Give `parts` oldest first."""
+    tasks: list[list[RunSummary]] = []
+    by_work: dict[object, list[list[RunSummary]]] = defaultdict(list)
+    by_invocation: dict[str | None, list[RunSummary]] = {}
     for part in parts:
-        alike = standing[_work(part)]
-        if earlier := [each for each in alike if _may_be_retry(part, of=each)]:
-            # Mapped tasks may share a name. A retry replaces one of them, and it is failures that are retried.
-            alike.remove(min(earlier, key=lambda each: each.status == "success"))
-        alike.append(part)
-    return [part for alike in standing.values() for part in alike]
+        if part.retry_of in by_invocation:
+            earlier = [by_invocation[part.retry_of]]
+        elif part.is_retry:  # What it was to finish left dbt no results to go by.
+            earlier = [each for each in tasks if each[-1].task == part.task and each[-1].status != "success"]
+        else:
+            earlier = [each for each in by_work[_work(part)] if _may_be_retry(part, of=each[-1])]
+        # Mapped tasks may share a name. A retry replaces one of them, and it is failures that are retried.
+        tries = min(earlier, key=lambda each: each[-1].status == "success", default=[])
+        if not tries:
+            tasks.append(tries)
+            by_work[_work(part)].append(tries)
+        tries.append(part)
+        by_invocation[part.invocation_id] = tries
+    return tasks
+
+
+def final_summary(tries: Sequence[RunSummary], results: Mapping[str, Mapping[str, Status]]) -> RunSummary:
+    """How a task ended. `results` has each invocation's statuses. `dbt retry` runs only what failed or was skipped."""
+    start = max((index for index, each in enumerate(tries) if not each.is_retry), default=0)
+    summary, *retries = tries[start:]
+    statuses = dict(results.get(summary.invocation_id, {}))
+    for retry in retries:
+        again = results.get(retry.invocation_id, {})
+        got_anywhere = bool(statuses and again)
+        statuses |= again
+        built = [status for each, status in statuses.items() if Kind.of(each) in CREATED_KINDS]
+        # dbt retries only what it wrote a result for, so it may succeed and leave a run's work undone.
+        is_all_done = got_anywhere and {Status.UNREACHED, Status.INTERRUPTED}.isdisjoint(statuses.values())
+        is_mended = FAILED.isdisjoint(built) and (is_all_done or not summary.was_cut_short)
+        summary = replace(
+            retry if retry.status != "success" or is_mended else summary,
+            models=Counts.of(built),
+            tests=Counts.of(status for each, status in statuses.items() if Kind.of(each) in TEST_KINDS),
+        )
+    return summary
 
 
 def reuses_parent_id(part: RunSummary, others: Sequence[RunSummary]) -> bool:
     """Whether its parent's run id was an earlier run's too, as a constant in a crontab is."""
     return part.parent_run_id is not None and any(
         abs(part.started_at - each.started_at) > _LONGEST_PARENT_RUN
-        or (part.try_number is None and _work(part) == _work(each))
+        or (part.try_number is None and not part.is_retry and _work(part) == _work(each))
         for each in others
         if each.parent_run_id == part.parent_run_id and each.try_number == part.try_number
     )

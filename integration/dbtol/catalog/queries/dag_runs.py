@@ -4,9 +4,21 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Select, and_, or_, select
 
+from dbtol.catalog.ingest.task_tries import tries_of_each_task
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.daily_totals import is_named
 from dbtol.catalog.store.database import fetch
+from dbtol.catalog.store.documents import Record, decode_run
+
+
+class Part(Record, frozen=True):
+    """One invocation of a run."""
+
+    invocation_id: str
+    # Seconds from the start of the run.
+    start: float
+    # The same for every try of one task.
+    task_number: int
 
 
 def is_listed(job: str | None = None) -> ColumnElement[bool]:
@@ -21,10 +33,18 @@ def results_of(run: Any, *columns: ColumnElement[Any]) -> Select[Any]:
     return select(*columns).select_from(tables.results.join(runs)).where(_is_of(run)).order_by(runs.c.started_at)
 
 
-def invocations_of(connection: Connection, run: Any) -> dict[int, tuple[str, float]]:
-    """By the id of its row, each one's invocation id and its seconds from the start of `run`."""
-    rows = fetch(connection, select(*tables.runs.c["id", "invocation_id", "started_at"]).where(_is_of(run)))
-    return {row_id: (key, (started_at - run.started_at).total_seconds()) for row_id, key, started_at in rows}
+def invocations_of(connection: Connection, run: Any) -> dict[int, Part]:
+    """By the ids of their rows."""
+    query = select(*tables.runs.c["id", "invocation_id", "summary"]).where(_is_of(run), tables.is_invocation)
+    rows = fetch(connection, query.order_by(tables.runs.c.started_at))
+    row_ids = {row.invocation_id: row.id for row in rows}
+    return {
+        row_ids[each.invocation_id]: Part(
+            each.invocation_id, (each.started_at - run.started_at).total_seconds(), number
+        )
+        for number, tries in enumerate(tries_of_each_task(decode_run(row.summary) for row in rows))
+        for each in tries
+    }
 
 
 def _is_of(run: Any) -> ColumnElement[bool]:

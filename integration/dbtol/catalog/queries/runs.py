@@ -10,7 +10,7 @@ from sqlalchemy import Connection, select
 from dbtol.catalog.environment_view import EnvironmentView
 from dbtol.catalog.errors import NotFoundError
 from dbtol.catalog.projects.environments import Environment
-from dbtol.catalog.queries.dag_runs import invocations_of, is_listed, results_of
+from dbtol.catalog.queries.dag_runs import Part, invocations_of, is_listed, results_of
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.daily_totals import of_job
 from dbtol.catalog.store.database import Database, batches, fetch, fetch_values, storable
@@ -40,6 +40,8 @@ class ResultRow(Record, frozen=True):
     # On the run's critical path.
     critical: bool
     # In a DAG run that ran the node again later: the id of this result's own invocation.
+    own_invocation: str | None = None
+    # The same, but only if a retry of its own task did so, and not another task.
     earlier_try: str | None = None
 
 
@@ -127,28 +129,29 @@ def describe_run(view: EnvironmentView, invocation_id: str, *, critical_only: bo
 
 
 def _result_rows(
-    view: EnvironmentView, rows: Sequence[Any], invocations: Mapping[int, tuple[str, float]], path: set[str]
+    view: EnvironmentView, rows: Sequence[Any], invocations: Mapping[int, Part], path: set[str]
 ) -> list[ResultRow]:
-    last_tries = {row[1]: row[0] for row in rows}
+    last_runs = {row[1]: row[0] for row in rows}
+    last_tries = {(invocations[row[0]].task_number, row[1]): row[0] for row in rows}
     results = []
     for run_id, node_id, status, start, seconds, message, failures, count, sql in rows:
         if (node := view.by_id.get(node_id)) is None:
             continue
-        invocation_id, offset = invocations[run_id]
-        is_last_try = run_id == last_tries[node_id]
+        part, is_last = invocations[run_id], run_id == last_runs[node_id]
         result = ResultRow(
             unique_id=node.unique_id,
             resource_type=node.kind,
             name=node.label,
             status=_STATUSES[status],
-            start=offset + start,
+            start=part.start + start,
             seconds=seconds,
             message=message,
             failures=None if failures is None else int(failures),
             rows=None if count is None else int(count),
             has_sql=sql is not None,
-            critical=is_last_try and node.unique_id in path,
-            earlier_try=None if is_last_try else invocation_id,
+            critical=is_last and node.unique_id in path,
+            own_invocation=None if is_last else part.invocation_id,
+            earlier_try=None if run_id == last_tries[part.task_number, node_id] else part.invocation_id,
         )
         results.append(result)
     return sorted(results, key=lambda result: result.start)

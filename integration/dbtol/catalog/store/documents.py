@@ -1,6 +1,7 @@
 """The JSON documents in the tables. Their shapes are part of the store's version."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any, Generic, Literal, TypeVar
@@ -13,6 +14,7 @@ from dbtol.catalog.store import tables
 from dbtol.catalog.store.database import batches, fetch, upsert
 from dbtol.lineage.node_lineage import NodeLineage
 from dbtol.model import FreshnessResult, Kind, Node, Status, TableFacts, Test
+from dbtol.model.run import RowLimit
 
 T = TypeVar("T")
 RunStatus = Literal["success", "failed", "aborted"]
@@ -76,6 +78,7 @@ class LastResult(Record, frozen=True):
     invocation_id: str
     message: str | None = None
     failures: int | None = None
+    row_limit: RowLimit | None = None
 
 
 class NodeState(Struct, gc=False, omit_defaults=True):
@@ -90,6 +93,8 @@ class NodeState(Struct, gc=False, omit_defaults=True):
     last: LastResult | None = None
     # The last result that was neither skipped nor interrupted, where that is not `last`.
     earlier: LastResult | None = None
+    # The last such result of a run without `--empty` or `--sample`, where a run with one came later.
+    before_row_limit: LastResult | None = None
     built_at: datetime | None = None
     freshness: FreshnessResult | None = None
     changed_at: datetime | None = None
@@ -98,9 +103,22 @@ class NodeState(Struct, gc=False, omit_defaults=True):
     undeclared_parents: tuple[str, ...] = msgspec.field(default=(), name="reads_by_hand")
 
     @property
-    def verdict(self) -> LastResult | None:
-        """The last result that says whether the node works."""
+    def last_finished(self) -> LastResult | None:
         return self.last if self.last and self.last.status not in UNFINISHED else self.earlier
+
+    @property
+    def row_limit(self) -> RowLimit | None:
+        return finished.row_limit if (finished := self.last_finished) else None
+
+    @property
+    def last_on_all_rows(self) -> LastResult | None:
+        return self.before_row_limit if self.row_limit else self.last_finished
+
+    @property
+    def verdict(self) -> LastResult | None:
+        """The last result that says whether the node works. A success on none or some of the rows does not."""
+        finished = self.last_finished
+        return self.before_row_limit if finished and finished.row_limit and finished.status not in FAILED else finished
 
 
 NEVER_BEGUN = frozenset({Status.SKIPPED, Status.UNREACHED})
@@ -170,6 +188,20 @@ class Counts(Record, frozen=True):
     # The run was aborted before they began.
     unreached: int = 0
 
+    @classmethod
+    def of(cls, statuses: Iterable[Status]) -> "Counts":
+        found = Counter(statuses)
+        return cls(
+            total=found.total(),
+            passed=found[Status.SUCCESS],
+            warned=found[Status.WARN],
+            failed=sum(found[each] for each in FAILED),
+            skipped=found[Status.SKIPPED],
+            reused=found[Status.REUSED],
+            interrupted=found[Status.INTERRUPTED],
+            unreached=found[Status.UNREACHED],
+        )
+
     @property
     def unfinished(self) -> int:
         return self.skipped + self.interrupted + self.unreached
@@ -200,6 +232,14 @@ class RunSummary(Record, frozen=True):
     task: str | None = None
     try_number: int | None = None
     parent_run_id: str | None = None
+    # The invocation that `dbt retry` repeated.
+    retry_of: str | None = None
+    row_limit: RowLimit | None = None
+
+    @property
+    def is_retry(self) -> bool:
+        """By `dbt retry`, not by an orchestrator."""
+        return self.other_filters[:1] == ("retry",)
 
     @property
     def was_cut_short(self) -> bool:

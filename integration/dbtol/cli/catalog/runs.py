@@ -87,9 +87,9 @@ def _print_run(view: EnvironmentView, run: str, with_sql: bool, output_format: s
 
 
 def _sql_by_result(view: EnvironmentView, detail: RunDetail) -> dict[ResultRow, str | None]:
-    tries = {each.earlier_try for each in detail.results}
+    tries = {each.own_invocation for each in detail.results}
     sql = {each: run_sql(view, each or detail.run.invocation_id) for each in tries}
-    return {each: sql[each.earlier_try].get(each.unique_id) for each in detail.results}
+    return {each: sql[each.own_invocation].get(each.unique_id) for each in detail.results}
 
 
 def _print_table(detail: RunDetail) -> None:

@@ -74,7 +74,7 @@ def run(
     if sort != "start":
         results = sorted(results, key=lambda each: -each.seconds if sort == "time" else _RANKS[each.status])
     counts = Counter(each.status for each in detail.results)
-    opened = next((each for each in detail.results if each.unique_id == result and not each.earlier_try), None)
+    opened = next((each for each in detail.results if each.unique_id == result and not each.own_invocation), None)
     return page.render(
         "run.html",
         detail=detail,

@@ -1,0 +1,91 @@
+"""A run with `--empty` or `--sample` is no evidence of health."""
+
+import random
+import shutil
+
+import pytest
+
+from dbtol import model as m
+from dbtol.catalog.anomalies.records import SERIES
+from dbtol.catalog.queries.unfinished_runs import unfinished_runs
+from dbtol.runfolders.reading import read_run
+from tests.catalog.made import check, exposure, model, run, take
+from tests.support.workspace import Workspace
+
+JSON = ("--format", "json")
+pytestmark = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+FILES = {
+    "models/a.sql": "{{ config(event_time='at_time') }} select null::int as id, timestamp '2020-01-01' as at_time",
+    "models/b.sql": "{{ config(materialized='table') }} select * from {{ ref('a') }}",
+    "models/all.yml": {
+        "models": [{"name": "b", "description": "B.", "columns": [{"name": "id", "data_tests": ["not_null"]}]}],
+    },
+}
+A = model("a")
+NODES = [A, check("t", A), exposure("board", A)]
+
+
+def assertions(done):
+    found = (each.get("inputFacets", {}) for event in done.events for each in event["inputs"])
+    return [each["success"] for facets in found if facets for each in facets["dataQualityAssertions"]["assertions"]]
+
+
+@pytest.mark.parametrize("dbt", ["v2", pytest.param("v1", marks=pytest.mark.slow)])
+def test_a_test_that_passes_on_fewer_rows_still_fails(dbt, tmp_path, catalog, ask):
+    space = Workspace(tmp_path, dbt).with_project(FILES)
+    for limit, words in ((None, ()), ("empty", ("--empty",)), ("sample", ("--sample", "3 days"))):
+        done = space.run("build", *words)
+        assert (done.code, assertions(done)) == ((0, []) if limit else (1, [False]))
+        [found] = ask("ls", "-s", "b", *JSON).json
+        assert (found["health"], found["reason_ids"]) == ("degraded", ["test_failed", *["row_limit"] * bool(limit)])
+        # As plain dbt leaves it.
+        plain = shutil.copytree(space.target, tmp_path / f"plain-{limit}", ignore=shutil.ignore_patterns("dbt-ol*"))
+        assert read_run(plain).invocation.row_limit == limit
+    jobs = [each["job"] for each in ask("runs", *JSON).json]
+    assert jobs == [f"dbt-run-tiny (build{flag})" for flag in (" --sample", " --empty", "")]
+
+
+def on_no_rows(days, **statuses):
+    return run(NODES, days, statuses=statuses, row_limit="empty")
+
+
+def on_all_rows(days, **statuses):
+    return run(NODES, days, statuses=statuses)
+
+
+# The runs, and the health of the model, its test and the exposure.
+CASES = {
+    "only on no rows": ([on_no_rows(1)], "caution unknown caution"),
+    "emptied": ([on_all_rows(2), on_no_rows(1)], "caution healthy caution"),
+    "emptied, then tested": ([on_no_rows(2), run(NODES, 1, only=["t"], command="test")], "caution healthy caution"),
+    "filled again": ([on_all_rows(3, t="fail"), on_no_rows(2), on_all_rows(1)], "healthy healthy healthy"),
+    "a failed build stands": ([on_all_rows(2, a="error", t="skipped"), on_no_rows(1)], "degraded unknown degraded"),
+    "a sample only warns": ([on_all_rows(2, t="fail"), on_no_rows(1, t="warn")], "degraded degraded degraded"),
+    "it fails on no rows": ([on_all_rows(2), on_no_rows(1, t="error")], "degraded degraded degraded"),
+    "and then passes there": ([on_all_rows(3), on_no_rows(2, t="error"), on_no_rows(1)], "caution healthy caution"),
+    "skipped afterwards": (
+        [on_all_rows(3, t="fail"), on_no_rows(2), on_all_rows(1, t="skipped")],
+        "degraded degraded degraded",
+    ),
+}
+
+
+def test_only_failures_count_in_whatever_order_the_runs_arrive(catalog):
+    for name, (runs, expected) in CASES.items():
+        take(catalog, *random.Random(name).sample(runs, len(runs)), environment=name)
+        health = catalog.view(environment=name).health
+        assert [health[each.unique_id].level for each in NODES] == expected.split(), name
+
+
+def test_it_makes_up_for_no_failed_build_and_adds_nothing_to_the_usual_rows(catalog):
+    def histories():
+        with catalog.database.reading() as connection:
+            return SERIES.read(connection, catalog.view().by_id)
+
+    take(
+        catalog, run(NODES, 3, usage={"a": m.Usage(100)}), run(NODES, 2, only=[], outcome=m.Outcome.ERROR, error="No.")
+    )
+    before = histories()
+    take(catalog, run(NODES, 1, usage={"a": m.Usage(0)}, row_limit="empty"))
+    assert before and histories() == before
+    assert [each.waiting for each in unfinished_runs(catalog.view())] == [["a"]]
