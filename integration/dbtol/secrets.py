@@ -4,6 +4,7 @@ import base64
 import json
 import re
 from collections.abc import Collection, Iterable, Mapping
+from copy import copy
 from functools import cached_property
 from urllib.parse import quote, quote_plus
 
@@ -17,6 +18,7 @@ _WORDLIKE = re.compile(r".{1,5}|[a-z_]{1,16}|[A-Z_]{1,16}|(?=.{1,16}$)[A-Z][a-z]
 # How databases quote the one word of SQL that they stumbled on.
 _REFUSED_WORD = re.compile(r"""((?:at or near|column|identifier|unexpected) ["']|Unrecognized name: )(\w{4,})""")
 _HTML = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "'": "&#39;", '"': "&#34;"})
+_BETWEEN_WORDS = re.compile(r"([-\s({\[<]+)")
 _SHORT = 8
 _SHORTEST_PIECE = 4
 # A longer secret may be a JSON document, whose words are those of any project.
@@ -47,6 +49,7 @@ class Secrets:
     `in_names` are secrets that the profile builds names from, so they are masked in names whatever they look like.
     `env` is dbt's environment, whose secret variables join `values`.
     `named` are further values, by the name of their variable. `words` are values to be taken for word-like.
+    `recased` are the words whose case Jinja may change. Any other is masked only as it is spelt.
     """
 
     def __init__(
@@ -57,32 +60,62 @@ class Secrets:
         env: Mapping[str, str] | None = None,
         named: Mapping[str, Collection[str]] | None = None,
         words: Collection[str] = (),
+        recased: Collection[str] = (),
     ) -> None:
         self.variables = secret_variables(env or {})
-        self._named = {**(named or {}), **{name: [value] for name, value in self.variables.items()}}
-        self._values = {*values, *(value for each in self._named.values() for value in each)}
         self._public = list(public)
-        self._in_names = in_names = {value for value in in_names if value.strip()}
-        names = "\0".join(self._public).lower()
-        secrets = {part for value in self._values for part in _with_lines(value)} | in_names
-        self.is_empty = not secrets
-        self._words = words = {each for each in secrets if each in words or is_wordlike(each) or each.lower() in names}
-        distinct = {form for value in secrets - words for form in _escapings(value, any_case=True)}
+        self._in_names = {value for value in in_names if value.strip()}
+        self._named: Mapping[str, Collection[str]] = {}
+        self._values = self._words = self._recased = frozenset[str]()
+        self._words_after: Mapping[str, str] = {}
+        named = {**(named or {}), **{name: [value] for name, value in self.variables.items()}}
+        self.add(values, named=named, words=words, recased=recased)
+
+    def add(
+        self,
+        values: Iterable[str] = (),
+        *,
+        named: Mapping[str, Collection[str]] | None = None,
+        words: Collection[str] = (),
+        recased: Collection[str] = (),
+        words_after: Mapping[str, str] | None = None,
+    ) -> None:
+        """For secrets that are found once a run is under way. `words_after` are masked only after their pattern."""
+        more = {name: {*self._named.get(name, ()), *each} for name, each in (named or {}).items()}
+        self._named = {**self._named, **more}
+        self._values = self._values.union(values, *self._named.values())
+        self._recased = self._recased.union(recased)
+        self._words_after = {**self._words_after, **(words_after or {})}
+        secrets = {part for value in self._values for part in _with_lines(value)} | self._in_names
+        self.is_empty = not secrets and not self._words_after
+        names, given = "\0".join(self._public).lower(), self._words.union(words)
+        self._words = frozenset(each for each in secrets if each in given or is_wordlike(each) or each.lower() in names)
+        self._make_maskers(secrets - self._words)
+        vars(self).pop("_by_name", None)
+
+    def _make_maskers(self, distinctive: set[str]) -> None:
+        words, in_names = self._words, self._in_names
+        distinct = {form for value in distinctive for form in _escapings(value, any_case=True)}
         of_names = {form for value in words & in_names for form in _escapings(value, any_case=True)}
-        plain = {form for value in words - in_names for form in _escapings(value, any_case=False)}
+        plain = {form for value in words - in_names for form in _escapings(value, any_case=value in self._recased)}
         anywhere = {form: re.escape(form) for form in distinct}
         in_name = anywhere | {form: rf"(?<![^\W_]){re.escape(form)}(?![^\W_])" for form in of_names}
         self._long = [form for form in distinct | plain if len(form) > _SHORT]
-        passwords = [value.lower() for value in secrets - words if len(value) <= _LONGEST_PASSWORD]
+        passwords = [value.lower() for value in distinctive | words if len(value) <= _LONGEST_PASSWORD]
         self._parts = {part for password in passwords for part in re.split(r"\W+", password)}
         self._distinct = _Masker(anywhere)
         self._names = _Masker(in_name)
-        self._text = _Masker({form: _outside_names(form) for form in plain} | in_name)
+        self._text = _Masker({form: _outside_names(form) for form in plain} | in_name, self._words_after)
 
     def with_values(self, values: Collection[str]) -> "Secrets":
         if self._values.issuperset(values):
             return self
-        return Secrets([*self._values, *values], self._public, self._in_names, self.variables, self._named, self._words)
+        more = copy(self)
+        more.add(values)
+        return more
+
+    def has_variable(self, name: str) -> bool:
+        return name in self._named
 
     def text(self, text: str) -> str:
         """For SQL, messages and descriptions."""
@@ -119,7 +152,10 @@ class Secrets:
 
     @cached_property
     def _by_name(self) -> dict[str, "Secrets"]:
-        return {name: Secrets(values, self._public, words=self._words) for name, values in self._named.items()}
+        return {
+            name: Secrets(values, self._public, words=self._words, recased=self._recased)
+            for name, values in self._named.items()
+        }
 
     def _mask_refused_word(self, found: re.Match[str]) -> str:
         """A quote inside a secret ends its SQL literal, and the error then names the secret's next word."""
@@ -143,9 +179,10 @@ class Secrets:
 
 
 class _Masker:
-    def __init__(self, patterns: Mapping[str, str]) -> None:
-        self._forms = sorted(patterns, key=len, reverse=True)
+    def __init__(self, patterns: Mapping[str, str], words_after: Mapping[str, str] | None = None) -> None:
         self._patterns = patterns
+        self._words_after = words_after or {}
+        self._forms = {*patterns, *self._words_after}
         self._in_text = Substrings(form.encode(errors="replace") for form in self._forms)
         self._in_json = Substrings(
             json.dumps(form, ensure_ascii=escaped)[1:-1].encode(errors="replace")
@@ -155,12 +192,14 @@ class _Masker:
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
-        return re.compile("|".join(self._patterns[form] for form in self._forms))
+        return re.compile("|".join(self._patterns[form] for form in sorted(self._patterns, key=len, reverse=True)))
 
     def mask(self, text: str) -> str:
         # Searching for plain strings first is many times quicker than the pattern.
         if self._forms and self._in_text.any_in(text.encode(errors="replace")):
-            return self._pattern.sub(MASK, text)
+            text = self._pattern.sub(MASK, text) if self._patterns else text
+            for word, before in self._words_after.items():
+                text = re.sub(rf"({before}){re.escape(word)}(?!\w)", rf"\1{MASK}", text)
         return text
 
     def may_be_in(self, document: bytes) -> bool:
@@ -195,9 +234,28 @@ def _with_lines(value: str) -> set[str]:
 
 
 def _escapings(value: str, *, any_case: bool) -> set[str]:
+    """A filter may change the case before the value is escaped, or after."""
+    forms = {form for each in (_in_any_case(value) if any_case else [value]) for form in _escaped(each)}
+    if any_case:
+        forms |= {change(form) for form in _escaped(value) for change in (str.lower, str.upper)}
+    if len(value) > _SHORT:
+        encoded = value.encode(errors="surrogateescape")
+        forms.add(base64.b64encode(encoded).decode())
+        # Inside a longer text such as `user:password`, its groups of three bytes start at any of three places.
+        for inner in (encoded, encoded[1:], encoded[2:]):
+            forms.add(base64.b64encode(inner[: len(inner) // 3 * 3]).decode())
+    return forms
+
+
+def _in_any_case(value: str) -> set[str]:
+    jinja_title = "".join(word.capitalize() for word in _BETWEEN_WORDS.split(value))
+    return {value, value.lower(), value.upper(), value.capitalize(), value.title(), value.swapcase(), jinja_title}
+
+
+def _escaped(value: str) -> set[str]:
     encoded = value.encode(errors="surrogateescape")
     backslashed = value.replace("\\", "\\\\")
-    forms = {
+    return {
         value,
         value.replace("'", "''"),
         value.replace('"', '""'),
@@ -213,12 +271,6 @@ def _escapings(value: str, *, any_case: bool) -> set[str]:
         quote(encoded, safe=""),
         quote_plus(encoded),
     }
-    if len(value) > _SHORT:
-        forms.add(base64.b64encode(encoded).decode())
-        # Inside a longer text such as `user:password`, its groups of three bytes start at any of three places.
-        for inner in (encoded, encoded[1:], encoded[2:]):
-            forms.add(base64.b64encode(inner[: len(inner) // 3 * 3]).decode())
-    return forms | {value.lower(), value.upper()} if any_case else forms
 
 
 def _outside_names(form: str) -> str:

@@ -184,6 +184,17 @@ RANDOM = "k3Yw8Qm1Zx7Lp0Vb5Tn2"
         ("STRIPE_KEY", RANDOM, None),
         ("CI_THING", f"ghp_{RANDOM}", None),
         ("CRM", "Server=crm;User Id=me;Password=Summer-2024;", "Summer-2024"),
+        ("BLOBS", "AccountName=shop;AccountKey=c2hvcnQ=;EndpointSuffix=core.windows.net", "c2hvcnQ="),
+        ("BLOBS", "AccountKey=Summer24;AccountName=shop", "Summer24"),
+        ("BLOBS", "AccountKey=c2hvcnQ=", "c2hvcnQ="),
+        ("BUS", "Endpoint=sb://bus/; SharedAccessKeyName=shop-1234; SharedAccessKey=Summer-2024", "Summer-2024"),
+        ("COPY_WITH", "aws_access_key_id=A1;aws_secret_access_key=Summer-2024", "Summer-2024"),
+        ("FEED", "https://example.com/feed?page=1&access_token=Summer-2024", "Summer-2024"),
+        ("FEED", "https://example.com/feed?sv=2024&sig=Summer-2024", "Summer-2024"),
+        ("CRM", "Server=crm;Password=Summer of 69;Encrypt=yes", "Summer of 69"),
+        ("CRM", "Driver={SQL};PWD={Summer;2024}", "Summer;2024"),
+        ("CRM", 'Server=crm;Password="Summer;2024"', "Summer;2024"),
+        ("CRM", "host=crm sslpassword=Summer-2024", "Summer-2024"),
         ("ERP", "jdbc:oracle:thin:me/Summer-2024@erp:1521/db", "Summer-2024"),
         ("SHOP_DSN", "me:Summer-2024@tcp(shop:3306)/db", "Summer-2024"),
         ("EXPORT_URL", f"https://a.blob.core.windows.net/c?sv=2024&sig={RANDOM}", RANDOM),
@@ -216,6 +227,12 @@ def test_each_kind_of_token_is_known_on_sight(token):
         ("stripe__using_token", "Maybe-1"),
         ("orders_pass_through_columns", "Column-1"),
         ("join_on", "a.token=b.token_id"),
+        ("join_on", "AccountKey=b.AccountKey"),
+        ("only", "AccountKey=12345"),
+        ("only", "a=1 and api_key=other_key;"),
+        ("FEED", "https://example.com/feed?sort_key=Name-1&key=Name-2"),
+        ("pattern", "%://%:%@%"),
+        ("login", "'host=crm password=' || pw || ' dbname=crm'"),
         ("SHOW_PASSWORD", "false"),
     ],
 )
@@ -233,7 +250,9 @@ def test_a_password_inside_a_basic_authorization_header(user):
     assert len(secrets_of({"CRM_PASSWORD": RANDOM}).text(header).replace("*****", "")) <= 12
 
 
-@pytest.mark.parametrize("piece", ["token", "://a:", "eyJaaaaaaaa-", "sk-", "key='", "a_", "a1", "PRIVATE KEY----- "])
+@pytest.mark.parametrize(
+    "piece", ["token", "://a:", "eyJaaaaaaaa-", "sk-", "key='", ";pwd=a ", "pwd={", "a_", "a1", "PRIVATE KEY----- "]
+)
 def test_a_long_value_is_no_trouble(piece):
     """A pattern that took quadratic time would run for minutes."""
     env = {"NOTES_KEY": piece * (500_000 // len(piece)) + "!", "CRM_PASSWORD": RANDOM}

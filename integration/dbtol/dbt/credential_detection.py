@@ -41,16 +41,29 @@ _TOKEN = re.compile(
     r"|(?:gh[pousr]_|github_pat_|glpat-|xox[abps]-|[sr]k_(?:live|test)_|sk-|dbt[cu]_)(?=[\w-]{0,40}\d)[\w-]{20,})"
     r"|(?<=hooks\.slack\.com/services/)[\w/]+|(?<=Bearer )[\w.+/=~-]{16,}"
 )
-# Looking for these first is ten times quicker than the pattern, and a replay looks through all of a project's SQL.
+# The first kinds of token may have `_` or `-` anywhere. The others have 16 letters and digits in a row.
+_MIXED_TOKEN_MARKS = "AIza glpat- sk- dbtc_ dbtu_ Bearer".split()
 _TOKEN_MARKS = (
-    "AKIA ASIA AIza eyJ dapi ghp_ gho_ ghu_ ghs_ ghr_ _pat_ glpat- xox k_live_ k_test_ sk- dbtc_ dbtu_ slack Bearer"
-).split()
+    _MIXED_TOKEN_MARKS + "AKIA ASIA eyJ dapi ghp_ gho_ ghu_ ghs_ ghr_ _pat_ xox k_live_ k_test_ slack".split()
+)
+_ALPHANUMERIC_AS_A = bytes(ord("a" if bytes([each]).isalnum() else " ") for each in range(256))
 _PRIVATE_KEY = re.compile(r"PRIVATE KEY-----([\sA-Za-z\d+/=\\]{40,})")
 _PASSWORD_IN_URL = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
 # Oracle's JDBC address and the MySQL address of Go programs.
 _PASSWORD_IN_DSN = re.compile(r"""(?:jdbc:oracle:\w+:\w+/|:(?=[^\s:]{1,200}@tcp\())([^\s'"]{1,200})@""")
-_PAIR = re.compile(r"""(?i)(password|passwd|pwd|token|secret|key|\bsig|signature)=(?:'([^']+)'|([^\s&;'"]+))""")
-_TIGHT_EQUALS = re.compile(r"=(?<=[A-Za-z]=)")
+# From the `=` on, since a pattern that starts with a plain character is searched for quickly.
+_PAIR = re.compile(
+    r"""(?i)=(?<=[dntyge]=)(?:(?<=password=)|(?<=passwd=)|(?<=pwd=)|(?<=token=)|(?<=secret=)|(?<=key=)|(?<=\bsig=)"""
+    r"""|(?<=signature=))(?:'([^']+)'|"([^"\n]+)"|\{([^{}\n]+)\}|([^\s&;'"]+))"""
+)
+_KEY_OF_A_PAIR = re.compile(r"""(?:(?P<separator>[;?&]) ?|(?P<start>^|['"]))?(?P<key>[\w-]+)$""")
+_LONGEST_KEY = 64
+_NEARBY = 500
+_UP_TO_A_SEMICOLON = re.compile(r"""[^;'"\n]{1,200}(?=[;'"]|$)""")
+_NEXT_PAIR = re.compile(r"[;&] ?\w[\w ]{0,40}=")
+_COLUMN = re.compile(r"(?:\w+\.)?[A-Za-z_]+|\w+\.\w+|\d+")
+# What code has in a credential's place: Jinja, a concatenation, a format's field or a pattern of LIKE.
+_PLACEHOLDER = re.compile(r"\{[{%]|\|\||^\s|^(?:\$?\{\w+\}|<\w+>|%s|[%_]+)$")
 _CONNECTION_STRING = re.compile(r"(?i)\b(?:host|server|dbname|user|uid|user id|data source)=")
 
 _PROJECT_FILES = (".sql", ".yml", ".yaml", ".py", ".md", ".jinja", ".j2", ".jinja2")
@@ -81,13 +94,27 @@ def secrets_of(
         for key, value in _credentials(str(name), raw, env, renderer):
             found[str(name)].add(value)
             found[key].add(value)
-    words = {value for values in found.values() for value in values if _is_ordinary(value)}
+    words = {value for values in found.values() for value in values if is_ordinary(value)}
     doubtful = {name for name, values in found.items() if values & words} - set(used)
-    for name in doubtful - _names_in_files(doubtful, project_dir):
+    in_files = _names_in_files(doubtful, project_dir)
+    for name in doubtful - in_files.keys():
         found[name] -= words
+    recased = {value for name, values in found.items() if in_files.get(name, True) for value in values & words}
     found["profiles.yml"] = set(of_profile)
     named = {name: values for name, values in found.items() if values}
-    return Secrets(named=named, words=words - found["profiles.yml"], public=public, in_names=in_names, env=env)
+    words -= found["profiles.yml"]
+    return Secrets(named=named, words=words, recased=recased, public=public, in_names=in_names, env=env)
+
+
+def credentials_of(name: str, value: str, env: Mapping[str, str]) -> set[str]:
+    """What would be secret if the variable or var had this value."""
+    return {each for _, each in _credentials(name, value, env)}
+
+
+def may_change_case(name: str, code: str) -> bool:
+    """It cannot where a file without macros or blocks only prints the variable, as in `{{ env_var('NAME') }}`."""
+    printed = re.findall(rf"""\{{\{{-?\s*(?:env_)?var\(\W+{re.escape(name)}\b[^()]*\)\s*-?\}}\}}""", code)
+    return "{%" in code or "vars" in code or len(printed) < code.count(name)
 
 
 def is_credential_name(name: str, env: Mapping[str, str] = os.environ) -> bool:
@@ -104,16 +131,37 @@ def credentials_by_form(text: str) -> Iterator[str]:
     found = [*_PRIVATE_KEY.findall(text), *_PASSWORD_IN_URL.findall(text)]
     if "jdbc:oracle:" in text or "@tcp(" in text:
         found += _PASSWORD_IN_DSN.findall(text)
-    if any(mark in text for mark in _TOKEN_MARKS):
+    if _may_have_token(text):
         found += _TOKEN.findall(text)
-    if _TIGHT_EQUALS.search(text) and (pairs := _PAIR.findall(text)):
-        is_connection = bool(_CONNECTION_STRING.search(text))
-        for key, quoted, bare in pairs:
-            if _is_random(quoted or bare) or (is_connection and key.lower().startswith("p")):
-                found.append(quoted or bare)
+    found += filter(None, (_credential_of_pair(pair, text) for pair in _PAIR.finditer(text)))
     for value in found:
-        if MASK not in value and "{{" not in value:
+        if MASK not in value and not _PLACEHOLDER.search(value):
             yield from (value, unquote(value))
+
+
+def _may_have_token(text: str) -> bool:
+    """Many times quicker than the pattern, which all of a project's code would otherwise go through."""
+    has_long_word = b"a" * 16 in text.encode(errors="replace").translate(_ALPHANUMERIC_AS_A)
+    return any(mark in text for mark in (_TOKEN_MARKS if has_long_word else _MIXED_TOKEN_MARKS))
+
+
+def _credential_of_pair(pair: re.Match[str], text: str) -> str | None:
+    """SQL has `a.token=b.token` too. So a value counts if it looks random, or stands in a list of settings."""
+    value: str = pair[pair.lastindex or 0]
+    if _is_random(value):
+        return value
+    before = _KEY_OF_A_PAIR.search(text, max(0, pair.start() - _LONGEST_KEY), pair.start())
+    assert before is not None
+    key, is_bare = _snake_case(before["key"]), pair[4] is not None
+    if not (_CREDENTIAL_NAME.search(key) or key.endswith(("pwd", "sig", "signature"))) or _NO_VALUE.fullmatch(value):
+        return None
+    if before["separator"] == ";" and is_bare and (whole := _UP_TO_A_SEMICOLON.match(text, pair.start() + 1)):
+        return whole[0].rstrip()  # It may have spaces.
+    is_first = before["start"] is not None and (_NEXT_PAIR.match(text, pair.end()) or not _COLUMN.fullmatch(value))
+    if before["separator"] or is_first:
+        return value
+    nearby = text[max(0, pair.start() - _NEARBY) : pair.end() + _NEARBY]
+    return value if key.endswith(("password", "passwd", "pwd")) and _CONNECTION_STRING.search(nearby) else None
 
 
 def _credentials(
@@ -151,7 +199,7 @@ def _snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])|[^A-Za-z\d]+", "_", name).lower()
 
 
-def _is_ordinary(value: str) -> bool:
+def is_ordinary(value: str) -> bool:
     return is_wordlike(value) or bool(_IDENTIFIER.fullmatch(value))
 
 
@@ -159,15 +207,17 @@ def _is_random(value: str) -> bool:
     return bool(_RANDOM.fullmatch(value)) and not _IDENTIFIER.fullmatch(value)
 
 
-def _names_in_files(wanted: set[str], project_dir: Path | None) -> set[str]:
-    found: set[str] = set()
+def _names_in_files(wanted: set[str], project_dir: Path | None) -> dict[str, bool]:
+    """Each with whether Jinja may change the case of its value."""
+    found: dict[str, bool] = {}
     if not wanted or project_dir is None:
         return found
     quoted = re.compile(rf"""['"]({"|".join(map(re.escape, wanted))})\\?['"]""")
     for path in _project_files(project_dir):
         with suppress(OSError), open(path, "rb") as file:
             if b"var" in (content := file.read()):
-                found.update(quoted.findall(content.decode(errors="replace")))
+                for name in set(quoted.findall(code := content.decode(errors="replace"))):
+                    found[name] = found.get(name) or may_change_case(name, code)
     return found
 
 

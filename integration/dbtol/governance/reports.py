@@ -11,6 +11,7 @@ from attrs import asdict, evolve
 from dbtol.dbt.credential_detection import secrets_of
 from dbtol.dbt.options import Options
 from dbtol.dbt.project_file import project_above
+from dbtol.dbt.typed_credentials import without_typed
 from dbtol.dbt.version_options import local_options
 from dbtol.errors import check_choice
 from dbtol.governance.find_artifacts import Artifacts, read_artifacts
@@ -102,6 +103,7 @@ def diff(old: AnyPath | Project, new: AnyPath, *, rules: AnyPath | None = None, 
     after = read_artifacts(settings, Path(new))
     with trace_cache(settings, before, after.project) as cache:
         report = compare(before, after.project, _policy(rules, after), cache)
+    report = report.plain(lambda text: without_typed(text, settings.env))  # It quotes formulas and configs.
     return _finished(report, after, settings, {f"old_{key}": value for key, value in asdict(stamp).items()})
 
 

@@ -1,5 +1,6 @@
 """Keeps secrets out of a run whose folder is as dbt left it. What we have no value to mask is withheld."""
 
+import os
 from collections.abc import Mapping
 from typing import TypeVar
 
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 
 from dbtol.dbt.credential_detection import credentials_by_form, secrets_of
 from dbtol.dbt.secrets_in_manifest import places_of, with_places
+from dbtol.dbt.typed_credentials import typed_in_nodes, with_typed
 from dbtol.errors import ArtifactError
 from dbtol.model import Node, NodeResult, Run, Status
 from dbtol.model.run import SecretPlaces
@@ -78,7 +80,8 @@ def replayable(run: Run, secrets: Secrets) -> Replayable:
 
 def masked_run(run: Run, secrets: Secrets) -> Run:
     """The run as it may be stored."""
-    replay = replayable(run, secrets)
+    nodes = [*run.project.nodes.values(), *run.project.disabled.values()] if run.project else []
+    replay = replayable(run, with_typed(secrets, typed_in_nodes(nodes, os.environ)))
     run, secrets = replay.run, replay.secrets
 
     def masked(record: T) -> T:

@@ -13,6 +13,8 @@ from dbtol.dbt.profile import Profile, read_profile
 from dbtol.dbt.project_file import read_project_file
 from dbtol.dbt.run_arguments import RunArguments
 from dbtol.dbt.run_results import read_arguments
+from dbtol.dbt.secrets_in_manifest import places_of
+from dbtol.dbt.typed_credentials import add_typed, typed_in_packages, typed_in_project
 from dbtol.dbt.version_options import options_for
 from dbtol.errors import DbtOlError, ProjectError
 from dbtol.model import Run, SecretUse, WarehouseLocation
@@ -38,6 +40,9 @@ def identify(
     options = options.with_flags(known)
     project = read_project_file(options, arguments.variables)
     profile = read_profile(options, project, run.invocation.target_name)
+    if run.project and any(places_of(node).names for node in run.project.nodes.values()):
+        typed = typed_in_project(project.directory, options.env) | typed_in_packages(project.directory, options.env)
+        add_typed(profile.secrets, typed)
     if run.invocation.job:
         return run, profile
     if profile.location is None:

@@ -19,6 +19,7 @@ from dbtol.dbt.manifest import read_compiled_sql
 from dbtol.dbt.profile import advise_on_naming
 from dbtol.dbt.project_artifacts import read_project, with_side_files
 from dbtol.dbt.run_results import RunResults
+from dbtol.dbt.typed_credentials import Typed, add_typed, typed_in_packages, typed_in_project
 from dbtol.errors import ArtifactError, DbtOlError
 from dbtol.events.job_names import job_for
 from dbtol.events.node_redaction import NodeRedactor
@@ -66,6 +67,8 @@ class RunMonitor:
         self._results: dict[str, NodeResult] = {}
         self._errors: list[str] = []
         self._journal = RunJournal(plan.command)
+        # Read while dbt loads. None once they are among the secrets.
+        self._typed: set[Typed] | None = typed_in_project(plan.project.directory, plan.options.env)
 
     def run(self, followed: FollowedLog | None, temporary: Path | None, *, sends_events: bool) -> RunResult:
         """Returns when dbt has ended, and its events are sent or kept."""
@@ -204,6 +207,7 @@ class RunMonitor:
             with never_fails_dbt("events may name the wrong target"):
                 self._use_target(dbt_event.name)
             return
+        self._add_typed_credentials()
         if isinstance(dbt_event, DbtFailure):
             self._errors.append(dbt_event.message)
             return
@@ -220,6 +224,14 @@ class RunMonitor:
             self._awaiting_parse.append(dbt_event)
         else:
             self._pass_on(dbt_event)
+
+    def _add_typed_credentials(self) -> None:
+        """Not before dbt has parsed the project, since v2 first installs any missing packages."""
+        if self._typed is not None:
+            found = self._typed | typed_in_packages(self._plan.project.directory, self._plan.options.env)
+            for secrets in {self._redactor.secrets, self._plan.profile.secrets}:
+                add_typed(secrets, found)
+            self._typed = None
 
     def _pass_on(self, dbt_event: Project | NodeStart | NodeResult | Statement) -> None:
         if self._live_events:
@@ -251,6 +263,7 @@ class RunMonitor:
     def _end(self, code: int, dbt_ended: float, ended_at: datetime) -> str | None:
         plan, output = self._plan, self._output
         self._begin(InvocationStarted(None, None))
+        self._add_typed_credentials()
         invocation = self._invocation
         artifacts = RunArtifacts(
             plan.project.target_dir, plan.command, invocation.started_at, self._capture.mark, invocation.invocation_id
