@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from sqlalchemy import Connection, bindparam, func, insert, select, update
 
 from dbtol.catalog.store import tables
-from dbtol.catalog.store.database import fetch, upsert
+from dbtol.catalog.store.database import fetch, upsert, write_rows
 from dbtol.catalog.store.documents import (
     CONFIG,
     DEFINITION,
@@ -104,7 +104,7 @@ class NodeRecords:
         for unique_id, record in self.records.items():
             row = (encode(record.summary), encode(record.state), encode(record.digests))
             if row != record.stored:
-                values = dict[str, object](zip(("summary", "state", "marks"), row, strict=True))
+                values = {"summary": row[0], "state": row[1], "marks": row[2]}
                 if record.stored is None:
                     added.append(
                         values | {"id": record.id, "environment_id": self.environment_id, "unique_id": unique_id}
@@ -112,10 +112,8 @@ class NodeRecords:
                 else:
                     updated.append(values | {"node": record.id})
                 record.stored = row
-        if added:
-            self.connection.execute(insert(tables.nodes), added)
-        if updated:
-            self.connection.execute(update(tables.nodes).where(tables.nodes.c.id == bindparam("node")), updated)
+        write_rows(self.connection, insert(tables.nodes), added)
+        write_rows(self.connection, update(tables.nodes).where(tables.nodes.c.id == bindparam("node")), updated)
 
     def save_documents(self) -> None:
         """After `save`, since they refer to its rows."""

@@ -4,13 +4,13 @@ from dbtol.catalog.ingest.node_records import NodeRecords
 from dbtol.catalog.store.documents import COLUMNS, LINEAGE, KnownColumn
 from dbtol.lineage.node_lineage import NodeLineage
 from dbtol.lineage.semantic_layer import semantic_lineages
-from dbtol.model import Kind, Node
+from dbtol.model import Node
 from dbtol.model.project import SEMANTIC_KINDS
 
 
 def refresh_semantic_layer(nodes: NodeRecords, adapter: str) -> None:
     """All at once, since a filter may name a dimension of any semantic model."""
-    if not any(Kind.of(each) in SEMANTIC_KINDS for each in nodes.changed):
+    if not any(nodes.records[each].summary.kind in SEMANTIC_KINDS for each in nodes.changed):
         return
     records = [each for each in nodes.records.values() if each.state.shown and each.summary.kind in SEMANTIC_KINDS]
     defined = {found.node.unique_id: found.node for found in nodes.definitions(records).values()}
