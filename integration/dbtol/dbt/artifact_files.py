@@ -4,7 +4,11 @@ import gzip
 import os
 import re
 import zlib
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime, timezone
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -36,12 +40,20 @@ def find_artifact(folder: Path, name: str) -> Path | None:
 def read_bytes(path: Path) -> bytes:
     """As standard JSON, for every later reader and for the archive."""
     if not path.name.endswith(DELTA_SUFFIX):
-        return _with_non_finite_quoted(_read_within_limits(path))
+        return with_non_finite_quoted(_read_within_limits(path))
     delta, base = read_delta(path)
     try:
         return apply_delta(delta, _read_within_limits(base))
     except (msgspec.DecodeError, KeyError) as error:
         raise ArtifactError(f"{path} does not fit its base, {base.name}: {error}") from error
+
+
+def read_chunks(path: Path, chunk_bytes: int) -> deque[bytes]:
+    """At least one. They are read at once, since dbt may rewrite the file. They may not be standard JSON."""
+    if path.suffix == ".gz":
+        return deque([read_bytes(path)])
+    with _checked_size(path), path.open("rb") as file:
+        return deque(iter(partial(file.read, chunk_bytes), b"")) or deque([b""])
 
 
 def read_delta(path: Path) -> tuple[Delta, Path]:
@@ -64,7 +76,7 @@ def _decode_delta(path: Path) -> Delta:
     return delta
 
 
-def _with_non_finite_quoted(content: bytes) -> bytes:
+def with_non_finite_quoted(content: bytes) -> bytes:
     """dbt Core v1 writes YAML's `.inf` and `.nan` as bare words, which JSON lacks. They become strings."""
     spans = sorted(found.span() for pattern in _NON_FINITE for found in pattern.finditer(content))
     parts: list[bytes] = []
@@ -79,11 +91,19 @@ def _with_non_finite_quoted(content: bytes) -> bytes:
     return b"".join([*parts, content[copied:]]) if parts else content
 
 
-def _read_within_limits(path: Path) -> bytes:
+@contextmanager
+def _checked_size(path: Path) -> Iterator[int]:
+    """Also words the errors of reading it."""
     try:
-        size = path.stat().st_size
-        if size > MAX_BYTES:
+        if (size := path.stat().st_size) > MAX_BYTES:
             raise ArtifactError(f"{path} is larger than the limit of {MAX_BYTES // 2**30} GiB")
+        yield size
+    except (OSError, EOFError, zlib.error) as error:
+        raise ArtifactError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from error
+
+
+def _read_within_limits(path: Path) -> bytes:
+    with _checked_size(path) as size:
         if path.suffix != ".gz":
             return path.read_bytes()
         limit = min(MAX_BYTES, _ANY_EXPANSION_BYTES + size * _MAX_EXPANSION)
@@ -91,8 +111,6 @@ def _read_within_limits(path: Path) -> bytes:
             raise ArtifactError(f"{path} is truncated, or expands past the limit of {MAX_BYTES // 2**30} GiB")
         with gzip.open(path) as file:
             content = file.read(limit + 1)
-    except (OSError, EOFError, zlib.error) as error:
-        raise ArtifactError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from error
     if len(content) > limit:
         raise ArtifactError(f"{path} expands past the limit of {limit // 2**20} MiB for a file of its size")
     return content

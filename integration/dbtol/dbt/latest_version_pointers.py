@@ -24,14 +24,19 @@ _MACRO = "generate_latest_version_pointer_alias"
 _FLAG = "latest_version_pointer_enabled_by_default"
 
 
-def with_configured_pointers(project: Project, manifest: Manifest, path: Path) -> Project:
-    """Those whose config does not say follow the version's default, until the project's flag is known."""
+def with_configured_pointers(
+    project: Project, versioned: Mapping[str, bytes], manifest: Manifest, path: Path
+) -> Project:
+    """Those whose config does not say follow the version's default, until the project's flag is known.
+
+    `versioned` has the manifest's entries of the models that have a version.
+    """
     if f"macro.dbt.{_MACRO}" not in (manifest.macros or {}):
         return project
     nodes, optional = dict(project.nodes), {}
     naming_macro = _naming_macro(project, manifest, path)
     for node in filter(_is_latest_version, project.nodes.values()):
-        entry = decode(manifest.nodes[node.unique_id], dict[str, Any], path)
+        entry = decode(versioned[node.unique_id], dict[str, Any], path)
         config = entry["config"].get("latest_version_pointer") or {}
         if config.get("enabled") is False:
             continue

@@ -94,6 +94,7 @@ class RawNode(Labels):
     relation_name: str | None = None
     path: str = ""
     original_file_path: str = ""
+    patch_path: str | None = None
     language: str | None = None
     description: str | None = None
     config: Config | None = None

@@ -9,56 +9,72 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from msgspec import Raw
 from msgspec.structs import replace
 
 from dbtol.dbt.artifact_files import decode, read_bytes
 from dbtol.dbt.credential_detection import is_credential_name
-from dbtol.dbt.manifest_schema import Manifest, RawDetail
+from dbtol.dbt.manifest_schema import Manifest, RawDetail, RawNode
 from dbtol.dbt.project_file import PROJECT_FILE, VARS_FILE
 from dbtol.model import Node
 from dbtol.model.run import SecretPlaces
 from dbtol.secrets import Secrets
 
 # env_var('A'), var('a') and var('crm').password, also inside JSON.
-_REFERENCE = re.compile(r"""var\(\s*(?:\w+\s*=\s*)?\\*['"]([\w:.-]+)\\*['"](?:\s*\)(?:\.|\[\\*['"])(\w+))?""")
-_REFERENCE_IN_BYTES = re.compile(_REFERENCE.pattern.encode())
-_YAML_PATH = re.compile(rb'_path": ?"(?:\w+://)?([^"]{1,500}\.ya?ml)"')
+_SPACE = r"(?:\s|\\+[nrt])*"
+_REFERENCE = re.compile(
+    rf"""var\({_SPACE}(?:\w+\s*=\s*)?\\*['"]([\w:.-]+)\\*['"](?:{_SPACE}\)(?:\.|\[\\*['"])(\w+))?"""
+)
+_ANY_REFERENCE = re.compile(rb"var\(")
 _VAR_DEFINITION = re.compile(r"""(?m)^[ \t]*['"]?([\w.-]+)['"]?:(.*)""")
 
 
-def with_named_secrets(
-    nodes: dict[str, Node], manifest: Manifest, content: bytes, path: Path, project_dir: Path | None
-) -> dict[str, Node]:
+class NamedSecrets:
     """By the names in the project's code. dbt keeps no Jinja of a YAML file, so those are read from `project_dir`."""
-    names_in = _References(project_dir)
-    yaml_paths = {each.decode(errors="replace") for each in _YAML_PATH.findall(content)} if project_dir else set()
-    in_yaml = {each: names for each in yaml_paths if (names := names_in.file(each))}
-    referenced = {name.decode() for pair in set(_REFERENCE_IN_BYTES.findall(content)) for name in pair}
-    if not in_yaml and not any(map(names_in.credentials_of, referenced)):
-        return nodes
 
-    in_sql, in_hooks, in_properties = {}, {}, {}
-    users = defaultdict(list)
-    for unique_id, raw in (manifest.resources() | (manifest.macros or {})).items():
-        entry, node = decode(raw, RawDetail, path), nodes.get(unique_id)
-        arguments = node.test.arguments if node and node.test else ""
-        hooks = names_in.text(json.dumps(entry.config))  # dbt renders these last, so they are still Jinja.
-        code = set(names_in.text(f"{entry.code} {arguments}") - hooks)
-        in_sql[unique_id], in_hooks[unique_id] = code, set(hooks)
-        in_properties[unique_id] = set(names_in.text(json.dumps(entry.unrendered_config))) - set(hooks)
-        for file in (entry.patch_path or "", node.path if node else ""):
-            in_properties[unique_id].update(in_yaml.get(file.split("://")[-1], ()))
-        if "meta" in entry.code:
-            in_properties[unique_id] |= code
-        if needs := entry.depends_on:
-            inlined = [parent for parent in needs.nodes or () if parent in nodes and nodes[parent].is_ephemeral]
-            for used in inlined + (needs.macros or []):
-                users[used].append(unique_id)
-    _spread(in_sql, users)
-    return {
-        each: with_places(node, _places(in_sql[each], in_properties[each], in_hooks[each]))
-        for each, node in nodes.items()
-    }
+    def __init__(self, path: Path, project_dir: Path | None) -> None:
+        self._path = path
+        self._names_in = _References(project_dir)
+        self._names_in_yaml = cache(self._names_in.file)
+        self._in_sql: dict[str, set[str]] = defaultdict(set)
+        self._in_hooks: dict[str, set[str]] = defaultdict(set)
+        self._in_properties: dict[str, set[str]] = defaultdict(set)
+        # By the macro or ephemeral model whose code ends up in them.
+        self._users: dict[str, list[str]] = defaultdict(list)
+
+    def note(self, unique_id: str, raw: Raw, entry: RawNode) -> None:
+        """Call for every resource and macro."""
+        for macro in (entry.depends_on and entry.depends_on.macros) or ():
+            self._users[macro].append(unique_id)
+        for file in (entry.patch_path or "", entry.original_file_path):
+            if file.endswith((".yml", ".yaml")) and (names := self._names_in_yaml(file.split("://")[-1])):
+                self._in_properties[unique_id].update(names)
+        if _ANY_REFERENCE.search(raw):
+            self._note_code(unique_id, decode(raw, RawDetail, self._path), entry)
+
+    def _note_code(self, unique_id: str, detail: RawDetail, entry: RawNode) -> None:
+        names_in = self._names_in.text
+        arguments = entry.test_metadata.kwargs if entry.test_metadata else ""
+        hooks = names_in(json.dumps(detail.config))  # dbt renders these last, so they are still Jinja.
+        code = set(names_in(f"{detail.code} {arguments}") - hooks)
+        properties = set(names_in(json.dumps(detail.unrendered_config))) - set(hooks)
+        if code or hooks or properties:
+            self._in_sql[unique_id] |= code
+            self._in_hooks[unique_id] |= set(hooks)
+            self._in_properties[unique_id] |= (properties | code) if "meta" in detail.code else properties
+
+    def added_to(self, nodes: dict[str, Node]) -> dict[str, Node]:
+        if not self._in_properties:
+            return nodes
+        for unique_id, node in nodes.items():
+            for parent in node.depends_on:
+                if parent in nodes and nodes[parent].is_ephemeral:
+                    self._users[parent].append(unique_id)
+        _spread(self._in_sql, self._users)
+        return {
+            each: with_places(node, _places(self._in_sql[each], self._in_properties[each], self._in_hooks[each]))
+            for each, node in nodes.items()
+        }
 
 
 def found_secrets(path: Path, secrets: Secrets, shown: Mapping[str, Collection[str]]) -> dict[str, SecretPlaces]:
@@ -126,7 +142,7 @@ class _References:
         return Counter(each for pair in _REFERENCE.findall(text) for name in pair for each in self.credentials_of(name))
 
     def file(self, path: str) -> Counter[str]:
-        return self.text(self._read(path))
+        return self.text(self._read(path.replace("\\", "/")))
 
     def _read(self, path: str) -> str:
         with suppress(OSError):

@@ -20,10 +20,12 @@ def column_lineage_facet(lineage: Lineage, datasets: Datasets, shown: Callable[[
     """`shown` gives a formula as it may be sent, if it may."""
 
     def how(edge: Edge) -> Json:
+        if plain := _PLAIN.get(edge.kind):
+            return plain
         if edge.kind is EdgeKind.DECLARED and edge.formula is None:
             return _DECLARED
         formula = "declared" if edge.kind is EdgeKind.DECLARED else edge.formula
-        return _PLAIN.get(edge.kind) or {
+        return {
             "type": "DIRECT",
             "subtype": "AGGREGATION" if edge.aggregated else "TRANSFORMATION",
             "description": (formula and shown(formula)) or "transformed",
@@ -41,18 +43,18 @@ def column_lineage_facet(lineage: Lineage, datasets: Datasets, shown: Callable[[
     def output_field(edges: tuple[Edge, ...]) -> Json:
         if not edges:
             return {"inputFields": []}
+        if len(edges) == 1:  # as most are
+            way = how(edge := edges[0])
+            return _output_field([input_field(edge.table, edge.column, [way])], way["subtype"], way["description"])
         inputs, subtypes, descriptions = [], set(), {}
         for edge in edges:
             way = how(edge)
             inputs.append(input_field(edge.table, edge.column, [way]))
             subtypes.add(way["subtype"])
             descriptions[way["description"]] = True
-        return {
-            "inputFields": inputs,
-            # Marquez reads these two older fields, and not `transformations`.
-            "transformationType": subtypes.pop() if len(subtypes) == 1 else "TRANSFORMATION",
-            "transformationDescription": "; ".join(descriptions),
-        }
+        return _output_field(
+            inputs, subtypes.pop() if len(subtypes) == 1 else "TRANSFORMATION", "; ".join(descriptions)
+        )
 
     if not lineage.columns and not lineage.influences:
         return {}
@@ -64,6 +66,11 @@ def column_lineage_facet(lineage: Lineage, datasets: Datasets, shown: Callable[[
         fields={datasets.spelt(column): output_field(edges) for column, edges in lineage.columns.items()},
         dataset=[input_field(table, column, ways) for (table, column), ways in uses.items()],
     )
+
+
+def _output_field(inputs: list[Json], subtype: str, description: str) -> Json:
+    # Marquez reads these two older fields, and not `transformations`.
+    return {"inputFields": inputs, "transformationType": subtype, "transformationDescription": description}
 
 
 def columns_named(lineage: Lineage) -> dict[Table, dict[str, None]]:

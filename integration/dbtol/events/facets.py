@@ -53,8 +53,9 @@ SCHEMAS = {
 
 def facet(kind: str, /, **fields: Any) -> Json:
     """A map of one facet, to be joined with `|`."""
-    content = {"_producer": PRODUCER, "_schemaURL": SCHEMAS[kind], **fields}
-    return {"tags" if kind.endswith("Tags") else kind: present(**content) if None in fields.values() else content}
+    if None in fields.values():
+        fields = {key: value for key, value in fields.items() if value is not None}
+    return {"tags" if kind.endswith("Tags") else kind: {"_producer": PRODUCER, "_schemaURL": SCHEMAS[kind], **fields}}
 
 
 def written(facets: Json) -> Json:

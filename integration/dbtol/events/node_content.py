@@ -97,9 +97,10 @@ class NodeContent:
 
     def _standing(self, node: Node, sql: str | None, traced: Lineage, result: NodeResult) -> Lineage:
         """The lineage of the node's table as the result leaves it. Only a build teaches the memory."""
-        for table in _own_tables(node):
-            self._datasets.forget(table)
         is_traced = node.kind in (Kind.MODEL, Kind.SNAPSHOT)
+        if not (is_traced and result.status is Status.SUCCESS):  # Otherwise its columns stay as they were traced.
+            for table in _own_tables(node):
+                self._datasets.forget(table)
         if result.status not in _COMPLETED or (result.status is Status.REUSED and sql is None):
             # DataHub replaces a job's edges with those of its last event, so a failure repeats what still holds.
             if earlier := self._tracer.not_built(node):

@@ -15,6 +15,8 @@ _INPUT_FIELD_BYTES = 150
 def within_limit(lineage: Lineage, datasets: Datasets) -> Lineage:
     """As much of the lineage as one event takes, with a gap for the rest. It is measured before the facet is built."""
     name_bytes = {table: len("".join(datasets.name(table))) for table in lineage.tables}
+    if _most_bytes(lineage, max(name_bytes.values(), default=0)) <= MAX_COLUMN_LINEAGE_BYTES:
+        return lineage
 
     def size(field: Edge | Influence) -> int:
         return _INPUT_FIELD_BYTES + name_bytes.get(field.table, 0) + len(field.column)
@@ -48,6 +50,14 @@ def within_limit(lineage: Lineage, datasets: Datasets) -> Lineage:
         f"so it leaves out {', and '.join(left_out)}."
     )
     return replace(lineage, columns=columns, influences=influences, gaps=(*lineage.gaps, gap))
+
+
+def _most_bytes(lineage: Lineage, table_name_bytes: int) -> int:
+    """A quick upper bound, which nearly every model is far below."""
+    edges = [edge for edges in lineage.columns.values() for edge in edges]
+    names = [*lineage.columns, *[each.column for each in edges], *[each.column for each in lineage.influences]]
+    formulas = [edge.formula for edge in edges if edge.formula]
+    return len(names) * (_INPUT_FIELD_BYTES + table_name_bytes) + sum(map(len, names)) + 2 * sum(map(len, formulas))
 
 
 def _formulas_size(edges: tuple[Edge, ...]) -> int:

@@ -49,6 +49,8 @@ class KnownColumns:
         self._outdated: dict[str, Outdated] = {}
         # Those that have other columns than their SQL and contract.
         self._standing: set[str] = set()
+        # Most names are in many tables.
+        self._spelt = lru_cache(maxsize=8192)(rules.spell_declared)
         # A table is asked for in bursts: by its own events, its tests and its children.
         self._described = lru_cache(maxsize=256)(self._describe)
 
@@ -202,7 +204,7 @@ class KnownColumns:
         return _merged((), (name if name in quoted else name.partition(".")[0] for name in names))
 
     def _spell(self, column: Column) -> str:
-        return self._rules.spell_declared(column.name, column.quoted)
+        return self._spelt(column.name, column.quoted)
 
     def _catalogued(self, table: Table) -> SeenTable | None:
         """Without the columns that later builds have redefined or dropped."""
