@@ -146,6 +146,7 @@ class EventBuilder:
             content = self._content.build_end(opened.node, opened.sql, opened.lineage, result)
             job_type = opened.node.kind.value.upper()
             yield self._envelope.child_event(end_type(result.status), result.ended_at, opened.run, job_type, content)
+        self._content.ended(opened.node)
 
     def statement(self, statement: Statement) -> Iterator[Event]:
         if (opened := self._open.get(statement.unique_id)) is None:

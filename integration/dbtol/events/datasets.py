@@ -77,7 +77,7 @@ class Datasets:
         return [self.describe(table, columns) for table, columns in found.values()]
 
     def forget(self, table: Table) -> None:
-        """Call when it has been traced, which changes what is known of its columns."""
+        """Its next mention describes it anew. Call when it has been traced, which changes its columns."""
         self._described.pop(self.name(table), None)
 
     def _describe(self, table: Table) -> tuple[tuple[str, ...], Json]:

@@ -1,5 +1,6 @@
 """What the events of a node say: its facets, inputs and outputs."""
 
+from collections import Counter
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -60,11 +61,12 @@ class NodeContent:
         self._secrets = redactor.secrets
         self._tracer = tracer
         self._datasets = Datasets(project, location, self._tracer, self._secrets, lowercase=settings.lowercase_datasets)
+        # How many of a node and its children have not ended.
+        self._unended = Counter(each for node in project.nodes.values() for each in (node.unique_id, *node.depends_on))
 
     def trace(self, node: Node, sql: str | None) -> Lineage:
         if node.kind in (Kind.MODEL, Kind.SNAPSHOT) and sql is not None:
-            for table in _own_tables(node):
-                self._datasets.forget(table)
+            self._forget(node)
             traced = self._tracer.trace(node, sql)
             return self._tracer.add_to_remembered(node, traced, full_refresh=self._invocation.full_refresh)
         if _is_singular_test(node) and sql is not None:
@@ -99,8 +101,7 @@ class NodeContent:
         """The lineage of the node's table as the result leaves it. Only a build teaches the memory."""
         is_traced = node.kind in (Kind.MODEL, Kind.SNAPSHOT)
         if not (is_traced and result.status is Status.SUCCESS):  # Otherwise its columns stay as they were traced.
-            for table in _own_tables(node):
-                self._datasets.forget(table)
+            self._forget(node)
         if result.status not in _COMPLETED or (result.status is Status.REUSED and sql is None):
             # DataHub replaces a job's edges with those of its last event, so a failure repeats what still holds.
             if earlier := self._tracer.not_built(node):
@@ -113,6 +114,17 @@ class NodeContent:
         holds_secret = self._redactor.has_secret(node) or bool(node.secret_variables)
         self._tracer.built(node, traced if is_traced else None, result.ended_at, formulas=not holds_secret)
         return traced
+
+    def ended(self, node: Node) -> None:
+        """Frees the descriptions of the tables that no later event is likely to name."""
+        for unique_id in (node.unique_id, *node.depends_on):
+            self._unended[unique_id] -= 1
+            if not self._unended[unique_id] and unique_id in self.project.nodes:
+                self._forget(self.project.nodes[unique_id])
+
+    def _forget(self, node: Node) -> None:
+        for table in _own_tables(node):
+            self._datasets.forget(table)
 
     def tests_start(self, job_node: Node, sql: str | None, tables: list[Table]) -> Json:
         """`job_node` is a test, or the table whose tests share a job."""
