@@ -1,7 +1,7 @@
 """Tells the edges that rest on YAML alone, which may list columns that are long gone, from those that are known."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 
 from msgspec.structs import replace
@@ -42,6 +42,10 @@ def with_declared_edges(lineage: Lineage, own: Table | None, sql: str, known: Kn
 def is_only_declared(edges: Sequence[Edge | ColumnInput]) -> bool:
     """Whether YAML is the only reason to think that the column with these edges exists."""
     return bool(edges) and all(edge.kind is EdgeKind.DECLARED and edge.formula is None for edge in edges)
+
+
+def only_declared(columns: Mapping[str, Sequence[Edge | ColumnInput]]) -> list[str]:
+    return [name for name, edges in columns.items() if is_only_declared(edges)]
 
 
 class _NamesInSql:

@@ -63,9 +63,11 @@ class KnownColumns:
         if unconfirmed := frozenset(name.lower() for name in declared):
             self._declared_above[key] = unconfirmed
 
-    def remember_standing(self, relation: Relation, columns: Sequence[str]) -> None:
-        """All the columns of a table that dbt has added to. They override its contract."""
-        self.remember(relation, columns, whole=True)
+    def remember_standing(
+        self, relation: Relation, columns: Sequence[str], whole: bool, declared: Iterable[str]
+    ) -> None:
+        """The columns of a table that dbt has added to. They override its contract."""
+        self.remember(relation, columns, whole, declared)
         self._standing.add(key_of(relation))
 
     def seen_since(self, table: Table, at: datetime) -> tuple[str, ...]:

@@ -2,16 +2,27 @@
 
 from msgspec.structs import replace
 
+from dbtol.lineage.declared_edges import is_only_declared
 from dbtol.model import Kind, Lineage, Node
 
 _UNLESS = "If it was rebuilt outside dbt-ol, `dbt-ol docs generate` corrects this."
 _KEEPS = f"dbt adds to this table and does not replace it, so it keeps columns that its SQL no longer has. {_UNLESS}"
 _LACKS = f"With `on_schema_change: ignore`, this table lacks its SQL's new columns until a full refresh. {_UNLESS}"
-STANDING_GAPS = frozenset({_KEEPS, _LACKS})
+_MAY_KEEP = f"dbt adds to this table, so it keeps earlier columns that its `*` may no longer select. {_UNLESS}"
+STANDING_GAPS = frozenset({_KEEPS, _LACKS, _MAY_KEEP})
+# The materializations that leave a table. An incremental model adds to any of them, and replaces a view.
+TABLE_MATERIALIZATIONS = frozenset({"table", "incremental", "snapshot"})
 
 
 def is_added_to(node: Node) -> bool:
     return node.kind is Kind.SNAPSHOT or node.incremental is not None
+
+
+def adds_to_table_of(node: Node, materialized: str | None) -> bool:
+    """Whether its build adds to what that materialization left. A snapshot fails on a table of any other."""
+    if node.kind is Kind.SNAPSHOT:
+        return materialized == node.materialized
+    return node.incremental is not None and materialized in TABLE_MATERIALIZATIONS
 
 
 def is_refreshed(node: Node, full_refresh: bool) -> bool:
@@ -22,14 +33,21 @@ def is_refreshed(node: Node, full_refresh: bool) -> bool:
 
 def table_lineage(node: Node, traced: Lineage, standing: Lineage, *, full_refresh: bool) -> Lineage:
     """The lineage of the `standing` table once dbt has run the `traced` SQL into it."""
-    if not (is_added_to(node) and traced.whole and standing.whole) or is_refreshed(node, full_refresh):
+    if not (is_added_to(node) and (traced.whole or traced.star)) or is_refreshed(node, full_refresh):
         return traced
     in_sql = {name.lower(): (name, edges) for name, edges in traced.columns.items()}
-    in_table = {name.lower(): (name, edges) for name, edges in standing.columns.items()}
+    in_table = {
+        name.lower(): (name, edges)
+        for name, edges in standing.columns.items()
+        if not (traced.whole and is_only_declared(edges))
+    }
     on_change = (node.incremental or {}).get("on_schema_change")
     if node.kind is Kind.SNAPSHOT or on_change == "append_new_columns":
         if in_table.keys() - in_sql.keys():
-            return replace(traced, columns=dict((in_table | in_sql).values()), gaps=(*traced.gaps, _KEEPS))
+            gap = _KEEPS if traced.whole else _MAY_KEEP
+            return replace(traced, columns=dict((in_table | in_sql).values()), gaps=(*traced.gaps, gap))
+    elif not (traced.whole and standing.whole):
+        return traced
     # dbt takes any other value for `ignore`, and inserts into each column of the table.
     # So if SQL that lacks one of them succeeds, the table is not the one that we knew.
     elif on_change not in ("sync_all_columns", "fail") and in_table.keys() < in_sql.keys():

@@ -1,22 +1,24 @@
 """Traces a project's nodes one by one, each with what is known of its parents."""
 
 from collections.abc import Iterator, Sequence
-from datetime import datetime
+from datetime import datetime, timezone
 
 from msgspec.structs import replace
 
-from dbtol.lineage.declared_edges import is_only_declared, with_declared_edges
+from dbtol.lineage.declared_edges import is_only_declared, only_declared, with_declared_edges
 from dbtol.lineage.dialects import rules_for
 from dbtol.lineage.ephemeral import with_ephemeral_tables
 from dbtol.lineage.known_columns import KnownColumns
 from dbtol.lineage.limits import UntraceableError
 from dbtol.lineage.memory import Memory
-from dbtol.lineage.standing_tables import is_added_to, table_lineage
+from dbtol.lineage.standing_tables import TABLE_MATERIALIZATIONS, adds_to_table_of, is_added_to, table_lineage
 from dbtol.lineage.trace_cache import TraceCache
 from dbtol.model import Column, Edge, EdgeKind, Kind, Lineage, Node, Project, Relation, Table
 from dbtol.model.graph_walks import parents_first
 from dbtol.model.memory import BuiltTable
 from dbtol.model.tables_read import tables_read
+
+_LONG_AGO = datetime.min.replace(tzinfo=timezone.utc)
 
 
 class Tracer:
@@ -55,16 +57,21 @@ class Tracer:
         # Every `*` over a table whose columns are not all known leaves a gap.
         if lineage.gaps or not lineage.whole:
             lineage = with_declared_edges(lineage, own, sql or "", self._known)
-            declared = [name for name, edges in lineage.columns.items() if is_only_declared(edges)]
+            declared = only_declared(lineage.columns)
         self.remember(node, list(lineage.columns), lineage.whole, declared)
         return lineage
 
     def add_to_remembered(self, node: Node, traced: Lineage, *, full_refresh: bool) -> Lineage:
-        """As `add_to`, for the table that the memory has, unless another materialization built that."""
-        if node.relation and is_added_to(node) and (standing := self._memory.standing(node.relation)):
+        """As `add_to`, for the table that the memory has, unless dbt replaces what built that."""
+        if node.relation is None or not is_added_to(node):
+            return traced
+        if standing := self._memory.standing(node.relation):
             built, packed = standing
-            if built.added_to_as == node.materialized:
+            if adds_to_table_of(node, built.added_to_as):
                 return self.add_to(node, traced, packed.unpacked(), built.at, full_refresh=full_refresh)
+        elif node.kind is Kind.SNAPSHOT:
+            # It is never replaced, so it still has the columns of a catalog.json of any age.
+            return self.add_to(node, traced, Lineage({}), _LONG_AGO, full_refresh=False)
         return traced
 
     def add_to(self, node: Node, traced: Lineage, standing: Lineage, at: datetime, *, full_refresh: bool) -> Lineage:
@@ -72,11 +79,13 @@ class Tracer:
         assert node.relation
         if seen := self._known.seen_since(Table(node.relation, node.unique_id), at):
             known = {name.lower(): edges for name, edges in standing.columns.items()}
-            standing = Lineage({name: known.get(name.lower(), ()) for name in seen}, whole=True)
+            # An open `*` may give any column of which we know no more than the name.
+            names = [name for name in seen if traced.whole or name.lower() in known]
+            standing = Lineage({name: _confirmed(known.get(name.lower(), ())) for name in names}, whole=True)
         lineage = table_lineage(node, traced, standing, full_refresh=full_refresh)
         if lineage is traced:
             return traced
-        self.remember_standing(node, list(lineage.columns))
+        self.remember_standing(node, list(lineage.columns), lineage.whole, only_declared(lineage.columns))
         columns = {
             name: edges if name in traced.columns else tuple(each for each in edges if self._is_readable(each, traced))
             for name, edges in lineage.columns.items()
@@ -112,10 +121,10 @@ class Tracer:
         for relation in self._as_traced(node).relations:
             self._known.remember(relation, columns, whole, declared)
 
-    def remember_standing(self, node: Node, columns: Sequence[str]) -> None:
+    def remember_standing(self, node: Node, columns: Sequence[str], whole: bool, declared: Sequence[str]) -> None:
         """As `remember`, for columns that `add_to` has changed."""
         for relation in node.relations:
-            self._known.remember_standing(relation, columns)
+            self._known.remember_standing(relation, columns, whole, declared)
 
     def built(self, node: Node, lineage: Lineage | None, at: datetime, *, formulas: bool) -> None:
         """Teach the memory that the node was built, from the SQL that was last traced. A seed has no `lineage`."""
@@ -123,7 +132,7 @@ class Tracer:
             self.remember(node, (), whole=False)
         for relation in node.relations:
             built = self.as_built(Table(relation, node.unique_id), at)
-            if is_added_to(node) and relation == node.relation:
+            if node.materialized in TABLE_MATERIALIZATIONS and relation == node.relation:
                 built = replace(built, added_to_as=node.materialized)
             self._memory.learn_build(relation, built, lineage, formulas=formulas)
 
@@ -162,6 +171,11 @@ class Tracer:
         own = self._known.names(Table(node.relation, node.unique_id)).columns if node.relation else ()
         columns = {name: tuple(offered[name.lower()]) for name in own if name.lower() in offered}
         return Lineage(columns, tables=parents, gaps=(f"{reason}. Columns are matched with its parents' by name.",))
+
+
+def _confirmed(edges: tuple[Edge, ...]) -> tuple[Edge, ...]:
+    """Of a column that a catalog.json shows to exist."""
+    return tuple(replace(edge, kind=EdgeKind.PASSTHROUGH) for edge in edges) if is_only_declared(edges) else edges
 
 
 def preload(adapter: str) -> None:

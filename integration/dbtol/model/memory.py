@@ -26,7 +26,7 @@ class BuiltTable(Struct, frozen=True, gc=False, omit_defaults=True):
     # Those of `columns` that only YAML vouches for, in lower case.
     declared: frozenset[str] = frozenset()
     outdated: Outdated | None = None
-    # The materialization, if it is one that adds to the table.
+    # The materialization, if it left a table that a later build may add to.
     added_to_as: str | None = None
     # When its run began, if that was over by the time we read it.
     run_began: datetime | None = None

@@ -17,9 +17,9 @@ from dbtol.catalog.ingest.run_history import executed, invocation_key
 from dbtol.catalog.ingest.semantic_layer import refresh_semantic_layer
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.documents import BUILT, FACTS, UNFINISHED, Definition, LastResult, digest
-from dbtol.lineage.standing_tables import is_added_to, is_refreshed
+from dbtol.lineage.standing_tables import adds_to_table_of, is_refreshed
 from dbtol.lineage.trace_cache import TraceCache
-from dbtol.model import Invocation, Kind, Node, NodeResult, Outcome, Project, Run, Status, TableFacts
+from dbtol.model import Column, Invocation, Kind, Node, NodeResult, Outcome, Project, Run, Status, TableFacts
 from dbtol.model.graph_walks import reachable
 from dbtol.model.project import BUILT_KINDS, TEST_KINDS
 from dbtol.runfolders.masking import WITHHELD
@@ -74,11 +74,8 @@ def _added_to(nodes: NodeRecords, project: Project, full_refresh: bool) -> dict[
     found = {}
     for unique_id, node in project.nodes.items():
         record = nodes.records.get(unique_id)
-        if record and record.state.built_at and node.relation and is_added_to(node):
-            is_same = (record.summary.materialized, record.summary.relation) == (
-                node.materialized,
-                node.relation.dotted,
-            )
+        if record and record.state.built_at and node.relation and adds_to_table_of(node, record.summary.materialized):
+            is_same = record.summary.relation == node.relation.dotted
             if is_same and not is_refreshed(node, full_refresh):
                 found[unique_id] = record.state.built_at
     return found
@@ -183,7 +180,9 @@ def _apply_definitions(
             keeps_code = held.node.kind in BUILT_KINDS and record.digests.code_at and unique_id not in built
             words = offered if history.is_newest else held
             code = held if keeps_code or not (history.is_newest or unique_id in built) else offered
-            merged = Definition(_with_code(words.node, code.node, live), words.owners)
+            merged = Definition(
+                _with_code(words.node, code.node, live), words.owners, _built_contract(words.node, code)
+            )
             if (mark := _stored_digest(merged)) != record.digests.definition:
                 nodes.define(merged, mark)
         history.note_words(record, in_words)
@@ -206,6 +205,16 @@ def _with_code(newest: Node, built: Node, live: Container[str]) -> Node:
     if len(parents := [each for each in built.depends_on if each in live]) < len(built.depends_on):
         code["depends_on"] = tuple(dict.fromkeys((*parents, *newest.depends_on)))
     return replace(newest, **code)
+
+
+def _built_contract(newest: Node, built: Definition) -> tuple[Column, ...] | None:
+    """None if the newest manifest has the same one."""
+
+    def contract_of(node: Node) -> tuple[Column, ...]:
+        return tuple(Column(each.name, quoted=each.quoted) for each in node.columns) if node.has_contract else ()
+
+    contract = contract_of(built.node) if built.built_contract is None else built.built_contract
+    return None if contract == contract_of(newest) else contract
 
 
 def _code_of(node: Node) -> dict[str, Any]:

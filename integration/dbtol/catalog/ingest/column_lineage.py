@@ -10,12 +10,12 @@ from msgspec.structs import replace
 from dbtol.catalog.ingest.node_records import NodeRecord, NodeRecords
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.database import storable, upsert
-from dbtol.catalog.store.documents import COLUMNS, FACTS, LINEAGE, KnownColumn, digest, encode, read_sql
+from dbtol.catalog.store.documents import COLUMNS, FACTS, LINEAGE, Definition, KnownColumn, digest, encode, read_sql
 from dbtol.lineage import Tracer
 from dbtol.lineage.column_graph import TRACED_KINDS
-from dbtol.lineage.declared_edges import is_only_declared
+from dbtol.lineage.declared_edges import only_declared
 from dbtol.lineage.node_lineage import NodeLineage, node_lineage
-from dbtol.lineage.standing_tables import STANDING_GAPS, differs_from_sql
+from dbtol.lineage.standing_tables import STANDING_GAPS, differs_from_sql, is_added_to
 from dbtol.lineage.tables_named_in_code import NamedTables
 from dbtol.lineage.trace_cache import TraceCache
 from dbtol.model import Column, Edge, EdgeKind, Kind, Lineage, Node, Project, TableFacts
@@ -66,9 +66,10 @@ def retrace_all(nodes: NodeRecords, project_name: str, adapter: str) -> None:
             continue
         new = tracer.trace(record)
         # Its parents may have changed since it was built, and the SQL would now give other columns.
-        if _is_fully_traced(old) and (new.gaps or list(new.columns) != list(old.columns)):
+        is_settled = _is_fully_traced(old) or differs_from_sql(old.gaps)
+        if is_settled and (new.gaps or list(new.columns) != list(old.columns)):
             columns = {name: new.columns.get(name) or inputs for name, inputs in old.columns.items()}
-            new = replace(new, columns=columns, whole=True, gaps=new.gaps + old.gaps)
+            new = replace(new, columns=columns, whole=old.whole, gaps=new.gaps + old.gaps)
             tracer.remember(node, new)
         fresh[record.id] = new
     LINEAGE.write(nodes.connection, fresh)
@@ -90,7 +91,7 @@ def _applied_project(nodes: NodeRecords, manifest: Project) -> Project:
     }
     sql = read_sql(nodes.connection, digests)
     applied = {
-        found.node.unique_id: replace(found.node, compiled_sql=sql.get(node_id))
+        found.node.unique_id: _as_built(found, sql.get(node_id))
         for node_id, found in nodes.definitions(records.values()).items()
     }
     # Hooks call macros, and a model reads tables through a function.
@@ -100,6 +101,16 @@ def _applied_project(nodes: NodeRecords, manifest: Project) -> Project:
         nodes=called | applied,
         tables={records[each].summary.unique_id: seen for each, seen in facts.items()},
     )
+
+
+def _as_built(definition: Definition, sql: str | None) -> Node:
+    """A contract gives a table's columns, so an edit to it counts only once it is built."""
+    node, contract = definition.node, definition.built_contract
+    if contract is None:
+        return replace(node, compiled_sql=sql)
+    described = {column.name: column for column in node.columns}
+    columns = tuple(described.get(each.name, each) for each in contract) or node.columns
+    return replace(node, compiled_sql=sql, has_contract=bool(contract), columns=columns)
 
 
 class _StoredSqlTracer:
@@ -121,6 +132,8 @@ class _StoredSqlTracer:
             self._tracer.not_built(node)
         elif standing and at:
             traced = self._tracer.add_to(node, traced, _with_edges(standing, traced), at, full_refresh=False)
+        elif node.kind is Kind.SNAPSHOT:
+            traced = self._tracer.add_to_remembered(node, traced, full_refresh=False)
         if record.digests.withheld:
             traced = replace(traced, gaps=(_WITHHELD,))
         lineage = node_lineage(self._project, node, traced, self._named_tables)
@@ -129,10 +142,10 @@ class _StoredSqlTracer:
 
     def remember(self, node: Node, lineage: NodeLineage) -> None:
         """Of a node whose SQL the catalog lacks, the run's memory may know more."""
+        declared = () if lineage.whole and not lineage.gaps else only_declared(lineage.columns)
         if differs_from_sql(lineage.gaps):
-            self._tracer.remember_standing(node, list(lineage.columns))
+            self._tracer.remember_standing(node, list(lineage.columns), lineage.whole, declared)
         elif node.compiled_sql:
-            declared = [name for name, inputs in lineage.columns.items() if is_only_declared(inputs)]
             self._tracer.remember(node, list(lineage.columns), lineage.whole, declared)
 
 
@@ -152,6 +165,14 @@ def _is_fully_traced(lineage: NodeLineage) -> bool:
     return lineage.whole and STANDING_GAPS.issuperset(lineage.gaps)
 
 
+def _is_corrected(lineage: NodeLineage, built_at: datetime | None, facts: TableFacts | None) -> bool:
+    """Whether a catalog.json since its build may give other columns to a table that dbt adds to."""
+    if not (built_at and facts and facts.seen_at > built_at):
+        return False
+    seen = {column.name.lower().partition(".")[0] for column in facts.columns}
+    return differs_from_sql(lineage.gaps) or not seen.issubset(map(str.lower, lineage.columns))
+
+
 def _retraced(
     nodes: NodeRecords, project: Project, built: Collection[str], added_to: Mapping[str, datetime], cache: TraceCache
 ) -> tuple[dict[str, NodeLineage], set[str]]:
@@ -167,9 +188,9 @@ def _retraced(
         # A table keeps its columns until it is built again, whatever becomes of its parents'.
         settled = traced and _is_fully_traced(traced) and node.unique_id not in built
         stood_at = added_to.get(node.unique_id) if node.unique_id in built else None
-        if traced and differs_from_sql(traced.gaps) and node.unique_id not in built:
-            stood_at, seen_at = record.state.built_at, record.digests.facts_at
-            settled = settled and not (stood_at and seen_at and seen_at > stood_at)
+        if traced and is_added_to(node) and node.unique_id not in built:
+            stood_at = record.state.built_at
+            settled = settled and not _is_corrected(traced, stood_at, project.tables.get(node.unique_id))
         if touched and not settled and _is_traceable(record):
             traced = fresh[record.id] = tracer.trace(record, traced, stood_at)
             # A full refresh changes such a table's columns, even with the same SQL.

@@ -13,7 +13,7 @@ from sqlalchemy import Connection, select
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.database import batches, fetch, upsert
 from dbtol.lineage.node_lineage import NodeLineage
-from dbtol.model import FreshnessResult, Kind, Node, Status, TableFacts, Test
+from dbtol.model import Column, FreshnessResult, Kind, Node, Status, TableFacts, Test
 from dbtol.model.run import RowLimit
 
 T = TypeVar("T")
@@ -160,10 +160,12 @@ class NodeDigests(Struct, gc=False, omit_defaults=True):
     outdated: bool = False
 
 
-class Definition(Record, frozen=True):
+class Definition(Record, frozen=True, omit_defaults=True):
     # Without its compiled SQL.
     node: Node
     owners: tuple[str, ...]
+    # The contract that its table was built with, if the node now has another. Empty if it was built with none.
+    built_contract: tuple[Column, ...] | None = None
 
 
 class KnownColumn(Record, frozen=True, array_like=True):
