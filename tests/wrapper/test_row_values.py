@@ -1,7 +1,9 @@
 """An error's message keeps its meaning, and loses the values of rows and vars."""
 
 import json
+import re
 
+import psycopg
 import pytest
 
 from dbtol.dbt.error_redaction import without_row_values
@@ -31,7 +33,7 @@ def messages_with_no_value_kept(space, *names):
     live = space.run("build", "--vars", VARS)
     replay = space.run("send-events")
     assert space.run("catalog", "project", "add", "p", "--from", "target").code == 0
-    assert "Zq9" not in json.dumps(live.events + replay.events) + space.all_we_wrote()
+    assert not re.search("Zq9|zq9a", json.dumps(live.events + replay.events) + space.all_we_wrote())
     return [end_of(live.events, name)["run"]["facets"]["errorMessage"]["message"] for name in names]
 
 
@@ -54,16 +56,40 @@ def test_postgres(workspace, postgres):
     source = {"name": "s", "loaded_at_field": "word::date", "tables": [{"name": "words"}]}
     source["freshness"] = {"warn_after": {"count": 1, "period": "day"}}
     files = BROKEN | {"models/checked.sql": check, "models/s.yml": {"version": 2, "sources": [source]}}
-    for name, formula in {"xml": "('<a>' || word)::xml", "query": "to_tsquery(word)"}.items():
+    formulas = {"xml": "('<a>' || word)::xml", "query": "to_tsquery(word)", "lookup": "left(word, 4)::regclass::text"}
+    for name, formula in (formulas | {"missing": "'nowhere'::text::regclass::text"}).items():
         files[f"models/{name}.sql"] = BROKEN["models/casting.sql"].replace("word::int", formula)
     space = workspace.with_project(files, target | {"user": "postgres", "password": "postgres"}, seeds=SEED_TYPES)
-    cast, key, row, seed = messages_with_no_value_kept(space, "casting", "twice", "checked", "bad")
+    names = ("casting", "twice", "checked", "bad", "lookup", "missing")
+    cast, key, row, seed, lookup, missing = messages_with_no_value_kept(space, *names)
+    assert 'relation "*****" does not exist' in lookup and 'relation "nowhere" does not exist' in missing
     assert 'invalid input syntax for type integer: "*****"' in cast
     assert 'unique index "once"' in key and "Key (word)=***** is duplicated." in key
     assert "violates check constraint" in row and "Failing row contains *****\n  compiled code at" in row
     assert 'invalid input syntax for type integer: "*****"' in seed
     assert "Zq9" in space.run("source", "freshness").stdout
     assert "Zq9" not in space.all_we_wrote()
+
+
+def test_no_cast_or_lookup_of_postgres_quotes_a_row(postgres):
+    calls = ["nextval(w)", "current_setting(w)", "parse_ident(w)", "decode('', w)", "to_ascii('a', w::name)"]
+    calls += ["has_table_privilege('t', w)", "has_column_privilege('t', w, 'select')", "is_normalized('a', w)"]
+    calls += ["has_database_privilege(w, 'connect')", "query_to_xml(w, true, true, '')", "ts_stat(w)"]
+    quoting = 0
+    with psycopg.connect(postgres.create_database(), autocommit=True) as connection:
+        connection.execute("create table t (w text)")
+        types = connection.execute("select format_type(oid, null) from pg_type where typtype in ('b', 'r', 'm')")
+        formulas = calls + [f"w::{name}" for (name,) in types]
+        for value in ("Zq9", "Zq9.Zq9", "Zq9 Zq9(", '"Zq9"" does not exist\nZq9"', "select Zq9"):
+            connection.execute("truncate t")
+            connection.execute("insert into t values (%s)", [value])
+            for formula in formulas:
+                try:
+                    connection.execute(f"select {formula} from t")
+                except psycopg.Error as error:
+                    quoting += "zq9" in str(error).lower()
+                    assert "zq9" not in without_row_values(str(error), f"select {formula} from t").lower(), formula
+    assert quoting > 500
 
 
 def test_a_huge_error_goes_through_the_command(workspace):
@@ -87,6 +113,11 @@ def test_a_huge_error_goes_through_the_command(workspace):
         "Duplicate row detected during DML action\nRow Values: @",
         "Bad int64 value: @",  # BigQuery
         "Invalid date: '@'",
+        "Invalid time zone: @",
+        "Cannot parse regular expression: missing ): @",
+        "[DUPLICATED_MAP_KEY] Duplicate map key @ was found, please check the input data.",
+        'relation "@" does not exist',
+        'collation "@" for encoding "UTF8" does not exist',
         'Failed to parse input string "@"',
         """[CAST_INVALID_INPUT] The value '@' of the type "STRING" cannot be cast to "INT" because it is malformed.""",
         "Invalid digit, Value '@', Pos 0, Type: Integer",  # Redshift
@@ -133,6 +164,9 @@ def test_a_number_goes(message):
         "000904 (42000): SQL compilation error: error line 1 at position 7\ninvalid identifier 'VALUE'",
         "Compilation Error in model m (models/m.sql)\n  Invalid value 'tabel' for materialized",
         'connection to server at "db", port 5432 failed: FATAL:  password authentication failed for user "me"',
+        'connection to server at "db", port 5432 failed: FATAL:  database "shop" does not exist',
+        'relation "s.orders__dbt_tmp" does not exist',
+        "operator does not exist: character varying = integer",
         "Parsing Error\n  Env var required but not provided: 'REGION'",
         'null value in column "id" of relation "orders" violates not-null constraint',
     ],
@@ -142,7 +176,19 @@ def test_an_error_about_names_stays_whole(message):
 
 
 @pytest.mark.parametrize(
-    "piece", ["Key (", 'duplicate key "', "Vars supplied to ", "actual ", "column '", "\n ", "\nLINE 1: ", " ", "a"]
+    "piece",
+    [
+        "Key (",
+        'duplicate key "',
+        "Vars supplied to ",
+        "actual ",
+        "column '",
+        'type "" does not exist',
+        "\n ",
+        "\nLINE 1: ",
+        " ",
+        "a",
+    ],
 )
 def test_a_long_message_is_no_trouble(piece):
     """A pattern that took quadratic time would run for minutes."""

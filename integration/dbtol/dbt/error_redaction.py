@@ -25,21 +25,47 @@ _SPANS: tuple[tuple[str, str | None], ...] = (
         r"(?<=\)) (?:already exists|is duplicated|is not present|is still referenced)",
     ),
     (r"syntax error in ts(?:query|vector): |invalid XML \w+\n *DETAIL: +", None),
+    # Text that was run as SQL, or read as a type, while the rows were read. Any word of the error may be from it.
+    (r'(?s)\A[^"]*(?=".*\n *(?:QUERY: |CONTEXT: +invalid type name ))', None),
+    (r"\n *QUERY: +|CONTEXT: +SQL statement ", None),
     (r"JSON data, line \d+: |CONTEXT: +COPY .{1,200}?, line \d+|\n *context: +", None),
     # DuckDB
     (r"Original Line: ?", r"\n *(?:Error when converting column|Expected Number of Columns|Value with unterminated)"),
     (r'(?:[Dd]uplicate|because) key (?=")', r'(?<=") (?:violates|does not exist|is still referenced)'),
     (r'Could not parse string (?=")', r"\n *Error: "),  # It repeats the value above a caret.
-    (rf"Invalid Input Error: (?:{_BAD_PATTERN}): ", None),
+    (rf"(?:Invalid Input Error|regular expression): (?:{_BAD_PATTERN}): ", None),  # BigQuery too
     (r"Overflow in \w+ of \S{1,40} |Failed to cast value: ", None),
     # Snowflake
     (r"Row Values: |Error parsing JSON: ", None),
     (r"Failed to cast variant value ", r" to [A-Z_]+\b"),
+    # BigQuery, Trino and Databricks
+    (r"""(?:Invalid time zone|Time zone not supported): (?!['"])""", None),
+    (r"Duplicate map key ", r" was found"),
     # SQL Server and Fabric
     (r"The duplicate key value is |Truncated value: ", None),
     # Oracle
     (r"row with column values ", r" already exists"),
 )
+# PostgreSQL also looks up names that come from rows, as in a cast to regclass. Such an error points at no line of SQL.
+_LOOKED_UP_KINDS = (
+    "relation|column|function|type|role|schema|database|collation|configuration|dictionary|parser|language|tablespace"
+    "|wrapper|server|publication|extension"
+)
+# Words that tell the error, then those before the name and after it.
+_LOOKUPS: tuple[tuple[str, str, str | None], ...] = (
+    (
+        '" does not exist',
+        rf'(?<!FATAL:  )(?<!FATAL: )\b(?:{_LOOKED_UP_KINDS}) "',
+        r'" (?:(?:of relation|for encoding) "[^"\n]{1,200}" )?does not exist',
+    ),
+    ('" is not available', r'\bextension "', None),
+    ('"', r'\b(?:unrecognized [a-z ]{1,30}?:?|is not a valid identifier:) "', '"'),
+    ("operator does not exist", r"operator does not exist: (?![\w ]{1,60} [^\w\s]{1,3} \w)", None),
+    ("normalization", "invalid normalization form: ", None),
+    ("is not a valid encoding name", r"\A *", " is not a valid encoding name"),
+)
+_WORD = re.compile(r"\w+")
+_MADE_BY_DBT = re.compile(r"[\w.]+__dbt_(?:tmp|backup)\d*")
 # In an error about a value, BigQuery, Trino and others put it last, without quotes.
 _BEFORE_A_BARE_VALUE = (
     r"(?i)\b(?:value|range|overflow|by zero|(?:cast to|range for|invalid) (?:date|time\w{0,9}|[a-z]{0,5}int(?:eger)?)"
@@ -69,13 +95,14 @@ _HEADING = re.compile(r"\w+ Error in (?P<kind>\w+) .*\n")
 # What follows the database's own words: dbt's pointers to files, and DuckDB's advice on a CSV file.
 _FOOTER = re.compile(r" *(?:compiled (?:[Cc]ode|SQL) at \S|\(in \S+:\d+:\d+\)$|--> \S+$|> (?:in|called by) |$)")
 _CSV_ADVICE = re.compile(r"\n *(?:Column .{1,200} is being converted as type|Possible fixes:|Possible Solution:)")
+_SQL_LINE = re.compile(r"\n *LINE \d+: .*\n *\^")
 _SQL_EXCERPT = re.compile(r"\n *(?:LINE \d+: |== SQL .{0,80}==\n)(?P<sql>.*\n *\^+)")
 # Colours, and the backtrace that dbt Core v2 adds under RUST_BACKTRACE.
 _NOISE = re.compile(r"\x1b\[[\d;]*m|\n {3}0: \S.*(?:\n +(?:\d+: |at ).*)*")
 
 
-def without_row_values(message: str, *, sql_is_rows: bool = False) -> str:
-    """`sql_is_rows` is for a seed or a unit test, where the line of SQL that an error quotes is made of rows."""
+def without_row_values(message: str, sql: str | None = None, *, sql_is_rows: bool = False) -> str:
+    """`sql` is the node's. `sql_is_rows` is for a seed or a unit test, whose SQL is made of rows."""
     message = _NOISE.sub("", message).strip()
     heading = _HEADING.match(message)
     sql_is_rows |= bool(heading and heading["kind"] in ("seed", "unit_test"))
@@ -83,9 +110,22 @@ def without_row_values(message: str, *, sql_is_rows: bool = False) -> str:
     body, footer = _split_footer(message[start:])
     for opening, closing in _SPANS:
         body = _mask_span(body, opening, closing)
+    if not _SQL_LINE.search(body):
+        body = _mask_looked_up(body, "" if sql_is_rows else sql or "")
     if sql_is_rows or _is_about_a_value(message[:start], body):
         body = _mask_values(body, sql_is_rows)
     return message[:start] + body + footer
+
+
+def _mask_looked_up(body: str, sql: str) -> str:
+    """A name stays if the SQL has it, or dbt made it. Redshift points at no line for any missing table."""
+    for marker, opening, closing in _LOOKUPS:
+        if marker in body and (span := _span(body, opening, closing)):
+            words = set(_WORD.findall(body[span].lower()))
+            is_code = words and words <= set(_WORD.findall(sql.lower()))
+            if not is_code and not _MADE_BY_DBT.fullmatch(body[span]):
+                return body[: span.start] + MASK + body[span.stop :]
+    return body
 
 
 def _split_footer(text: str) -> tuple[str, str]:
@@ -129,11 +169,16 @@ def _mask_words(text: str) -> str:
 
 
 def _mask_span(text: str, opening: str, closing: str | None) -> str:
+    span = _span(text, opening, closing)
+    return text[: span.start] + MASK + text[span.stop :] if span else text
+
+
+def _span(text: str, opening: str, closing: str | None) -> slice | None:
     opened = re.search(opening, text)
     if opened is None:
-        return text
+        return None
     closed = _last(re.compile(closing).finditer(text, opened.end())) if closing else None
-    return text[: opened.end()] + MASK + (text[closed.start() :] if closed else "")
+    return slice(opened.end(), closed.start() if closed else len(text))
 
 
 def _last(matches: Iterator[re.Match[str]]) -> re.Match[str] | None:

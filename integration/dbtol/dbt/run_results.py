@@ -37,14 +37,16 @@ def status_of(word: str) -> Status:
     return _STATUSES.get(word, Status.ERROR)
 
 
-def result_message(unique_id: str, status: Status, message: str | None, failures: int | None) -> str | None:
+def result_message(
+    unique_id: str, status: Status, message: str | None, failures: int | None, sql: str | None = None
+) -> str | None:
     if status is Status.FAIL and unique_id.startswith("unit_test."):
         return UNIT_TEST_FAILED
     if status in (Status.WARN, Status.FAIL) and failures and " " not in (message or ""):  # v2 says only `Error`.
         return f"Got {failures} failing {'row' if failures == 1 else 'rows'}"
     if status is Status.SUCCESS or not message:
         return message or None
-    return without_row_values(message, sql_is_rows=unique_id.startswith(("seed.", "unit_test.")))
+    return without_row_values(message, sql, sql_is_rows=unique_id.startswith(("seed.", "unit_test.")))
 
 
 class _Timing(Struct, gc=False):
@@ -85,7 +87,7 @@ class _Result(Struct, gc=False):
         if self.unique_id.startswith("test.") and (self.status, self.message, self.failures) == ("fail", "Error", 1):
             return _ONE_ROW_OR_ERROR
         message = None if self.message is None else str(self.message)
-        return result_message(self.unique_id, self.outcome, message, self.failures)
+        return result_message(self.unique_id, self.outcome, message, self.failures, self.compiled_code)
 
 
 class _RunResultsFile(Struct):

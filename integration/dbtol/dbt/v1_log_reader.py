@@ -275,7 +275,7 @@ class V1LogReader:
         yield from self._close_statement(running, info, failed=status is Status.ERROR)
         del self._running[unique_id]
         if MASK not in result.status and not (running.node.is_ephemeral and status is not Status.ERROR):
-            message = result_message(unique_id, status, result.message, result.num_failures)
+            message = result_message(unique_id, status, result.message, result.num_failures, running.sql)
             yield NodeResult(
                 unique_id=unique_id,
                 status=status,

@@ -173,7 +173,7 @@ class V2TelemetryReader:
         ended_at = _time(record.end_time_unix_nano)
         test = about.node_test_detail
         failures = None if test is None or status is Status.ERROR else int(test.get("failing_rows", 0))
-        message = result_message(about.unique_id, status, message, failures)
+        message = result_message(about.unique_id, status, message, failures, opened.sql)
         yield NodeResult(
             unique_id=about.unique_id,
             status=status,
