@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from functools import cache
 
 from dbtol.lineage.column_graph import ColumnGraph, ColumnId
 from dbtol.lineage.column_needs import mentions, names_in_sql, position_of
@@ -18,6 +19,7 @@ class Mentions:
         self._graph = graph
         self._used = used
         self._tested = tested
+        self._table_column = cache(self._find_table_column)
 
     def of(self, unused: Mapping[str, Collection[str]]) -> dict[ColumnId, list[str]]:
         """`unused` has column keys by table. Gives those that a node would fail without, each with those nodes."""
@@ -66,6 +68,6 @@ class Mentions:
         sql = self._project.nodes[reader].compiled_sql or ""
         return bool(node and node.is_ephemeral and any(mentions(sql, name) for name in names_in_sql(node)))
 
-    def _table_column(self, column: ColumnId) -> TableColumn:
+    def _find_table_column(self, column: ColumnId) -> TableColumn:
         table = self._project.nodes[column.node]
         return TableColumn(names_in_sql(table), column.column, position_of(self._graph, table, column.column))
