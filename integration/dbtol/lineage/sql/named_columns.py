@@ -1,8 +1,7 @@
 """Whether a query fails without a table's column, or takes it only through a `*` that can do without it."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from functools import cache
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -38,15 +37,13 @@ def parsed_query(sql: str, dialect: str) -> Iterator["Query"]:
 class Query:
     def __init__(self, scopes: list[Scope]) -> None:
         self._scopes = scopes
-        # Found once, since a query is asked about every column of a wide table.
-        self._stars = cache(_stars_of)
 
     def names(self, column: TableColumn) -> bool:
-        return any(map(_ColumnFinder(column, self._stars).is_named_in, self._scopes))
+        return any(map(_ColumnFinder(column).is_named_in, self._scopes))
 
     def counts_on(self, column: TableColumn) -> bool:
         """Whether it takes columns by position, as a union of stars does, so that they shift when this one goes."""
-        return any(map(_ColumnFinder(column, self._stars).is_counted_in, self._scopes))
+        return any(map(_ColumnFinder(column).is_counted_in, self._scopes))
 
     def reused_aliases(self) -> set[str]:
         """The names that a select gives, and then uses in another of its columns or clauses."""
@@ -61,8 +58,7 @@ class Query:
 
 
 class _ColumnFinder:
-    def __init__(self, column: TableColumn, stars: Callable[[Scope], list[exp.Expr]]) -> None:
-        self._stars = stars
+    def __init__(self, column: TableColumn) -> None:
         self._tables = column.tables
         self._column = column.name
         self._position = column.position
@@ -70,19 +66,23 @@ class _ColumnFinder:
         self._offering: dict[int, bool] = {}
 
     def is_counted_in(self, scope: Scope) -> bool:
-        query = scope.expression
         for written, source in scope.selected_sources.values():
             if len(written.alias_column_names) >= self._position and self._offers(written, source):
                 return True
-        if not self._passes_star(scope):
-            return False
+        return self._needs_positions(scope) and self._passes_star(scope)
+
+    def _needs_positions(self, scope: Scope) -> bool:
+        """Whether the column's place would matter, if a `*` took it. Few queries have such a form."""
+        query = scope.expression
         if not query.args.get("by_name") and not all(map(self._passes_star, scope.set_operation_scopes)):
             return True
         # `(a, b) in (select * ...)`. BigQuery's `select as struct *` makes one value of any number of columns.
         if scope.is_subquery and not isinstance(query.parent, exp.Exists) and not query.args.get("kind"):
             return True
+        if (last := max([len(scope.outer_columns), *_ordinals(query)])) < self._position:
+            return False
         before = next((at for at, each in enumerate(query.expressions) if each.is_star), 0)
-        return max([len(scope.outer_columns), *_ordinals(query)]) >= before + self._position
+        return last >= before + self._position
 
     def is_named_in(self, scope: Scope) -> bool:
         return any(self._is_offered(scope, qualifier) for qualifier in self._qualifiers(scope))
@@ -129,7 +129,7 @@ class _ColumnFinder:
         if id(scope) not in self._offering:
             self._offering[id(scope)] = False  # A recursive CTE comes back to itself.
             branches = scope.set_operation_scopes
-            stars = [each for each in self._stars(scope) if not self._hides(each)]
+            stars = [each for each in scope.expression.expressions if each.is_star and not self._hides(each)]
             self._offering[id(scope)] = any(map(self._passes_star, branches)) or any(
                 self._is_offered(scope, each.text("table").casefold()) for each in stars
             )
@@ -137,10 +137,6 @@ class _ColumnFinder:
 
     def _hides(self, star: exp.Expr) -> bool:
         return any(each.name.casefold() == self._column for each in star.find_all(exp.Identifier))
-
-
-def _stars_of(scope: Scope) -> list[exp.Expr]:
-    return [each for each in scope.expression.expressions if each.is_star]
 
 
 def _is_one_of(table: exp.Table, names: Collection[str], *, is_cte: bool) -> bool:
