@@ -27,7 +27,7 @@ from dbtol.settings import Settings
 
 if TYPE_CHECKING:
     from dbtol.governance.unused.report import CatalogEvidence
-    from dbtol.lineage.column_graph import ColumnGraph
+    from dbtol.lineage.node_lineage import NodeLineage
 
 AnyPath = str | os.PathLike[str]
 # Variables on top of the process's own. A value of None unsets one.
@@ -63,12 +63,15 @@ def audit_pii(
 ) -> Report:
     """Which exposures hold personal data, and by what path."""
     from dbtol.governance.pii.audit import PiiAudit
+    from dbtol.governance.pii.kept_columns import with_kept_columns
+    from dbtol.lineage.manifest_graph import manifest_graph
 
     settings = Settings(env)
     artifacts = read_artifacts(settings, _path(manifest), _path(project_dir), target_path)
     policy = _policy(rules, artifacts)
-    graph = _column_graph(settings, artifacts.project)
-    return _finished(PiiAudit(artifacts.project, graph, policy).report(), artifacts, settings)
+    project = artifacts.project
+    graph = manifest_graph(project, with_kept_columns(project, _lineages(settings, project)))
+    return _finished(PiiAudit(project, graph, policy).report(), artifacts, settings)
 
 
 def cross_team_refs(
@@ -118,11 +121,13 @@ def unused(
 ) -> Report:
     """What reaches no exposure, metric or public model. `evidence_of` asks a catalog about a dbt project."""
     from dbtol.governance.unused.report import unused_report
+    from dbtol.lineage.manifest_graph import manifest_graph
 
     settings = Settings(env)
     artifacts = read_artifacts(settings, _path(manifest), _path(project_dir), target_path)
     project, policy = artifacts.project, _policy(rules, artifacts)
-    report = unused_report(project, _column_graph(settings, project), policy, evidence_of(project.name))
+    graph = manifest_graph(project, _lineages(settings, project))
+    report = unused_report(project, graph, policy, evidence_of(project.name))
     return _finished(report, artifacts, settings)
 
 
@@ -131,12 +136,12 @@ def project_secrets(settings: Settings, project_dir: Path | None = None) -> Secr
     return secrets_of(env, project_dir=project_dir or project_above(Path.cwd()))
 
 
-def _column_graph(settings: Settings, project: Project) -> "ColumnGraph":
-    from dbtol.lineage.manifest_graph import manifest_graph, project_lineages
+def _lineages(settings: Settings, project: Project) -> dict[str, "NodeLineage"]:
+    from dbtol.lineage.manifest_graph import project_lineages
     from dbtol.runfolders.run_memory import trace_cache
 
     with trace_cache(settings, project) as cache:
-        return manifest_graph(project, project_lineages(project, cache))
+        return project_lineages(project, cache)
 
 
 def _path(given: AnyPath | None) -> Path | None:

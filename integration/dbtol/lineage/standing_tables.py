@@ -18,6 +18,10 @@ def is_added_to(node: Node) -> bool:
     return node.kind is Kind.SNAPSHOT or node.incremental is not None
 
 
+def keeps_dropped_columns(node: Node) -> bool:
+    return node.kind is Kind.SNAPSHOT or (node.incremental or {}).get("on_schema_change") == "append_new_columns"
+
+
 def adds_to_table_of(node: Node, materialized: str | None) -> bool:
     """Whether its build adds to what that materialization left. A snapshot fails on a table of any other."""
     if node.kind is Kind.SNAPSHOT:
@@ -42,7 +46,7 @@ def table_lineage(node: Node, traced: Lineage, standing: Lineage, *, full_refres
         if not (traced.whole and is_only_declared(edges))
     }
     on_change = (node.incremental or {}).get("on_schema_change")
-    if node.kind is Kind.SNAPSHOT or on_change == "append_new_columns":
+    if keeps_dropped_columns(node):
         if in_table.keys() - in_sql.keys():
             gap = _KEEPS if traced.whole else _MAY_KEEP
             return replace(traced, columns=dict((in_table | in_sql).values()), gaps=(*traced.gaps, gap))

@@ -48,6 +48,24 @@ class Edits:
             if edits:
                 self.of_node[unique_id] = max(edits, key=lambda each: each.alters_data)
 
+    def beyond_judgement(self) -> Iterator[str]:
+        """What may alter any table, though it is too unlikely to call them all changed."""
+        old, new = self._old, self._new
+        if self._is_one_run:
+            return
+        ends = _project_hooks(new, "on-run-end")
+        if (self._is_one_version and ends != _project_hooks(old, "on-run-end")) or self.macro_users & ends.keys():
+            yield "An on-run-end hook changed, and what it does to tables is not known."
+        if any(map(self._may_read_another_value, _project_hooks(new, "on-run-start"))):
+            yield "An on-run-start hook reads a var whose value may differ, and what that does to tables is not known."
+        if any(map(self._may_read_another_value, _overriding_macros(new))):
+            yield "A macro that dbt itself calls reads a var, and whether its value differs is not known."
+
+    def _may_read_another_value(self, unique_id: str) -> bool:
+        old, new = self._old.nodes.get(unique_id), self._new.nodes[unique_id]
+        renders_alike = old and new.compiled_sql is not None and old.compiled_sql == new.compiled_sql
+        return not renders_alike and bool(READS_VAR.search(self._code_of(new)))
+
     def _edits(self, old: Node, new: Node) -> Iterator[Edit]:
         if new.kind in BUILT_KINDS:
             yield from self._of_settings(old, new)
@@ -186,13 +204,16 @@ class Edits:
         return len(old & new) > len(new) / 2
 
     @cached_property
+    def _is_one_version(self) -> bool:
+        """dbt Core v1 and v2 write different code for the same hook."""
+        return (self._old.dbt_version or "")[:1] == (self._new.dbt_version or "")[:1]
+
+    @cached_property
     def _for_all(self) -> Edit | None:
         """An edit that no node is known to depend on, and that any build may run."""
         old, new = self._old, self._new
-        # dbt Core v1 and v2 write different code for the same hook.
-        is_one_version = (old.dbt_version or "")[:1] == (new.dbt_version or "")[:1]
-        starts = [_start_hooks(old), _start_hooks(new)]
-        if (is_one_version and starts[0] != starts[1]) or not self.macro_users.isdisjoint(starts[1]):
+        starts = [_project_hooks(each, "on-run-start") for each in (old, new)]
+        if (self._is_one_version and starts[0] != starts[1]) or not self.macro_users.isdisjoint(starts[1]):
             return Edit("An on-run-start hook changed, and hooks are not traced.")
         before, after = _overriding_macros(old), _overriding_macros(new)
         for each in sorted(before.keys() | after.keys()):
@@ -229,8 +250,8 @@ def _descriptions(node: Node) -> list[object]:
     ]
 
 
-def _start_hooks(project: Project) -> dict[str, list[str]]:
-    hooks = (node for node in project.nodes.values() if node.kind is Kind.OPERATION and "on-run-start" in node.name)
+def _project_hooks(project: Project, when: str) -> dict[str, list[str]]:
+    hooks = (node for node in project.nodes.values() if node.kind is Kind.OPERATION and when in node.name)
     return {node.unique_id: node.raw_sql.split() for node in hooks if not is_harmless(node.raw_sql)}
 
 

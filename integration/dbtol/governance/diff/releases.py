@@ -99,6 +99,7 @@ def compare(old_project: Project, new_project: Project, policy: Policy, cache: T
         summary += f" {counted(builds['needed'], 'build')} needed, and {builds['spared']} spared below the edits."
     if uncompiled := sum(is_uncompiled(before.get(each)) or is_uncompiled(after.get(each)) for each in tables):
         summary += f" Column lineage is not compared for {counted(uncompiled, 'model')} without compiled SQL."
+    summary = " ".join([summary, *edits.beyond_judgement()])
     sections = (
         Section("impact", "Impact", ("verdict", "unique_id", "columns", "reason", "path"), impact, ("owner",)),
         Section("breaks", "Breaking changes", ("node", "column", "owner", "reason"), breaks),
