@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from sys import intern
 from typing import Any
 
@@ -27,12 +28,12 @@ def to_node(unique_id: str, raw: RawNode) -> Node:
     return Node(
         unique_id=intern(unique_id),
         kind=kind,
-        name=raw.name,
+        name=intern(raw.name),
         package=intern(raw.package_name),
         relation=relation_of(kind, raw),
         materialized=intern(materialized) if (materialized := config.materialized or _implied(kind)) else None,
         language=intern(raw.language or "sql"),
-        path=raw.original_file_path.replace("\\", "/"),
+        path=intern(raw.original_file_path.replace("\\", "/")),
         compiled_path=_compiled_path(raw) if kind in _COMPILED_KINDS else "",
         compiled_sql=sql.strip() if sql else None,
         description=raw.description or "",
@@ -95,7 +96,7 @@ def relation_of(kind: Kind, raw: RawNode) -> Relation | None:
     identifier = (raw.identifier if kind is Kind.SOURCE else raw.alias) or raw.name
     # Users quote a source's parts by hand where the warehouse needs it.
     database, schema, identifier = (part.strip('"`') for part in (raw.database or "", raw.schema or "", identifier))
-    return Relation(intern(database), intern(schema), identifier, raw.relation_name or "")
+    return Relation(intern(database), intern(schema), intern(identifier), raw.relation_name or "")
 
 
 def _implied(kind: Kind) -> str | None:
@@ -129,24 +130,29 @@ def _columns(raw: RawNode) -> tuple[Column, ...]:
 
 
 def _column(key: str, raw: RawColumn, node: RawNode) -> Column:
-    typed = raw.name or key
-    name = typed.strip('"`')
-    constraints: tuple[str, ...] = ()
+    column = _plain_column(raw.name or key, raw.data_type, raw.description, raw.quote)
     if raw.constraints or node.constraints:
-        of_table = [each for each in node.constraints or () if name in (each.columns or ())]
-        constraints = tuple(dict.fromkeys(each.type for each in (raw.constraints or []) + of_table))
+        of_table = [each for each in node.constraints or () if column.name in (each.columns or ())]
+        constraints = dict.fromkeys(each.type for each in (raw.constraints or []) + of_table)
+        column = replace(column, constraints=tuple(constraints))
+    if not (raw.tags or raw.meta or (raw.config and (raw.config.tags or raw.config.meta))):
+        return column
     if raw.config is not None:
         # dbt Core v2 copies a table's labels to its columns. A column's own are in its config too.
-        raw.tags = [tag for tag in _listed(raw.tags) if tag not in (node.tags or ())] if raw.tags else None
+        raw.tags = [tag for tag in _listed(raw.tags) if tag not in (node.tags or ())]
         raw.meta = None if raw.meta == node.meta else raw.meta
+    return replace(column, tags=_tags(raw, raw.config), meta=_meta(raw, raw.config))
+
+
+@lru_cache(maxsize=4096)
+def _plain_column(typed: str, data_type: str | None, description: str | None, quote: bool | None) -> Column:
+    """Tables hand their columns on, descriptions and all, so one record serves many."""
+    name = typed.strip('"`')
     return Column(
         intern(name),
-        intern(raw.data_type) if raw.data_type else None,
-        intern(raw.description or ""),
-        _tags(raw, raw.config),
-        _meta(raw, raw.config),
-        constraints,
-        bool(raw.quote) or name != typed,
+        intern(data_type) if data_type else None,
+        intern(description or ""),
+        quoted=bool(quote) or name != typed,
     )
 
 
@@ -173,7 +179,7 @@ def _test(raw: RawNode, config: Config, parents: tuple[str, ...]) -> Test:
     stores_as = config.store_failures_as
     return Test(
         generic_name=intern(raw.test_metadata.name) if raw.test_metadata else None,
-        subject=raw.attached_node or _subject(parents, str(given.get("model", ""))),
+        subject=intern(raw.attached_node) if raw.attached_node else _subject(parents, str(given.get("model", ""))),
         column=intern(column.strip('"`')) if isinstance(column, str) else None,
         severity=intern((config.severity or "error").lower()),
         stores_failures=stores_as != "ephemeral" if stores_as else config.store_failures,

@@ -3,29 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from attrs import frozen
-
 from dbtol.dbt.project_file import parse_variables
-from dbtol.model.run import RowLimit
-
-
-@frozen(kw_only=True)
-class RunArguments:
-    invocation_id: str | None = None
-    command: str | None = None
-    profile: str | None = None
-    target: str | None = None
-    project_dir: str | None = None
-    profiles_dir: str | None = None
-    variables: Mapping[str, Any] | None = None
-    selection: tuple[str, ...] = ()
-    row_limit: RowLimit | None = None
-    full_refresh: bool = False
-    store_failures: bool = False
-    defer: bool = False
-    # The folder of the manifest to defer to.
-    state: str | None = None
-    latest_version_pointers: bool | None = None
+from dbtol.model.run import RowLimit, RunArguments
 
 
 def run_arguments(args: Mapping[str, Any], invocation_id: str | None) -> RunArguments:

@@ -14,8 +14,9 @@ from dbtol.dbt.artifact_files import RUN_RESULTS, SOURCES, Metadata, decode, rea
 from dbtol.dbt.error_redaction import without_row_values
 from dbtol.dbt.installed_version import is_v2_version
 from dbtol.dbt.microbatch_errors import with_failed_batches
-from dbtol.dbt.run_arguments import RunArguments, run_arguments
+from dbtol.dbt.run_arguments import run_arguments
 from dbtol.model import FreshnessResult, NodeResult, Status
+from dbtol.model.run import RunArguments
 from dbtol.secrets import Secrets
 from dbtol.warehouses import Warehouse
 

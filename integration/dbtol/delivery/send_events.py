@@ -86,7 +86,8 @@ def _last_wrapped_run(generate: Run, target_dir: Path, settings: Settings) -> Ru
             archived = read_record(folder)
             if archived and archived.run_id == record.run_id:
                 run = read_run(folder)
-                return replace(run, project=run.project and replace(run.project, tables=generate.project.tables))
+                project = run.project and replace(run.project, tables=generate.project.tables)
+                return replace(run, project=project, arguments=generate.arguments)
     return None
 
 

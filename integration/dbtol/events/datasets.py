@@ -79,6 +79,7 @@ class Datasets:
     def forget(self, table: Table) -> None:
         """Its next mention describes it anew. Call when it has been traced, which changes its columns."""
         self._described.pop(self.name(table), None)
+        del self._names[table]
 
     def _describe(self, table: Table) -> tuple[tuple[str, ...], Json]:
         declarations = self._declarations(table)

@@ -119,8 +119,8 @@ class NodeContent:
         """Frees the descriptions of the tables that no later event is likely to name."""
         for unique_id in (node.unique_id, *node.depends_on):
             self._unended[unique_id] -= 1
-            if not self._unended[unique_id] and unique_id in self.project.nodes:
-                self._forget(self.project.nodes[unique_id])
+            if not self._unended[unique_id] and (done := self.project.nodes.get(unique_id)) and not done.test:
+                self._forget(done)
 
     def _forget(self, node: Node) -> None:
         for table in _own_tables(node):

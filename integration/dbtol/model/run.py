@@ -216,6 +216,26 @@ class Invocation(Struct, frozen=True):
         return self.row_limit if kind in (Kind.MODEL, Kind.SNAPSHOT, Kind.TEST) else None
 
 
+class RunArguments(Struct, frozen=True, kw_only=True):
+    """What run_results.json records of its command line. `variables` may hold secrets, so it is never stored."""
+
+    invocation_id: str | None = None
+    command: str | None = None
+    profile: str | None = None
+    target: str | None = None
+    project_dir: str | None = None
+    profiles_dir: str | None = None
+    variables: Mapping[str, Any] | None = None
+    selection: tuple[str, ...] = ()
+    row_limit: RowLimit | None = None
+    full_refresh: bool = False
+    store_failures: bool = False
+    defer: bool = False
+    # The folder of the manifest to defer to.
+    state: str | None = None
+    latest_version_pointers: bool | None = None
+
+
 class Run(Struct, frozen=True):
     """All that one run folder holds."""
 
@@ -225,3 +245,4 @@ class Run(Struct, frozen=True):
     # In the order in which they ended. None unless this invocation wrote results.
     results: tuple[NodeResult, ...] | None = None
     freshness: tuple[FreshnessResult, ...] = ()
+    arguments: RunArguments = RunArguments()

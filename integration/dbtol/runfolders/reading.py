@@ -19,7 +19,7 @@ from dbtol.dbt.secrets_in_manifest import places_of, with_places
 from dbtol.dbt.shared_manifests import from_kept_base
 from dbtol.errors import ArtifactError
 from dbtol.model import FreshnessResult, Invocation, Kind, NodeResult, Outcome, Project, Run, Status
-from dbtol.model.run import SecretPlaces
+from dbtol.model.run import RunArguments, SecretPlaces
 from dbtol.model.run_ids import run_id
 from dbtol.runfolders.invocation_record import read_record
 from dbtol.runfolders.journal import ended_together, read_journal
@@ -97,7 +97,8 @@ def read_run(folder: Path, *, detail: bool = False, project_dir: Path | None = N
     project, in_order = _with_sql(project, in_order, invocation, folder)
     if record is None and is_v2_version(invocation.dbt_version):
         invocation = replace(invocation, row_limit=invocation.row_limit or row_limit_in_sql(project, in_order))
-    return Run(replace(invocation, corrections=()), project, in_order, freshness)
+    arguments = results.arguments if results else RunArguments()
+    return Run(replace(invocation, corrections=()), project, in_order, freshness, arguments)
 
 
 def _last_words(results: Iterable[NodeResult]) -> tuple[NodeResult, ...]:

@@ -6,18 +6,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from dbtol.dbt.artifact_files import RUN_RESULTS, find_artifact
 from dbtol.dbt.installed_version import Installation
 from dbtol.dbt.options import Options
 from dbtol.dbt.profile import Profile, read_profile
 from dbtol.dbt.project_file import read_project_file
-from dbtol.dbt.run_arguments import RunArguments
-from dbtol.dbt.run_results import read_arguments
 from dbtol.dbt.secrets_in_manifest import places_of
 from dbtol.dbt.typed_credentials import add_typed, typed_in_packages, typed_in_project
 from dbtol.dbt.version_options import options_for
 from dbtol.errors import DbtOlError, ProjectError
 from dbtol.model import Run, SecretUse, WarehouseLocation
+from dbtol.model.run import RunArguments
 from dbtol.runfolders.masking import secrets_from_env
 from dbtol.secrets import Secrets
 from dbtol.settings import Settings
@@ -28,8 +26,7 @@ def identify(
     run: Run, given: Options, folder: Path | None = None, *, started_in: Path | None = None
 ) -> tuple[Run, Profile]:
     """Flags outrank what the artifacts in `folder` say of the run, which outranks the environment."""
-    path = find_artifact(folder, RUN_RESULTS) if folder and run.results is not None else None
-    arguments = read_arguments(path) if path else RunArguments()
+    arguments = run.arguments if folder else RunArguments()
     options = options_for(Installation("dbt", run.invocation.dbt_version), given, folder=started_in)
     known = {"--profile": options.flag("--profile") or run.invocation.profile_name}
     ran_here = (

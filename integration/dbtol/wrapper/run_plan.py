@@ -16,12 +16,11 @@ from dbtol.dbt.options import Options
 from dbtol.dbt.profile import Profile, read_profile, targets_of
 from dbtol.dbt.project_file import ProjectFile, read_project_file
 from dbtol.dbt.row_limits import row_limit_of
-from dbtol.dbt.run_arguments import RunArguments
 from dbtol.dbt.version_options import options_for
 from dbtol.errors import DbtOlError
 from dbtol.messages import hide
 from dbtol.model import Invocation
-from dbtol.model.run import RowLimit
+from dbtol.model.run import RowLimit, RunArguments
 from dbtol.model.run_ids import run_id
 from dbtol.settings import Settings
 
