@@ -11,7 +11,7 @@ from typing import Any
 from sqlalchemy import func, select
 
 from dbtol.catalog.anomalies.noticed import Noticed, read_noticed, reasons_by_node
-from dbtol.catalog.applied_nodes import AppliedNodes, plain_label, told_apart
+from dbtol.catalog.applied_nodes import AppliedNodes, StoredNodes, plain_label, told_apart
 from dbtol.catalog.errors import NotFoundError
 from dbtol.catalog.fields.values import EnvironmentValues
 from dbtol.catalog.health.assessment import assess
@@ -58,7 +58,7 @@ class EnvironmentView(AppliedNodes):
             first = select(func.min(tables.manifests.c.at)).filter_by(environment_id=environment.id)
             self.history_began: datetime | None = connection.scalar(first)
             own = {node_id: (decode_summary(node), decode_state(state)) for node_id, node, state in rows}
-            super().__init__(database, told_apart(with_builders(connection, environment.id, own)))
+            super().__init__(database, told_apart(catalog.presented(with_builders(connection, environment.id, own))))
         # It also has the nodes that are not built yet, so that a selector reaches through them as dbt's does.
         dbt_project = environment.dbt_project or environment.project
         self.selector = NodeSelector(self.defined, dbt_project, self._config_of, self._labelled)
@@ -235,6 +235,10 @@ class Catalog:
         self._views: dict[int, EnvironmentView] = {}
         self._links = EnvironmentLinks(self.database, [])
         self._lock = threading.Lock()
+
+    def presented(self, nodes: StoredNodes) -> StoredNodes:
+        """An environment's nodes, as its view is to have them."""
+        return nodes
 
     def view(self, project: str | None = None, environment: str | None = None) -> EnvironmentView:
         """By default, the production environment of the only project."""

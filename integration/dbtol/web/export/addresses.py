@@ -1,7 +1,7 @@
 """Which of the server's addresses an export has, and the file of each."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from urllib.parse import urlencode
 
 from dbtol.catalog.environment_view import EnvironmentView
@@ -30,8 +30,15 @@ def column_anchor(name: str) -> str:
 
 
 class Addresses:
-    def __init__(self, view: EnvironmentView, unique_ids: Collection[str], run_ids: Collection[str]) -> None:
-        self.resources = {each: f"resources/{safe_name(each)}.html" for each in view.nodes if each in unique_ids}
+    def __init__(
+        self,
+        view: EnvironmentView,
+        unique_ids: Collection[str],
+        run_ids: Collection[str],
+        shown_id: Callable[[str], str] = str,
+    ) -> None:
+        listed = (each for each in view.nodes if each in unique_ids)
+        self.resources = {each: f"resources/{safe_name(shown_id(each))}.html" for each in listed}
         self._states = view.states
         self._run_ids = run_ids
         # The lists and runs that some page has linked to: each file's path and parameters on the server.

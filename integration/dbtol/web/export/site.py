@@ -17,9 +17,11 @@ from dbtol.web.drawing.graphs import LENSES, draw_resources
 from dbtol.web.export.addresses import Addresses
 from dbtol.web.export.assets import assets, data_script
 from dbtol.web.export.folder import write_folder
+from dbtol.web.export.plain_test_names import CatalogWithPlainTestNames
 from dbtol.web.export.resource_pages import resource_page, search_row
 from dbtol.web.export.selection import NarrowedView, selected_nodes
 from dbtol.web.export.static_page import Site, StaticPage
+from dbtol.web.export.without_sql import without_sql
 from dbtol.web.pages import lineage, overview, resources, runs
 
 Files = Iterator[tuple[str, bytes]]
@@ -51,11 +53,15 @@ def export_site(
     if not environment.last_run_at:
         raise NotFoundError(f"{environment.name} has no runs, so there is nothing to export")
     chosen = selected_nodes(view, select) if select.strip() else None
+    renaming = None if sql else CatalogWithPlainTestNames(catalog)
+    if renaming:
+        catalog, view = renaming, renaming.view_of(environment)
     listed = NarrowedView(view, chosen) if chosen else view
     latest = list_runs(view.database, environment, limit=_RUN_PAGES)
+    run_ids = {each.invocation_id for each in latest}
     site = Site(
         catalog=catalog,
-        addresses=Addresses(view, chosen or view.nodes, {each.invocation_id for each in latest}),
+        addresses=Addresses(view, chosen or view.nodes, run_ids, renaming.plain_id if renaming else str),
         made_at=now(),
         commit=latest[0].commit if latest else None,
         select=select.strip(),
@@ -69,7 +75,8 @@ def export_site(
         yield from _graphs(site, listed)
         yield from _routed_pages(site, listed)
 
-    return sum(name.endswith(".html") for name in write_folder(folder, files()))
+    shown = ((name, renaming.with_plain_ids(content) if renaming else content) for name, content in files())
+    return sum(name.endswith(".html") for name in write_folder(folder, shown))
 
 
 def _resources(site: Site, view: EnvironmentView, progress: Progress | None) -> Files:
@@ -77,7 +84,7 @@ def _resources(site: Site, view: EnvironmentView, progress: Progress | None) -> 
     for unique_id, file in site.addresses.resources.items():
         found = describe(view, unique_id)
         yield file, resource_page(StaticPage(site, view, file, f"/resources/{unique_id}", {}), found, exposures)
-        index.append(search_row(site.addresses, found))
+        index.append(search_row(site.addresses, found if site.has_sql else without_sql(found)))
         if progress:
             progress(len(index), len(site.addresses.resources))
     yield data_script("search", index)

@@ -20,7 +20,7 @@ from jinja2 import ChoiceLoader, FileSystemLoader, PrefixLoader
 from dbtol.catalog.applied_nodes import Home
 from dbtol.catalog.environment_view import Catalog, EnvironmentView
 from dbtol.web.export.addresses import Addresses, column_anchor
-from dbtol.web.export.without_sql import without_sql
+from dbtol.web.export.without_sql import UNNAMED, without_sql
 from dbtol.web.page_context import NAVIGATION, Page
 from dbtol.web.templating import templates
 
@@ -83,7 +83,7 @@ class StaticPage(Page):
         return _NO_FILE if self._is_elsewhere(unique_id, home) else super().resource(unique_id, None, **parameters)
 
     def shows_column(self, name: str) -> bool:
-        return self.site.has_sql or bool(_PLAIN_NAME.fullmatch(name))
+        return self.site.has_sql or (bool(_PLAIN_NAME.fullmatch(name)) and not name.startswith(UNNAMED))
 
     def column(self, unique_id: str, column: str, home: Home | None = None) -> str:
         if self._is_elsewhere(unique_id, home):

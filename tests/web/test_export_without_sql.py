@@ -1,0 +1,85 @@
+"""`catalog export --no-sql` of real runs, with a marked literal wherever a project can have one."""
+
+import re
+from datetime import datetime
+
+import pytest
+
+from dbtol.catalog.anomalies.queries import Finding
+from dbtol.catalog.anomalies.records import Anomaly, ColumnChange
+from dbtol.web.export.without_sql import without_sql
+from tests.support.workspace import Workspace
+from tests.web.test_export import contents, crawl, export
+
+TABLE = "{{ config(materialized='table') }}"
+TESTS = [
+    {"accepted_values": {"arguments": {"values": ["Zq9short"]}, "config": {"store_failures": True}}},
+    {"accepted_values": {"arguments": {"values": ["Zq9" + "long" * 30]}, "config": {"severity": "warn"}}},
+    {"accepted_values": {"arguments": {"values": ["Zq9named", "Zq9a"]}, "name": "known_words"}},
+    {"not_null": {"config": {"where": "word <> 'Zq9where'"}}},
+]
+SOURCE = {"name": "raw", "schema": "main", "tables": [{"name": "words", "columns": [{"name": "word"}]}]}
+SOURCE["tables"][0]["columns"][0]["data_tests"] = [{"accepted_values": {"arguments": {"values": ["Zq9source"]}}}]
+SCHEMA = {
+    "version": 2,
+    "sources": [SOURCE],
+    "models": [
+        {
+            "name": "words",
+            "columns": [{"name": "word", "data_tests": TESTS}],
+            "data_tests": [{"unique": {"arguments": {"column_name": "word || 'Zq9column'"}}}],
+        }
+    ],
+    "exposures": [{"name": "board", "type": "dashboard", "owner": {"name": "me"}, "depends_on": ["ref('unnamed')"]}],
+    "unit_tests": [
+        {
+            "name": "doubles",
+            "model": "doubled",
+            "given": [{"input": "ref('words')", "rows": [{"word": "Zq9given"}]}],
+            "expect": {"rows": [{"word": "Zq9expected"}]},
+        }
+    ],
+}
+UNNAMED = TABLE + " select word || 'Zq9unnamed', 'Zq9bare', 'Zq9x'::enum('Zq9x') as kind from {{ ref('words') }}"
+FILES = {
+    "macros/m.sql": "{% macro m(a='Zq9default') %}'Zq9macro'{% endmacro %}",
+    "models/words.sql": TABLE + " select 'Zq9a' as word",
+    "models/doubled.sql": "{{ config(pre_hook=\"select 'Zq9hook'\") }} select word || {{ m() }} as word "
+    "from {{ ref('words') }} where word <> 'Zq9filter'",
+    "models/unnamed.sql": UNNAMED,
+    "models/reader.sql": "select * from {{ ref('unnamed') }}",
+    "models/broken.sql": "select nope, 'Zq9broken' from {{ ref('words') }}",
+    "models/schema.yml": SCHEMA,
+    "tests/singular.sql": "select * from {{ ref('words') }} where word <> 'Zq9singular'",
+    "analyses/look.sql": "select 'Zq9analysis'",
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dbt", ["v1", "v2"])
+def test_no_literal_is_in_any_file_or_its_name(tmp_path, dbt):
+    space = Workspace(tmp_path, dbt).with_project(FILES, **{"on-run-end": ["select 'Zq9end'"]})
+    space.run("run")
+    space.run("test")
+    if dbt == "v1":
+        space.run("docs", "generate")
+
+    def marks(site):
+        everything = "".join(f"{path}\n{content.decode(errors='replace')}" for path, content in contents(site).items())
+        return re.findall(r"(?i).{0,80}zq9\w{0,8}", everything)
+
+    shown = " ".join(marks(export(space, tmp_path / "whole", "--select", "words+", "source:raw")))
+    assert all(f"Zq9{each}" in shown for each in ("short", "source", "column", "macro", "hook", "broken", "unnamed"))
+    site = export(space, tmp_path / "site", "--no-sql")
+    assert marks(site) == []
+    tests = crawl(site)["tests.html"]
+    assert all(name in tests for name in ("accepted_values_words_word", "known_words", "not_null_words_word"))
+
+
+def test_a_change_of_columns_is_told_without_their_sql():
+    changes = (ColumnChange("('Zq9' || id)", "added"), ColumnChange("kind", "retyped", "ENUM('Zq9')", "TEXT"))
+    at = datetime(2027, 1, 1)
+    finding = Finding("schema", "source.p.raw.a", "a", Anomaly("schema", "schema", at, at, columns=changes).words, at)
+    (added, retyped), shown = without_sql((changes, finding))
+    assert added.column.startswith("unnamed_") and retyped.words == "kind changed from ENUM to TEXT"
+    assert shown.reason == "its columns changed"
