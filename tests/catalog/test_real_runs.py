@@ -92,7 +92,7 @@ def test_of_many_causes_the_one_that_reaches_an_exposure_comes_first(runs, catal
     assert (found.broken_count, len(found.broken)) == (12, 10)
     assert found.broken[0].entry.name.startswith("accepted_values_d")
     assert [each.name for each in impact(view, found.broken[0].entry.unique_id).exposures] == ["board"]
-    assert health(ask)["board"] == ("degraded", ["upstream_test_failed"])
+    assert health(ask)["board"] == ("degraded", ["upstream_test_failed", "upstream_run_failed"])
 
 
 def test_a_run_whose_tests_failed_is_found(runs, catalog, ask):
