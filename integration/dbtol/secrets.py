@@ -4,7 +4,6 @@ import base64
 import json
 import re
 from collections.abc import Collection, Iterable, Mapping
-from copy import copy
 from functools import cached_property
 from urllib.parse import quote, quote_plus
 
@@ -106,13 +105,6 @@ class Secrets:
         self._distinct = _Masker(anywhere)
         self._names = _Masker(in_name)
         self._text = _Masker({form: _outside_names(form) for form in plain} | in_name, self._words_after)
-
-    def with_values(self, values: Collection[str]) -> "Secrets":
-        if self._values.issuperset(values):
-            return self
-        more = copy(self)
-        more.add(values)
-        return more
 
     def has_variable(self, name: str) -> bool:
         return name in self._named

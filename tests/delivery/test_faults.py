@@ -195,6 +195,7 @@ def test_the_size_limit_drops_the_oldest_and_says_so(shop):
     done = shop.run("send-events", OPENLINEAGE_DBT_JOB_NAME="newer", OPENLINEAGE_DBT_OUTBOX_MAX_MB=limit, **down)
     assert f"{EVENTS} unsent events of older" in done.stderr
     assert [batch["job"] for batch in status(shop)] == ["newer"]
+    assert "dropped older ones" in shop.run("flush", **down).stderr
 
 
 def test_a_home_that_cannot_be_written_gives_one_warning(shop, backend):

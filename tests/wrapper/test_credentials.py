@@ -159,6 +159,28 @@ def test_an_error_names_no_word_of_a_password_that_breaks_the_sql(workspace):
     assert_no_mark(workspace, done, replay)
 
 
+def test_a_replay_of_plain_dbt_withholds_what_a_built_or_ambiguous_name_or_a_package_gave(tmp_path):
+    described = {"version": 2, "models": [{"name": "theirs", "description": "With {{ env_var('CRM_TOKEN') }}"}]}
+    files = {
+        "models/built.sql": "select '{{ env_var('crm' | upper ~ '_PASSWORD') }}' as a",
+        "models/random.sql": "select '{{ env_var('STRIPE_KEY') }}' as a",
+        "models/sorted.sql": "select 1 as {{ env_var('SORT_KEY') }}, 2 as {{ env_var('OTHER_KEY', 'b') }}",
+        "packages.yml": {"packages": [{"local": "crm"}]},
+        "crm/dbt_project.yml": {"name": "crm", "version": "1.0.0"},
+        "crm/models/theirs.sql": "select 1 as a",
+        "crm/models/schema.yml": described,
+    }
+    space = Workspace(tmp_path, "v2").with_project(files)
+    space.variables = {"SORT_KEY": "a"}
+    shell = {"CRM_PASSWORD": "swordfish", "STRIPE_KEY": MARK + RANDOM, "CRM_TOKEN": f"{MARK}-token"}
+    live = space.run("run", **shell)
+    (space.target / "dbt-ol.json").unlink()
+    replay = space.run("send-events")
+    assert end_of(replay.events, "sorted")["job"]["facets"]["sql"]["query"] == "select 1 as a, 2 as b"
+    assert "swordfish" not in json.dumps(live.events + replay.events) + space.all_we_wrote()
+    assert_no_mark(space, live, replay)
+
+
 def test_many_secrets_are_found_at_every_offset():
     generator = random.Random(4)
     values = [marked_secret(generator, "é'")[: generator.randrange(6, 30)] for _ in range(40)]

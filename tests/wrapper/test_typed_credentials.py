@@ -11,6 +11,7 @@ from tests.support.workspace import Workspace
 YAML = """
 version: 2
 models:
+  - {name: hook, description: Kept.}
   - name: described
     description: "Loaded with {{ env_var(\\"A_TOKEN\\", \\"Zq9-escaped\\") }}"
     config:
@@ -20,8 +21,7 @@ models:
       - name: a
         tests:
           - accepted_values:
-              name: known
-              arguments: {values: ["a", "{{ env_var('C_TOKEN', 'Zq9-argument') }}"]}
+              arguments: {values: ["{{ env_var('C_TOKEN', 'Zq9-argument') }}"]}
 """
 FILES = {
     "models/unset.sql": "select '{{ env_var('CRM_PASSWORD', 'Zq9-unset') }}' || 'x' as a",
@@ -42,7 +42,11 @@ SHELL = {"ERP_PASSWORD": "Zq9-real"}
 
 def marks_in(space, *runs):
     everything = space.all_we_wrote() + "".join(json.dumps(done.events) for done in runs)
-    return re.findall(r".{0,80}Zq9[-=].{0,20}", everything)
+    # dbt-ol.json in the target folder has to name a test as the manifest beside it does.
+    record = space.target / "dbt-ol.json"
+    if record.exists():
+        everything = everything.replace(text := record.read_text(), text.replace("Zq9_argument", ""))
+    return re.findall(r".{0,80}Zq9[-=_].{0,20}", everything)
 
 
 def sql_of(done, name):
@@ -62,6 +66,7 @@ def test_a_default_or_a_typed_credential_is_masked_live_and_in_a_replay(tmp_path
         assert "//me:*****@crm" in sql_of(done, "typed")
         (output,) = end_of(done.events, "described")["outputs"]
         assert output["facets"]["documentation"]["description"] == "Loaded with *****"
+    assert end_of(replay.events, "hook")["outputs"][0]["facets"]["documentation"]["description"] == "Kept."
     assert sql_of(replay, "overridden") is None, "to know the default is not to know the value"
     assert marks_in(space, live, replay) == []
 
@@ -103,4 +108,6 @@ def test_a_word_is_masked_only_where_it_is_a_password(tmp_path):
     assert sql_of(done, "login") == "select '*****' as a, 'ftp://me:*****@host' as b, '*****' as c, 'orders' as d"
     assert sql_of(done, "recased") == "select '*****', '*****', '*****', '*****'"
     assert "env_var('A_PASSWORD', '*****')" in space.all_we_wrote()
+    (space.target / "dbt-ol.json").unlink()
+    assert sql_of(space.run("send-events", DB_PASSWORD="postgres", **shell), "words") == words
     assert not re.search(r"(?i)\b(tuna|marlin|pike)\b", space.all_we_wrote())

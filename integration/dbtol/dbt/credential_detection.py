@@ -66,6 +66,10 @@ _COLUMN = re.compile(r"(?:\w+\.)?[A-Za-z_]+|\w+\.\w+|\d+")
 _PLACEHOLDER = re.compile(r"\{[{%]|\|\||^\s|^(?:\$?\{\w+\}|<\w+>|%s|[%_]+)$")
 _CONNECTION_STRING = re.compile(r"(?i)\b(?:host|server|dbname|user|uid|user id|data source)=")
 
+# As in env_var(name ~ '_PASSWORD').
+_BUILT_NAME = re.compile(r"""env_var\(([^(),]{0,200}?[~+%][^(),]{1,200})""")
+_PART_OF_A_NAME = re.compile(r"""['"](?:%s)?(\w+)(?:%s)?\\*['"]""")
+
 _PROJECT_FILES = (".sql", ".yml", ".yaml", ".py", ".md", ".jinja", ".j2", ".jinja2")
 _NOT_THE_PROJECT = ("target", "logs", "node_modules")
 
@@ -124,6 +128,19 @@ def is_credential_name(name: str, env: Mapping[str, str] = os.environ) -> bool:
         return chosen
     words = _snake_case(name)
     return bool(_CREDENTIAL_NAME.search(words)) and not _NAME_OF_A_SETTING.search(words)
+
+
+def may_be_random_credential(name: str, env: Mapping[str, str] = os.environ) -> bool:
+    """Whether only a random value would make it a credential, and it is not set to anything else."""
+    is_ambiguous = _AMBIGUOUS_NAME.search(words := _snake_case(name)) and not _NAME_OF_A_SETTING.search(words)
+    is_open = bool(is_ambiguous) and name != "PWD" and _chosen_by_user(name, env) is None
+    return is_open and (name not in env or _is_random(env[name]))
+
+
+def built_names(code: str) -> list[str]:
+    """Patterns such as `*_PASSWORD*`, for the credentials whose names Jinja builds from parts."""
+    parts = (part for argument in _BUILT_NAME.findall(code) for part in _PART_OF_A_NAME.findall(argument))
+    return [f"*{part}*" for part in parts if is_credential_name(part)]
 
 
 def credentials_by_form(text: str) -> Iterator[str]:
@@ -218,6 +235,8 @@ def _names_in_files(wanted: set[str], project_dir: Path | None) -> dict[str, boo
             if b"var" in (content := file.read()):
                 for name in set(quoted.findall(code := content.decode(errors="replace"))):
                     found[name] = found.get(name) or may_change_case(name, code)
+                for pattern in built_names(code):
+                    found |= {name: True for name in wanted if fnmatchcase(name, pattern)}
     return found
 
 

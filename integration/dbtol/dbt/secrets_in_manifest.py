@@ -1,11 +1,12 @@
 """Which credentials each node of a manifest holds. A replay withholds what it has no value to mask."""
 
 import json
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,11 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from dbtol.dbt.artifact_files import decode, read_bytes
-from dbtol.dbt.credential_detection import is_credential_name
+from dbtol.dbt.credential_detection import built_names, is_credential_name, may_be_random_credential
 from dbtol.dbt.manifest_schema import Manifest, RawDetail, RawNode
 from dbtol.dbt.project_file import PROJECT_FILE, VARS_FILE
+from dbtol.dbt.source_files import package_dirs
+from dbtol.dbt.typed_credentials import TYPED_PREFIX
 from dbtol.model import Node
 from dbtol.model.run import SecretPlaces
 from dbtol.secrets import Secrets
@@ -24,6 +27,9 @@ from dbtol.secrets import Secrets
 _SPACE = r"(?:\s|\\+[nrt])*"
 _REFERENCE = re.compile(
     rf"""var\({_SPACE}(?:\w+\s*=\s*)?\\*['"]([\w:.-]+)\\*['"](?:{_SPACE}\)(?:\.|\[\\*['"])(\w+))?"""
+)
+_WITHOUT_DEFAULT = re.compile(
+    rf"""env_var\({_SPACE}\\*['"](\w+)\\*['"]{_SPACE}(?:,{_SPACE}\\*['"]\\*['"]{_SPACE})?\)"""
 )
 _ANY_REFERENCE = re.compile(rb"var\(")
 _VAR_DEFINITION = re.compile(r"""(?m)^[ \t]*['"]?([\w.-]+)['"]?:(.*)""")
@@ -47,7 +53,7 @@ class NamedSecrets:
         for macro in (entry.depends_on and entry.depends_on.macros) or ():
             self._users[macro].append(unique_id)
         for file in (entry.patch_path or "", entry.original_file_path):
-            if file.endswith((".yml", ".yaml")) and (names := self._names_in_yaml(file.split("://")[-1])):
+            if file.endswith((".yml", ".yaml")) and (names := self._names_in_yaml(file, entry.package_name)):
                 self._in_properties[unique_id].update(names)
         if _ANY_REFERENCE.search(raw):
             self._note_code(unique_id, decode(raw, RawDetail, self._path), entry)
@@ -90,8 +96,18 @@ def found_secrets(path: Path, secrets: Secrets, shown: Mapping[str, Collection[s
             in_text = shown.get(unique_id, ())
             # A snapshot or a microbatch model may have its SQL elsewhere.
             in_sql = secrets.names_in(sql) if sql else in_text
-            places[unique_id] = _places(in_sql, secrets.names_in_artifact(json.dumps(entry).encode()), in_text)
+            places[unique_id] = _places(in_sql, _names_in_properties(entry, secrets), in_text)
     return {unique_id: each for unique_id, each in places.items() if each != SecretPlaces()}
+
+
+def _names_in_properties(entry: dict[str, Any], secrets: Secrets) -> set[str]:
+    """A credential that only the code has typed in it is found there again, so nothing need be withheld for it."""
+    names = secrets.names_in_artifact(json.dumps(entry).encode())
+    if typed := {name for name in names if name.startswith(TYPED_PREFIX)}:
+        config = {key: value for key, value in (entry.get("config") or {}).items() if not key.endswith("hook")}
+        rendered = entry | {"raw_code": None, "unrendered_config": None, "config": config}
+        names -= typed - secrets.names_in_artifact(json.dumps(rendered).encode())
+    return names
 
 
 def with_places(node: Node, places: SecretPlaces) -> Node:
@@ -130,6 +146,7 @@ class _References:
     def __init__(self, project_dir: Path | None) -> None:
         self._project_dir = project_dir
         self._is_credential: Callable[[str], bool] = cache(is_credential_name)
+        self._may_be_random: Callable[[str], bool] = cache(may_be_random_credential)
         self._aliases: dict[str, list[str]] = {}
         for name, value in _VAR_DEFINITION.findall(f"{self._read(PROJECT_FILE)}\n{self._read(VARS_FILE)}"):
             if names := self.text(value):
@@ -139,10 +156,23 @@ class _References:
         return [name] if self._is_credential(name) else self._aliases.get(name, [])
 
     def text(self, text: str) -> Counter[str]:
-        return Counter(each for pair in _REFERENCE.findall(text) for name in pair for each in self.credentials_of(name))
+        found = Counter(
+            each for pair in _REFERENCE.findall(text) for name in pair for each in self.credentials_of(name)
+        )
+        if "env_var(" in text:
+            found.update(built_names(text))
+            found.update(name for name in _WITHOUT_DEFAULT.findall(text) if self._may_be_random(name))
+        return found
 
-    def file(self, path: str) -> Counter[str]:
-        return self.text(self._read(path.replace("\\", "/")))
+    def file(self, path: str, package: str) -> Counter[str]:
+        """A path is from the root of its package. That of a node's YAML file may name another package."""
+        owner, _, path = path.replace("\\", "/").rpartition("://")
+        return self.text(self._read(f"{self._package_dirs.get(owner or package, '.')}/{path}"))
+
+    @cached_property
+    def _package_dirs(self) -> dict[str, Path]:
+        folders = package_dirs(self._project_dir.absolute(), os.environ) if self._project_dir else []
+        return {folder.name: folder for folder in folders}
 
     def _read(self, path: str) -> str:
         with suppress(OSError):

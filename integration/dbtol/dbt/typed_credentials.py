@@ -28,11 +28,14 @@ _DEFAULT = re.compile(
     re.VERBOSE,
 )
 _ESCAPE = re.compile(r"""\\([\\'"n])""")
+# What dbt replaces when it names a test after its arguments.
+_NOT_IN_A_NAME = re.compile(r"[^0-9a-zA-Z_]+")
 _LONGEST_CALL = 5000
 # What stands before a word where it is typed as a credential.
 _BEFORE_A_DEFAULT = r"""var\([^()]{{0,20}}{name}[^{{}}]{{1,100}}?['"]"""
 _BEFORE_A_PASSWORD = (
-    r"""://[^/:@\s]{0,200}:|(?i:password|passwd|pwd|key|secret|token|sig|signature)=['"{]?|oracle:\w+:\w+/"""
+    r"""://[^/:@\s]{0,200}:|(?i:password|passwd|pwd|key|secret|token|sig|signature)=['"{]?"""
+    r"|oracle:\w+:\w+/|:(?=[^\s:]{1,200}@tcp\()"
 )
 
 
@@ -70,6 +73,8 @@ def add_typed(secrets: Secrets, found: Collection[Typed]) -> None:
     values, named, places = set(), defaultdict(set), defaultdict(set)
     for value, variable, _ in found:
         is_overridden = secrets.has_variable(variable)
+        if not is_ordinary(in_a_tests_name := _NOT_IN_A_NAME.sub("_", value).strip("_")):
+            values.add(in_a_tests_name)
         if is_ordinary(value) and not variable:
             places[value].add(_BEFORE_A_PASSWORD)
         elif is_ordinary(value) and is_overridden:

@@ -26,8 +26,9 @@ def take_loss(settings: Settings) -> str | None:
             at = datetime.fromtimestamp(marker.stat().st_mtime, timezone.utc)
             marker.unlink()
             return (
-                f"a run that ended at {at:%Y-%m-%d %H:%M}Z could neither send its events nor keep them in the outbox. "
-                "Its messages say why, and `dbt-ol send-events` sends it from its artifacts."
+                f"a run that ended at {at:%Y-%m-%d %H:%M}Z could neither send its events nor keep them in the outbox, "
+                "or dropped older ones to keep its own. Its messages say which, and `dbt-ol send-events` sends a run "
+                "from its artifacts."
             )
         with tempfile.TemporaryFile(dir=next(each for each in (home, *home.parents) if each.exists())) as probe:
             probe.write(b"x")

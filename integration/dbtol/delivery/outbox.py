@@ -9,6 +9,7 @@ from pathlib import Path
 from attrs import frozen
 
 from dbtol.delivery.batch import BatchMetadata, is_locked, read_events, read_metadata, read_rejected, remove, try_lock
+from dbtol.delivery.lost_events import record_loss
 from dbtol.errors import DbtOlError
 from dbtol.messages import log
 from dbtol.settings import Settings
@@ -94,6 +95,7 @@ def keep_within_limit(settings: Settings) -> None:
             if free:
                 dropped = _count_unsent(folder) + len(read_rejected(folder))
                 remove(folder)
+                record_loss(settings)
                 excess -= size
                 log.warning(
                     "the outbox passed %g MB, so %d unsent events of %s from %s are dropped. %s raises the limit.",

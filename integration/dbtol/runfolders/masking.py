@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from dbtol.dbt.credential_detection import credentials_by_form, secrets_of
 from dbtol.dbt.secrets_in_manifest import places_of, with_places
-from dbtol.dbt.typed_credentials import typed_in_nodes, with_typed
+from dbtol.dbt.typed_credentials import Typed, typed_in_nodes, with_typed
 from dbtol.errors import ArtifactError
 from dbtol.model import Node, NodeResult, Run, Status
 from dbtol.model.run import SecretPlaces
@@ -48,7 +48,7 @@ def replayable(run: Run, secrets: Secrets) -> Replayable:
     _secrets_in_names(run, secrets.variables)  # A profile's secrets may lack one too.
     nodes, use = _nodes(run), run.invocation.secret_use
     if not use.is_complete:
-        secrets = secrets.with_values(_credentials_in_sight(run))
+        secrets = with_typed(secrets, set(map(Typed, _credentials_in_sight(run))))
     holders = {each: places for each, node in nodes.items() if (places := places_of(node)).names}
     unknown = _unknown_variables(run, holders, secrets)
     unmaskable = {each for each, places in holders.items() if unknown.intersection(places.sql)}
@@ -137,6 +137,7 @@ def _credentials_in_sight(run: Run) -> set[str]:
     texts += [each.message for each in run.freshness]
     for node in _nodes(run).values():
         texts += [node.compiled_sql, node.description, _encoded([node.meta, node.source]).decode()]
+    texts.append("\n".join({column.description for node in _nodes(run).values() for column in node.columns}))
     return {value for text in set(texts) if text for value in credentials_by_form(text)}
 
 

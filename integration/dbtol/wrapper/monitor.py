@@ -295,7 +295,10 @@ class RunMonitor:
                     write_record(plan.project.target_dir, self._invocation)
         if output is None:
             return None
-        archived = replace(self._invocation, secret_use=SecretUse(is_complete=True))
+        # As in the archived manifest. A test's unique id is made from its arguments.
+        name = plan.profile.secrets.name
+        corrected = tuple(replace(each, unique_id=name(each.unique_id)) for each in self._invocation.corrections)
+        archived = replace(self._invocation, corrections=corrected, secret_use=SecretUse(is_complete=True))
         output.archive(archived, lambda: artifacts.to_archive(archived, self._project, plan.profile.secrets) | recalled)
         return output.finish(dbt_ended, lambda: self._supervisor.must_stop_waiting)
 
