@@ -15,10 +15,12 @@ _INTERRUPTED = 130
 
 def run_command(name: str, module: str, words: list[str], settings: Settings) -> int:
     """Each module has a click command named `command`, which finds the settings in its context."""
-    # Reading a project makes millions of objects and no garbage, and the default has them scanned again and again.
-    gc.set_threshold(50_000, 20, 100)
+    # Imports and projects make millions of objects and no garbage, and the default has them scanned again and again.
+    gc.set_threshold(0)
     try:
         command: click.Command = importlib.import_module(module).command
+        gc.freeze()
+        gc.set_threshold(50_000, 20, 100)
         return int(
             command.main(
                 words, f"dbt-ol {name}", obj=settings, standalone_mode=False, help_option_names=["-h", "--help"]

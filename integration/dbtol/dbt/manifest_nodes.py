@@ -126,7 +126,7 @@ def _meta(own: Labels, config: Labels | None) -> Mapping[str, Any]:
 
 
 def _columns(raw: RawNode) -> tuple[Column, ...]:
-    return tuple(_column(name, column, raw) for name, column in (raw.columns or {}).items())
+    return tuple([_column(name, column, raw) for name, column in (raw.columns or {}).items()])
 
 
 def _column(key: str, raw: RawColumn, node: RawNode) -> Column:

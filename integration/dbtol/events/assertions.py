@@ -1,6 +1,6 @@
 """Test results as the `test` and `dataQualityAssertions` facets."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from dbtol.events.facets import Json, facet, present
@@ -28,12 +28,8 @@ def results_facet(tested: Tested, secrets: Secrets) -> Json:
     return facet("test", tests=[entry(node, result) for node, result in tested]) if tested else {}
 
 
-def assertions_facet(tested: Tested, columns: Mapping[str, str], secrets: Secrets) -> Json:
-    """`columns` has the names in the table's schema, which consumers match by case."""
-
-    def column_of(node: Node) -> str | None:
-        typed = node.test and node.test.column
-        return columns.get(typed) or columns.get(typed.lower(), typed) if typed else None
+def assertions_facet(tested: Tested, spelt: Callable[[str], str], secrets: Secrets) -> Json:
+    """`spelt` gives a column's name in the table's schema, which consumers match by case."""
 
     assertions = [
         present(
@@ -41,7 +37,7 @@ def assertions_facet(tested: Tested, columns: Mapping[str, str], secrets: Secret
             name=node.name,
             success=_STATUSES[result.status] == "pass",
             status=_STATUSES[result.status],
-            column=column_of(node),
+            column=spelt(node.test.column) if node.test and node.test.column else None,
             **_facts(node, result, secrets),
         )
         for node, result in tested

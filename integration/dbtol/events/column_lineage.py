@@ -18,6 +18,7 @@ _INDIRECT = {use: {"type": "INDIRECT", "subtype": use.value} for use in Use}
 
 def column_lineage_facet(lineage: Lineage, datasets: Datasets, shown: Callable[[str], str | None]) -> Json:
     """`shown` gives a formula as it may be sent, if it may."""
+    name_of = {table: datasets.name(table) for table in lineage.tables}
 
     def how(edge: Edge) -> Json:
         if plain := _PLAIN.get(edge.kind):
@@ -32,7 +33,7 @@ def column_lineage_facet(lineage: Lineage, datasets: Datasets, shown: Callable[[
         }
 
     def input_field(table: Table, column: str, transformations: list[Json]) -> Json:
-        namespace, name = datasets.name(table)
+        namespace, name = name_of.get(table) or datasets.name(table)
         return {
             "namespace": namespace,
             "name": name,

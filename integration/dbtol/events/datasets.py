@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
 from itertools import chain
 from urllib.parse import quote
 
@@ -31,6 +32,7 @@ class Datasets:
         self._lowercase = lowercase
         self._names: dict[Table, tuple[str, str]] = {}
         self._described: dict[tuple[str, str], tuple[tuple[str, ...], Json]] = {}
+        self._field = lru_cache(maxsize=2048)(self._new_field)
         self._sources: dict[str, Json] = {}
         self._exposures: dict[str, list[Json]] = defaultdict(list)
         for node in project.nodes.values():
@@ -51,10 +53,13 @@ class Datasets:
         """A table's or a column's name as events have it."""
         return name.lower() if self._lowercase else name
 
-    def column_names(self, table: Table) -> dict[str, str]:
-        """The names in its schema, by their lower case. YAML need not spell a column as the warehouse does."""
+    def column_name(self, table: Table, typed: str) -> str:
+        """As in the table's schema. YAML need not spell a column as the warehouse does."""
         known, _ = self._described.get(self.name(table)) or self._describe(table)
-        return {name.lower(): self.spelt(name) for name in known} | {name: self.spelt(name) for name in known}
+        if typed in known:
+            return self.spelt(typed)
+        by_lower_case = {name.lower(): name for name in known} | {name: name for name in known}
+        return self.spelt(by_lower_case[typed.lower()]) if typed.lower() in by_lower_case else typed
 
     def describe(self, table: Table, also_named: Collection[str] = ()) -> Json:
         """Every mention is whole, because Marquez forgets a description that a later event leaves out.
@@ -98,7 +103,7 @@ class Datasets:
         if exposures := {each["unique_id"]: each for node in nodes for each in self._exposures.get(node.unique_id, ())}:
             facets |= facet("dbt_exposures", exposures=list(exposures.values()))
         namespace, name = self.name(table)
-        described = tuple(column.name for column in columns), self._source(namespace) | written(facets)
+        described = tuple([column.name for column in columns]), self._source(namespace) | written(facets)
         self._described[namespace, name] = described
         return described
 
@@ -124,7 +129,8 @@ class Datasets:
         return tuple(merged.values())
 
     def _schema(self, columns: tuple[Column, ...]) -> Json:
-        return facet("schema", fields=[self._field(column) for column in columns]) if columns else {}
+        fields = [self._field(column.name, column.data_type, column.description) for column in columns]
+        return facet("schema", fields=fields) if fields else {}
 
     def statistics(self, table: Table, usage: Usage) -> Json:
         """The run's own counts, else those of catalog.json."""
@@ -134,10 +140,10 @@ class Datasets:
             rows, size = seen.rows if rows is None else rows, seen.size_bytes if size is None else size
         return {} if rows is None and size is None else facet("outputStatistics", rowCount=rows, size=size)
 
-    def _field(self, column: Column) -> Json:
-        field = {"name": self.spelt(column.name), "type": column.data_type or UNKNOWN_TYPE}
-        if column.description:
-            field["description"] = self._secrets.text(column.description)
+    def _new_field(self, name: str, data_type: str | None, description: str) -> Json:
+        field = {"name": self.spelt(name), "type": data_type or UNKNOWN_TYPE}
+        if description:
+            field["description"] = self._secrets.text(description)
         return field
 
     def _source(self, namespace: str) -> Json:

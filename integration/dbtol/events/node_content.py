@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -147,7 +148,8 @@ class NodeContent:
         ]
         for dataset in content["inputs"]:
             if table := under_test.get((dataset["namespace"], dataset["name"])):
-                dataset["inputFacets"] = assertions_facet(asserted, self._datasets.column_names(table), self._secrets)
+                spelt = partial(self._datasets.column_name, table)
+                dataset["inputFacets"] = assertions_facet(asserted, spelt, self._secrets)
                 dataset["facets"] |= dataset["inputFacets"]  # where Marquez looks
         stored = [Table(node.relation) for node, _ in tested if node.relation and self._stores_failures(node)]
         content["outputs"] = self._datasets.describe_all(stored)

@@ -186,7 +186,7 @@ class KnownColumns:
     def _describe(self, table: Table, also_named: tuple[str, ...], _traced: ColumnNames | None) -> tuple[Column, ...]:
         """`_traced` is there to key the cache."""
         node = self._project.nodes.get(table.unique_id or "")
-        documented = {self._spell(column).lower(): column for column in node.columns} if node else {}
+        documented = {self._spelt(each.name, each.quoted).lower(): each for each in node.columns} if node else {}
         seen = self._catalogued(table)
         types = {name.lower(): data_type for name, data_type in seen.columns.items()} if seen else {}
         names = self.names(table).columns
@@ -195,18 +195,15 @@ class KnownColumns:
             names = _merged(names, (name for name in nested if name.partition(".")[0] in roots))
         if also_named:
             names = tuple(dict.fromkeys(names + also_named))
-        return tuple(_described(name, documented.get(name.lower()), types.get(name.lower())) for name in names)
+        return tuple([_described(name, documented.get(name.lower()), types.get(name.lower())) for name in names])
 
     def _declared(self, node: Node | None) -> tuple[str, ...]:
         if node is None:
             return ()
         # `address.city` documents a field of the column `address`.
-        names = (self._spell(column) for column in node.columns)
-        quoted = {self._spell(column) for column in node.columns if column.quoted}
+        names = (self._spelt(column.name, column.quoted) for column in node.columns)
+        quoted = {self._spelt(column.name, True) for column in node.columns if column.quoted}
         return _merged((), (name if name in quoted else name.partition(".")[0] for name in names))
-
-    def _spell(self, column: Column) -> str:
-        return self._spelt(column.name, column.quoted)
 
     def _catalogued(self, table: Table) -> SeenTable | None:
         """Without the columns that later builds have redefined or dropped."""
