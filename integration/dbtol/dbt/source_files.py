@@ -1,7 +1,7 @@
 """The files whose Jinja dbt renders: those of the project, and those of its packages."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,13 +19,32 @@ _DEFAULT_FOLDERS = {
     "function-paths": "functions",
 }
 _SUFFIXES = (".sql", ".yml", ".yaml", ".py", ".jinja", ".j2", ".jinja2")
+DATA_SUFFIXES = (".csv", ".json", ".parquet")
+_PARSED = (*_SUFFIXES, *DATA_SUFFIXES, ".md", ".js")
 
 
 def source_texts(project_dir: Path, env: Mapping[str, str]) -> Iterator[str]:
     """Without its packages."""
     for path in _source_paths(project_dir, env):
-        with suppress(OSError), open(path, "rb", buffering=0) as file:
-            yield file.read().decode(errors="replace")
+        with suppress(OSError):
+            yield source_text(path)
+
+
+def source_text(path: str) -> str:
+    with open(path, "rb", buffering=0) as file:
+        return file.read().decode(errors="replace")
+
+
+def parsed_files(project_dir: Path, env: Mapping[str, str]) -> tuple[list[str], list[str]]:
+    """The files that may bear on a parse, of the project and its packages: those among the macros, and the others."""
+    macros: set[str] = set()
+    others: set[str] = set()
+    for root in (project_dir, *filter(Path.is_dir, package_dirs(project_dir, env))):
+        others.update(str(path) for path in root.iterdir() if path.name.endswith((".yml", ".yaml", ".dbtignore")))
+        defaults = _DEFAULT_FOLDERS | {"docs-paths": "models"}
+        macros.update(_files_in(_folders(root, {"macro-paths": defaults.pop("macro-paths")}, env), _PARSED))
+        others.update(_files_in(_folders(root, defaults, env), _PARSED))
+    return sorted(macros), sorted(others)
 
 
 def package_dirs(project_dir: Path, env: Mapping[str, str]) -> list[Path]:
@@ -37,9 +56,19 @@ def package_dirs(project_dir: Path, env: Mapping[str, str]) -> list[Path]:
 
 def _source_paths(project_dir: Path, env: Mapping[str, str]) -> Iterator[str]:
     yield from (os.path.join(project_dir, name) for name in (PROJECT_FILE, VARS_FILE))
-    for top in _folders(project_dir, _DEFAULT_FOLDERS, env):
-        for folder, _, names in os.walk(top):
-            yield from (f"{folder}/{name}" for name in names if name.endswith(_SUFFIXES))
+    yield from _files_in(_folders(project_dir, _DEFAULT_FOLDERS, env), _SUFFIXES)
+
+
+def _files_in(folders: Iterable[Path], suffixes: tuple[str, ...]) -> Iterator[str]:
+    for top in folders:
+        for folder, subfolders, names in os.walk(top, followlinks=True):
+            # A link to a folder above it would have no end.
+            subfolders[:] = [each for each in subfolders if not _leads_back(f"{folder}/{each}")]
+            yield from (f"{folder}/{name}" for name in names if name.endswith(suffixes))
+
+
+def _leads_back(path: str) -> bool:
+    return os.path.islink(path) and any(os.path.samefile(path, above) for above in Path(path).parents)
 
 
 def _folders(project_dir: Path, defaults: Mapping[str, str], env: Mapping[str, str]) -> set[Path]:

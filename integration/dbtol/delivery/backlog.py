@@ -58,16 +58,17 @@ class Backlog:
         return found
 
 
-def abort_open_runs(batch: Batch, events: list[StoredEvent]) -> Iterator[StoredEvent]:
-    """Its wrapper was killed. Each run that it left open ends with the last sign of life, children first."""
+def complete_killed_run(batch: Batch, events: list[StoredEvent]) -> Iterator[StoredEvent]:
+    """Adds the provisional events. Then each run that is left open ends with the last sign of life, children first."""
+    # File times are coarser than event times.
+    at = batch.last_written + timedelta(milliseconds=20)
+    yield from (adopted := batch.adopt_provisional(events))
     starts: dict[str, StoredEvent] = {}
-    for event in events:
+    for event in events + adopted:
         if event.event_type == "START":
             starts[event.run_id] = event
         else:
             starts.pop(event.run_id, None)
-    # File times are coarser than event times.
-    at = batch.last_written + timedelta(milliseconds=20)
     for start in reversed(starts.values()):
         yield batch.append(start.run_id, start.node_run_id, "ABORT", _abort(batch.body(start), at))
 

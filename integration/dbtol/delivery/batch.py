@@ -4,6 +4,7 @@ about.json      format, destination and job. Written last and removed first, so 
 events          one line an event: run id, its node's run id, event type and the JSON, with a space between
 done            the number of each line that needs no more sending
 rejected.jsonl  the events that were set aside, each with the reason
+provisional     lines as in `events`, to be added there if the wrapper is killed before it has made the full ones
 """
 
 import os
@@ -12,7 +13,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime, timezone
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import BinaryIO
 
@@ -25,7 +26,7 @@ from dbtol.settings.home import make_private
 
 FORMAT = 1
 _METADATA, _EVENTS, _DONE, _LOCK = "about.json", "events", "done", "lock"
-_REJECTED = "rejected.jsonl"
+_REJECTED, _PROVISIONAL = "rejected.jsonl", "provisional"
 # In place of a node's run id, on the events of the invocation itself.
 NO_NODE = "-"
 TRANSFORMER_FAILED = "the transformer raised"
@@ -89,10 +90,8 @@ def read_events(folder: Path) -> tuple[list[StoredEvent], set[int]]:
     events: list[StoredEvent] = []
     offset = 0
     with open(folder / _EVENTS, "rb") as file:
-        for line in file:
+        for line in takewhile(_is_whole, file):
             fields = line[:200].split(b" ", 3)
-            if not line.endswith(b"}\n") or len(fields) < 4:
-                break
             run_id, node_run_id, event_type = (field.decode() for field in fields[:3])
             start = sum(map(len, fields[:3])) + 3
             events.append(
@@ -100,6 +99,10 @@ def read_events(folder: Path) -> tuple[list[StoredEvent], set[int]]:
             )
             offset += len(line)
     return events, _read_done(folder)
+
+
+def _is_whole(line: bytes) -> bool:
+    return line.endswith(b"}\n") and line.count(b" ", 0, 200) >= 3
 
 
 def _read_done(folder: Path) -> set[int]:
@@ -213,7 +216,8 @@ class Batch:
 
     @property
     def last_written(self) -> datetime:
-        return datetime.fromtimestamp((self.folder / _EVENTS).stat().st_mtime, timezone.utc)
+        files = filter(Path.exists, (self.folder / _EVENTS, self.folder / _PROVISIONAL))
+        return datetime.fromtimestamp(max(file.stat().st_mtime for file in files), timezone.utc)
 
     def append(self, run_id: str, node_run_id: str, event_type: str, body: bytes) -> StoredEvent:
         head = f"{run_id} {node_run_id} {event_type} ".encode()
@@ -232,6 +236,28 @@ class Batch:
                 event.body = body
                 self.unsent_in_memory += 1
             return event
+
+    def append_provisional(self, run_id: str, node_run_id: str, event_type: str, body: bytes) -> None:
+        with suppress(OSError), open(self.folder / _PROVISIONAL, "ab") as file:
+            file.write(f"{run_id} {node_run_id} {event_type} ".encode() + body + b"\n")
+
+    def drop_provisional(self) -> None:
+        with suppress(OSError):
+            (self.folder / _PROVISIONAL).unlink()
+
+    def adopt_provisional(self, events: Iterable[StoredEvent]) -> list[StoredEvent]:
+        """Appends the provisional starts and ends that `events` lack."""
+        stored = {(event.run_id, event.event_type == "START") for event in events}
+        adopted = []
+        with suppress(FileNotFoundError), open(self.folder / _PROVISIONAL, "rb") as file:
+            for line in takewhile(_is_whole, file):
+                *heading, body = line[:-1].split(b" ", 3)
+                run_id, node_run_id, event_type = map(bytes.decode, heading)
+                if (run_id, event_type == "START") not in stored:
+                    adopted.append(self.append(run_id, node_run_id, event_type, body))
+        if not self.disk_error:
+            self.drop_provisional()
+        return adopted
 
     def body(self, event: StoredEvent) -> bytes:
         if event.body is not None or self._events is None:

@@ -57,6 +57,24 @@ class Publisher:
             self._publish(chain([first], islice(events, _BURST)))
             self._pause_while_sending()
 
+    @property
+    def has_destinations(self) -> bool:
+        return bool(self._workers)
+
+    def store_provisional(self, events: Iterable[Event]) -> None:
+        """They are sent only if we are killed before `drop_provisional`, and have published none in their place."""
+        for event in events:
+            if (body := self._serialize(event)) is None:
+                continue
+            for batch, worker in self._workers.items():
+                with suppress(Exception):  # A transformer that fails is reported for the event that is published.
+                    if own := transformed(worker.destination, body):
+                        batch.append_provisional(*_heading(event), own)
+
+    def drop_provisional(self) -> None:
+        for batch in self._workers:
+            batch.drop_provisional()
+
     def _pause_while_sending(self) -> None:
         """Returns once all is sent, or the workers mostly wait for their backends."""
         workers = self._workers.values()
@@ -98,10 +116,12 @@ class Publisher:
             for event in events:
                 if (body := self._serialize(event)) is None:
                     continue
-                run_id, event_type = event.body["run"]["runId"], event.body["eventType"]
+                self.count += 1
+                if self._keep:
+                    self._keep(body)
                 for batch, worker in self._workers.items():
                     if own := self._transform(worker.destination, batch, body):
-                        stored[batch].append(batch.append(run_id, event.ordering_key or NO_NODE, event_type, own))
+                        stored[batch].append(batch.append(*_heading(event), own))
         finally:
             for batch, worker in self._workers.items():
                 worker.add(stored[batch])
@@ -115,7 +135,7 @@ class Publisher:
                 )
 
     def _serialize(self, event: Event) -> bytes | None:
-        """Masked, counted and kept. None if a filter drops it."""
+        """Masked. None if a filter drops it."""
         if (emitted := self._client.as_emitted(event.body)) is None:
             return None
         body = self._client.secrets.event(self._secrets.event(orjson.dumps(emitted)))
@@ -123,9 +143,6 @@ class Publisher:
             body = smaller
         if not body.isascii():
             body = _LINE_BREAKS.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), body)
-        self.count += 1
-        if self._keep:
-            self._keep(body)
         return body
 
     def _transform(self, destination: Destination, batch: Batch, body: bytes) -> bytes | None:
@@ -138,3 +155,8 @@ class Publisher:
         with suppress(OSError):
             batch.set_aside(body, reason)
         return None
+
+
+def _heading(event: Event) -> tuple[str, str, str]:
+    """Its run id, its node's run id and its type."""
+    return event.body["run"]["runId"], event.ordering_key or NO_NODE, event.body["eventType"]

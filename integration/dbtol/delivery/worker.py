@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from dbtol.delivery.backend_state import BackendState
-from dbtol.delivery.backlog import Backlog, abort_open_runs
+from dbtol.delivery.backlog import Backlog, complete_killed_run
 from dbtol.delivery.batch import Batch, StoredEvent, done_size
 from dbtol.delivery.batch_sender import HEALTH_CHECK_CHOICES, BatchSender, wait_for_change
 from dbtol.delivery.destinations import Destination
@@ -168,7 +168,7 @@ class DeliveryWorker:
         self._earlier = sender = self._batch_sender(batch)
         try:
             if not batch.metadata.complete:
-                events += list(abort_open_runs(batch, events))
+                events += list(complete_killed_run(batch, events))
             batch.mark_complete()
             sender.add([event for event in events if event.number not in done])
             if batch.metadata.hanging:

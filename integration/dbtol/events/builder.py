@@ -104,6 +104,11 @@ class EventBuilder:
         assert self._known is not None
         return self._known
 
+    def events_of(self, dbt_event: NodeStart | NodeResult | Statement) -> Iterator[Event]:
+        if isinstance(dbt_event, NodeStart):
+            return self.node_started(dbt_event)
+        return self.node_ended(dbt_event) if isinstance(dbt_event, NodeResult) else self._statement(dbt_event)
+
     def node_started(self, start: NodeStart) -> Iterator[Event]:
         unique_id = start.node.unique_id
         if start.node.kind not in CREATED_KINDS | TEST_KINDS or unique_id in self._open or unique_id in self._ended:
@@ -148,7 +153,7 @@ class EventBuilder:
             yield self._envelope.child_event(end_type(result.status), result.ended_at, opened.run, job_type, content)
         self._content.ended(opened.node)
 
-    def statement(self, statement: Statement) -> Iterator[Event]:
+    def _statement(self, statement: Statement) -> Iterator[Event]:
         if (opened := self._open.get(statement.unique_id)) is None:
             return
         opened.statements += 1

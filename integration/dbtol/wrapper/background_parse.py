@@ -17,12 +17,11 @@ from dbtol.model import NodeResult, NodeStart, Project
 from dbtol.model.run import PreParse
 from dbtol.wrapper import watchdog
 from dbtol.wrapper.process_supervisor import Supervisor
+from dbtol.wrapper.provisional_events import SHORT_RUN_SECONDS
 from dbtol.wrapper.run_plan import RunPlan
 
 # `parse` refuses many flags of `build`, and only these change the manifest.
 _PASSED_ON = ("--project-dir", "--profiles-dir", "--profile", "--target", "--vars", "--packages-install-path")
-# From the first node's start.
-_SHORT_RUN_SECONDS = 0.5
 # After a signal, most of our time to end goes to sending.
 _SECONDS_WHEN_STOPPED = 1.5
 _POLL_SECONDS = 0.02
@@ -41,6 +40,11 @@ class BackgroundParse:
         self._running: set[str] = set()
         self._has_new_nodes = False
 
+    @property
+    def is_awaited(self) -> bool:
+        """Whether any node has begun."""
+        return self._first_node_at is not None
+
     def note(self, dbt_event: NodeStart | NodeResult) -> None:
         if isinstance(dbt_event, NodeResult):
             self._running.discard(dbt_event.unique_id)
@@ -54,7 +58,7 @@ class BackgroundParse:
         is_busy, self._has_new_nodes = bool(self._running) or self._has_new_nodes, False
         if self._process:
             self._check()
-        elif self._first_node_at and is_busy and time.monotonic() - self._first_node_at >= _SHORT_RUN_SECONDS:
+        elif self._first_node_at and is_busy and time.monotonic() - self._first_node_at >= SHORT_RUN_SECONDS:
             self._start()
 
     def wait(self) -> None:

@@ -8,6 +8,7 @@ from dbtol.messages import log, one_line
 
 NO_EVENTS = "this run sends no events"
 MISSING_EVENTS = "some events are missing"
+LESS_DETAIL = "events may have less detail than usual"
 _told: set[str] = set()
 
 

@@ -11,7 +11,8 @@ from dbtol.events.envelope import Event
 from dbtol.events.node_redaction import NodeRedactor
 from dbtol.model import Invocation, Kind, NodeResult, NodeStart, Project, Statement, Status
 from dbtol.settings import Settings
-from dbtol.wrapper.error_boundary import MISSING_EVENTS, never_fails_dbt
+from dbtol.wrapper.error_boundary import LESS_DETAIL, MISSING_EVENTS, never_fails_dbt
+from dbtol.wrapper.provisional_events import ProvisionalEvents
 
 
 class LiveEvents:
@@ -22,6 +23,8 @@ class LiveEvents:
         publisher: Publisher,
         settings: Settings,
         make_tracer: TracerFactory,
+        *,
+        awaits_parse: bool,
     ) -> None:
         assert invocation.job is not None
         self._builder = EventBuilder(invocation, redactor, settings, make_tracer)
@@ -30,6 +33,10 @@ class LiveEvents:
         self._manifest_will_come = invocation.write_json
         # Only dbt Core v2 can be under way with its manifest still to come.
         self.awaits_project = invocation.write_json and invocation.pre_parse is not None
+        # All that dbt has logged, until our own parse ends.
+        self._awaiting_parse: list[NodeStart | NodeResult | Statement] | None = [] if awaits_parse else None
+        may_wait = publisher.has_destinations and (awaits_parse or self.awaits_project)
+        self._provisional = ProvisionalEvents(invocation, redactor, publisher, settings) if may_wait else None
         self._held_starts: list[NodeStart] = []
         self._held: list[NodeResult] = []
         self._publish([self._builder.start()])
@@ -39,23 +46,49 @@ class LiveEvents:
         return {result.unique_id for result in self._held if result.sql is None}
 
     def handle(self, dbt_event: Project | NodeStart | NodeResult | Statement) -> None:
-        if isinstance(dbt_event, Project):
-            self._builder.use_project(dbt_event)
-            self.awaits_project = False
-        elif isinstance(dbt_event, Statement):
-            self._publish(self._builder.statement(dbt_event))
-        elif isinstance(dbt_event, NodeResult):
-            if self.awaits_project or self._lacks_sql(dbt_event):
-                self._held.append(dbt_event)
+        with never_fails_dbt(LESS_DETAIL):
+            if isinstance(dbt_event, Project):
+                self._builder.use_project(dbt_event)
+                self.awaits_project = False
+                return
+            if self._provisional and (self.awaits_project or self._awaiting_parse is not None):
+                self._provisional.add(dbt_event)
+            if self._awaiting_parse is None:
+                self._publish_or_hold(dbt_event)
             else:
-                self._publish(self._builder.node_ended(dbt_event))
-        elif self.awaits_project and self._groups_tests and dbt_event.node.kind is Kind.TEST:
-            self._held_starts.append(dbt_event)  # Only the manifest says which table's job it belongs to.
+                self._awaiting_parse.append(dbt_event)
+
+    def parse_ended(self) -> None:
+        """Call after handing over the project, if the parse gave one."""
+        waited, self._awaiting_parse = self._awaiting_parse or [], None
+        for dbt_event in waited:
+            with never_fails_dbt(LESS_DETAIL):
+                self._publish_or_hold(dbt_event)
+        if not (self.awaits_project or self._held or self._held_starts):
+            self._drop_provisional()
+
+    def store_provisional(self) -> None:
+        """Call often while dbt runs."""
+        if self._provisional:
+            with never_fails_dbt("events that wait for the manifest will be lost if the run is killed"):
+                self._provisional.store()
+
+    def _drop_provisional(self) -> None:
+        self._provisional = None
+        self._publisher.drop_provisional()
+
+    def _publish_or_hold(self, dbt_event: NodeStart | NodeResult | Statement) -> None:
+        if isinstance(dbt_event, NodeResult) and (self.awaits_project or self._lacks_sql(dbt_event)):
+            self._held.append(dbt_event)
+        elif isinstance(dbt_event, NodeStart) and self._lacks_job(dbt_event):
+            self._held_starts.append(dbt_event)
         else:
-            self._publish(self._builder.node_started(dbt_event))
+            self._publish(self._builder.events_of(dbt_event))
 
     def use_invocation(self, invocation: Invocation) -> None:
         self._builder.use_invocation(invocation)
+        if self._provisional:
+            self._provisional.use_invocation(invocation)
 
     def close_nodes(self, unseen: Iterable[NodeResult], sql: dict[str, str], at: datetime) -> list[NodeResult]:
         """Returns those left open. `unseen` are results that only the artifacts gave; `sql` is the final manifest's."""
@@ -67,10 +100,15 @@ class LiveEvents:
         for result in unfinished:
             self._publish(self._builder.node_ended(result))
         self._publish(self._builder.end_tests())
+        self._drop_provisional()
         return unfinished
 
     def close(self, invocation: Invocation) -> None:
         self._publish([self._builder.end(invocation)])
+
+    def _lacks_job(self, start: NodeStart) -> bool:
+        """Only the manifest says which table's job a test belongs to."""
+        return self.awaits_project and self._groups_tests and start.node.kind is Kind.TEST
 
     def _lacks_sql(self, result: NodeResult) -> bool:
         traced = Kind.of(result.unique_id) in (Kind.MODEL, Kind.SNAPSHOT, Kind.FUNCTION)

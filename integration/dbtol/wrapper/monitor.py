@@ -2,7 +2,6 @@
 
 import signal
 import time
-from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, nullcontext
 from datetime import datetime, timezone
@@ -24,13 +23,15 @@ from dbtol.errors import ArtifactError, DbtOlError
 from dbtol.events.job_names import job_for
 from dbtol.events.node_redaction import NodeRedactor
 from dbtol.messages import masked
-from dbtol.model import NodeResult, NodeStart, Outcome, Project, SecretUse, Statement, Status
+from dbtol.model import NodeResult, NodeStart, Outcome, Project, SecretUse, Status
+from dbtol.model.run import PreParse
 from dbtol.model.run_ids import run_id
 from dbtol.runfolders.invocation_record import write_record
 from dbtol.runfolders.reading import SENDING_COMMANDS
 from dbtol.warehouses import warehouse_for
 from dbtol.wrapper.background_parse import BackgroundParse
-from dbtol.wrapper.error_boundary import NO_EVENTS, never_fails_dbt
+from dbtol.wrapper.earlier_parse import earlier_project, parse_digest
+from dbtol.wrapper.error_boundary import LESS_DETAIL, NO_EVENTS, never_fails_dbt
 from dbtol.wrapper.live_events import LiveEvents
 from dbtol.wrapper.live_memory import LiveMemory
 from dbtol.wrapper.log_capture import LogCapture
@@ -45,7 +46,6 @@ from dbtol.wrapper.run_result import RunResult
 
 # Work done in batches finds the processor's caches warm. dbt's exit ends the wait at once.
 _POLL_SECONDS = 0.2
-_LESS_DETAIL = "events may have less detail than usual"
 
 
 class RunMonitor:
@@ -60,8 +60,8 @@ class RunMonitor:
         self._output: RunOutput | None = None
         self._live_events: LiveEvents | None = None
         self._parse: BackgroundParse | None = None
-        # What dbt has logged since the run began, until the parse ends.
-        self._awaiting_parse: deque[NodeStart | NodeResult | Statement] = deque()
+        # In place of the parse. It is handed over with the first node, which shows that dbt has parsed too.
+        self._earlier_project: Project | None = None
         self._began = False
         self._project: Project | None = None
         self._results: dict[str, NodeResult] = {}
@@ -97,6 +97,8 @@ class RunMonitor:
                 self._parse.poll()
                 if self._parse.outcome:
                     self._end_parse()
+            if self._live_events and code is None:
+                self._live_events.store_provisional()
             self._note_progress()
             self._memory.store.save()
         summary = self._end(code, dbt_ended, ended_at)
@@ -126,20 +128,28 @@ class RunMonitor:
 
     def _plan_parse(self, temporary: Path | None) -> None:
         plan = self._plan
-        if temporary and not plan.line.has("--ol-skip-parse") and not plan.settings.skip_parse:
+        self._invocation = replace(self._invocation, pre_parse="skipped")
+        if temporary is None or plan.line.has("--ol-skip-parse") or plan.settings.skip_parse:
+            return
+        digest = None
+        with never_fails_dbt("the last run's manifest is not used"):
+            if digest := parse_digest(plan, self._invocation.started_at):
+                self._earlier_project = earlier_project(plan.project.target_dir, digest)
+        if self._earlier_project is None:
             self._parse = BackgroundParse(plan, self._supervisor, temporary)
-        self._invocation = replace(self._invocation, pre_parse="not_needed" if self._parse else "skipped")
+        pre_parse: PreParse = "not_needed" if self._parse else "reused"
+        self._invocation = replace(self._invocation, pre_parse=pre_parse, parse_digest=digest)
 
     def _end_parse(self) -> None:
         """Passes on the events that waited for it, with the project if there is one."""
         parse, self._parse = self._parse, None
         assert parse is not None
         self._invocation = replace(self._invocation, pre_parse=parse.outcome or "not_needed")
-        with never_fails_dbt(_LESS_DETAIL), closing(parse):
+        with never_fails_dbt(LESS_DETAIL), closing(parse):
             if parsed := parse.project():
                 self._handle(self._with_side_files(parsed))
-        while self._awaiting_parse:
-            self._pass_on(self._awaiting_parse.popleft())
+        if self._live_events:
+            self._live_events.parse_ended()
 
     def _reader(self, followed: FollowedLog) -> LogReader:
         statements = self._plan.settings.sql_events
@@ -196,7 +206,12 @@ class RunMonitor:
         if self._output and self._output.publisher:
             with never_fails_dbt(NO_EVENTS):
                 self._live_events = LiveEvents(
-                    self._invocation, self._redactor, self._output.publisher, self._plan.settings, self._memory.tracer
+                    self._invocation,
+                    self._redactor,
+                    self._output.publisher,
+                    self._plan.settings,
+                    self._memory.tracer,
+                    awaits_parse=self._parse is not None,
                 )
 
     def _handle(self, dbt_event: DbtEvent) -> None:
@@ -211,6 +226,10 @@ class RunMonitor:
         if isinstance(dbt_event, DbtFailure):
             self._errors.append(dbt_event.message)
             return
+        if earlier := self._earlier_project:
+            self._earlier_project = None
+            with never_fails_dbt(LESS_DETAIL):
+                self._handle(self._with_side_files(earlier))
         if isinstance(dbt_event, Project):
             self._project = dbt_event
         elif isinstance(dbt_event, NodeResult):
@@ -220,10 +239,8 @@ class RunMonitor:
             self._journal.add(dbt_event)
             if self._parse:
                 self._parse.note(dbt_event)
-        if self._parse and not isinstance(dbt_event, Project):
-            self._awaiting_parse.append(dbt_event)
-        else:
-            self._pass_on(dbt_event)
+        if self._live_events:
+            self._live_events.handle(dbt_event)
 
     def _add_typed_credentials(self) -> None:
         """Not before dbt has parsed the project, since v2 first installs any missing packages."""
@@ -232,11 +249,6 @@ class RunMonitor:
             for secrets in {self._redactor.secrets, self._plan.profile.secrets}:
                 add_typed(secrets, found)
             self._typed = None
-
-    def _pass_on(self, dbt_event: Project | NodeStart | NodeResult | Statement) -> None:
-        if self._live_events:
-            with never_fails_dbt(_LESS_DETAIL):
-                self._live_events.handle(dbt_event)
 
     def _use_target(self, name: str) -> None:
         """dbt's word outranks our reading, which cannot see what a script around dbt sets."""
@@ -271,13 +283,13 @@ class RunMonitor:
         unseen: list[NodeResult] = []
         sql: dict[str, str] = {}
         results = None
-        with never_fails_dbt(_LESS_DETAIL):
+        with never_fails_dbt(LESS_DETAIL):
             results = artifacts.results(warehouse_for(self._adapter))
             unseen = list(self._unseen(results))
             self._invocation = replace(invocation, invocation_id=artifacts.invocation_id)
             sql = self._from_final_manifest(results, unseen)
         if self._parse:
-            if self._project is None and (self._awaiting_parse or not self._supervisor.stopped_by):
+            if self._project is None and (self._parse.is_awaited or not self._supervisor.stopped_by):
                 self._parse.wait()
             self._end_parse()
         if self._live_events:
