@@ -1,6 +1,6 @@
 """The wall time that a wrapper adds to plain dbt, from the shell's prompt to the next. Prints a Markdown table.
 
-usage: python -m scripts.bench.end_to_end [v1-build] [v2-build] [v1-task] [v2-task]
+usage: python -m scripts.bench.end_to_end [v1-build] [v2-build] [v2-first-build] [v1-task] [v2-task]
 
 This includes what a wrapper makes dbt itself spend, and a backend on the same cores. dbt's own time varies by more
 than a wrapper adds, so the programs take turns, and the median difference counts.
@@ -42,10 +42,14 @@ def backend(delay: float = 0) -> Iterator[dict[str, str]]:
 
 def compare(work: str, space: Workspace, words: list[str], wrappers: Programs, turns: int, *, fresh: bool) -> None:
     """With `fresh`, each run has a new target folder, as under an orchestrator."""
-    programs = {"dbt": ([bin_folder(space.dbt) / "dbt"], {}), **wrappers}
+    # In one folder, plain dbt would replace the manifest that a repeated run of v2 can take.
+    apart = {"DBT_TARGET_PATH": "plain-target"} if space.dbt == "v2" and not fresh else {}
+    programs = {"dbt": ([bin_folder(space.dbt) / "dbt"], apart), **wrappers}
     times: dict[str, list[float]] = {name: [] for name in programs}
     # This first run fills the disk's cache, the database and dbt-ol's memory, as earlier runs have in production.
     space.run(*words, **wrappers["dbt-ol"][1])
+    if apart:
+        space.plain_dbt(*words, **apart)
     for name in list(programs) * turns:
         (program, *flags), variables = programs[name]
         if fresh:
@@ -60,7 +64,7 @@ def compare(work: str, space: Workspace, words: list[str], wrappers: Programs, t
         print(f"| {work} | {plain:.3g} s | {name} | {added:.2f} s | {added / plain:.0%} |", flush=True)
 
 
-def build(dbt: str, turns: int) -> None:
+def build(dbt: str, turns: int, *, fresh: bool = False) -> None:
     with scratch(dbt) as space, backend() as near, backend(DISTANCE_SECONDS) as far:
         generate(space.project, BUILD_MODELS)
         wrappers: Programs = {"dbt-ol": ([DBT_OL], near), "dbt-ol, backend 20 ms away": ([DBT_OL], far)}
@@ -68,7 +72,8 @@ def build(dbt: str, turns: int) -> None:
             wrappers["dbt's JSON log alone"] = ([bin_folder(dbt) / "dbt"], {"DBT_LOG_FORMAT_FILE": "json"})
             wrappers["openlineage-dbt, default mode"] = ([peer()], near)
             wrappers["openlineage-dbt, default mode, backend 20 ms away"] = ([peer()], far)
-        compare(f"`build` of {BUILD_MODELS} models, {dbt}", space, ["build"], wrappers, turns, fresh=False)
+        work = f"`build` of {BUILD_MODELS} models, {dbt}{', in a new target folder' if fresh else ''}"
+        compare(work, space, ["build"], wrappers, turns, fresh=fresh)
 
 
 def task(dbt: str, turns: int) -> None:
@@ -85,6 +90,7 @@ def task(dbt: str, turns: int) -> None:
 PARTS = {
     "v1-build": lambda: build("v1", turns=3),
     "v2-build": lambda: build("v2", turns=5),
+    "v2-first-build": lambda: build("v2", turns=5, fresh=True),
     "v1-task": lambda: task("v1", turns=5),
     "v2-task": lambda: task("v2", turns=9),
 }

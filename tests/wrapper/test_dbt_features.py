@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dbtol.dbt.artifact_files import read_bytes
+from dbtol.dbt.artifact_files import read
 from dbtol.dbt.non_finite_meta import file_with_non_finite_meta
 from scripts.environments import bin_folder
 from tests.support.events import assert_whole_and_in_order, column_sources, end_of, job_type, lineage_of, names
@@ -101,7 +101,7 @@ def test_which_files_have_non_finite_meta(tmp_path, path, text, found):
     for name, content in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(content)
-    assert file_with_non_finite_meta(tmp_path) == (tmp_path / path if found else None)
+    assert file_with_non_finite_meta(tmp_path, {}) == (tmp_path / path if found else None)
 
 
 TEXT = st.lists(st.sampled_from(['"', "\\", "NaN", "-Infinity", ",", "]", " "])).map("".join)
@@ -117,7 +117,7 @@ DOCUMENTS = st.recursive(
 def test_only_bare_words_become_strings(tmp_path_factory, document, indent):
     path = tmp_path_factory.getbasetemp() / "non-finite.json"
     path.write_text(json.dumps([document], indent=indent))
-    assert json.loads(read_bytes(path)) == json.loads(path.read_text(), parse_constant=str)
+    assert read(path, object) == json.loads(path.read_text(), parse_constant=str)
 
 
 def versioned(name, **config):

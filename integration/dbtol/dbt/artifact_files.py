@@ -18,6 +18,7 @@ from dbtol.dbt.artifact_delta import BASE_NAME, BASES_FOLDER, DELTA_SUFFIX, Delt
 from dbtol.errors import ArtifactError
 
 T = TypeVar("T")
+Text = TypeVar("Text", bound=bytes | msgspec.Raw)
 
 MANIFEST = "manifest.json"
 RUN_RESULTS = "run_results.json"
@@ -38,9 +39,8 @@ def find_artifact(folder: Path, name: str) -> Path | None:
 
 
 def read_bytes(path: Path) -> bytes:
-    """As standard JSON, for every later reader and for the archive."""
     if not path.name.endswith(DELTA_SUFFIX):
-        return with_non_finite_quoted(_read_within_limits(path))
+        return _read_within_limits(path)
     delta, base = read_delta(path)
     try:
         return apply_delta(delta, _read_within_limits(base))
@@ -49,7 +49,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_chunks(path: Path, chunk_bytes: int) -> deque[bytes]:
-    """At least one. They are read at once, since dbt may rewrite the file. They may not be standard JSON."""
+    """At least one. They are read at once, since dbt may rewrite the file."""
     if path.suffix == ".gz":
         return deque([read_bytes(path)])
     with _checked_size(path), path.open("rb") as file:
@@ -76,7 +76,7 @@ def _decode_delta(path: Path) -> Delta:
     return delta
 
 
-def with_non_finite_quoted(content: bytes) -> bytes:
+def _with_non_finite_quoted(content: bytes) -> bytes:
     """dbt Core v1 writes YAML's `.inf` and `.nan` as bare words, which JSON lacks. They become strings."""
     spans = sorted(found.span() for pattern in _NON_FINITE for found in pattern.finditer(content))
     parts: list[bytes] = []
@@ -124,11 +124,18 @@ def _stated_size(path: Path) -> int:
 
 
 def decode(content: bytes | msgspec.Raw, shape: type[T], path: Path) -> T:
+    return decode_as_standard(content, shape, path)[0]
+
+
+def decode_as_standard(content: Text, shape: type[T], path: Path) -> tuple[T, Text | bytes]:
+    """With the content as standard JSON, which the archive needs."""
     try:
-        return msgspec.json.decode(content, type=shape)
+        return msgspec.json.decode(content, type=shape), content
     except msgspec.ValidationError as error:
         raise ArtifactError(f"{path} is not a dbt {path.name.partition('.')[0]} file: {error}") from error
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        if len(standard := _with_non_finite_quoted(bytes(content))) > len(content):
+            return decode_as_standard(standard, shape, path)
         raise ArtifactError(f"{path} is truncated or is not JSON: {error}") from error
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from dbtol.dbt.artifact_files import decode, read_chunks, with_non_finite_quoted
+from dbtol.dbt.artifact_files import decode, read_chunks
 from dbtol.dbt.manifest_schema import Manifest
 from dbtol.errors import ArtifactError
 
@@ -25,13 +25,13 @@ def read_parts(path: Path) -> Iterator[Manifest]:
         yield part
     text = b"".join((text, *chunks))
     chunks.clear()
-    yield decode(with_non_finite_quoted(text), Manifest, path)
+    yield decode(text, Manifest, path)
 
 
 def _nodes_alone(text: bytes, path: Path) -> Manifest | None:
     """The text is valid only if it was cut between two nodes, and not at a likeness of that inside one."""
     try:
-        part = decode(with_non_finite_quoted(text), Manifest, path)
+        part = decode(text, Manifest, path)
     except ArtifactError:
         return None
     return part if part == Manifest(part.metadata, part.nodes) else None

@@ -25,7 +25,7 @@ _PARSED = (*_SUFFIXES, *DATA_SUFFIXES, ".md", ".js")
 
 def source_texts(project_dir: Path, env: Mapping[str, str]) -> Iterator[str]:
     """Without its packages."""
-    for path in _source_paths(project_dir, env):
+    for path in source_paths(project_dir, env, _SUFFIXES):
         with suppress(OSError):
             yield source_text(path)
 
@@ -54,9 +54,9 @@ def package_dirs(project_dir: Path, env: Mapping[str, str]) -> list[Path]:
     return []
 
 
-def _source_paths(project_dir: Path, env: Mapping[str, str]) -> Iterator[str]:
+def source_paths(project_dir: Path, env: Mapping[str, str], suffixes: tuple[str, ...]) -> Iterator[str]:
     yield from (os.path.join(project_dir, name) for name in (PROJECT_FILE, VARS_FILE))
-    yield from _files_in(_folders(project_dir, _DEFAULT_FOLDERS, env), _SUFFIXES)
+    yield from _files_in(_folders(project_dir, _DEFAULT_FOLDERS, env), suffixes)
 
 
 def _files_in(folders: Iterable[Path], suffixes: tuple[str, ...]) -> Iterator[str]:

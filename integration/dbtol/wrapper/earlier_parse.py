@@ -34,8 +34,9 @@ def parse_digest(plan: RunPlan, started_at: datetime) -> str | None:
         other_paths.append(str(plan.profile.path))
         macros, others = _texts(macro_paths), [*_texts(other_paths), *plan.line.without(())]
         paths = macro_paths + other_paths
-        # dbt is under way, and may have read such a file before it was changed.
-        if max(map(os.path.getctime, paths)) > started_at.timestamp() - _SLACK_SECONDS:
+        # dbt is under way, and may have read a file before it was changed or deleted. It writes to the root itself.
+        folders = set(map(os.path.dirname, paths)) - {str(plan.project.directory), str(plan.profile.path.parent)}
+        if max(map(os.path.getctime, [*paths, *folders])) > started_at.timestamp() - _SLACK_SECONDS:
             return None
     except OSError:
         return None

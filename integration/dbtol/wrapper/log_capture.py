@@ -45,7 +45,7 @@ def log_capture_for(plan: RunPlan, temporary: Path | None) -> LogCapture:
         log_options = read_log_options(plan.options, plan.flags, plan.project.log_dir)
         if log_options is None or temporary is None:
             return without_capture(plan)
-        if path := file_with_non_finite_meta(plan.project.directory):
+        if path := file_with_non_finite_meta(plan.project.directory, plan.options.env):
             log.warning(
                 "%s has .inf or .nan in a `meta`, which dbt cannot log as JSON, so events will come after the run. "
                 "Quote the value to get them live.",

@@ -13,7 +13,7 @@ from dbtol.dbt.artifact_files import (
     SOURCES,
     AnyArtifact,
     Metadata,
-    decode,
+    decode_as_standard,
     read,
     read_bytes,
 )
@@ -63,9 +63,9 @@ class RunArtifacts:
         for name in (MANIFEST, RUN_RESULTS, SOURCES, CATALOG):
             with suppress(ArtifactError):
                 if name == CATALOG or self._may_be_new(name):
-                    content = read_bytes(path := self._folder / name)
-                    written_by = decode(content, AnyArtifact, path).metadata.invocation_id
-                    if (name == CATALOG and MANIFEST in kept) or written_by == self.invocation_id:
+                    path = self._folder / name
+                    artifact, content = decode_as_standard(read_bytes(path), AnyArtifact, path)
+                    if (name == CATALOG and MANIFEST in kept) or artifact.metadata.invocation_id == self.invocation_id:
                         kept[name] = redact_artifact(content, path, secrets)
         if project and MANIFEST in kept:
             kept[SUPPLEMENT] = secrets.artifact(msgspec.json.encode(supplement_of(project, self._folder, invocation)))
