@@ -159,7 +159,7 @@ def credentials_by_form(text: str) -> Iterator[str]:
 def _may_have_token(text: str) -> bool:
     """Many times quicker than the pattern, which all of a project's code would otherwise go through."""
     has_long_word = b"a" * 16 in text.encode(errors="replace").translate(_ALPHANUMERIC_AS_A)
-    return any(mark in text for mark in (_TOKEN_MARKS if has_long_word else _MIXED_TOKEN_MARKS))
+    return any(map(text.__contains__, _TOKEN_MARKS if has_long_word else _MIXED_TOKEN_MARKS))
 
 
 def _credential_of_pair(pair: re.Match[str], text: str) -> str | None:

@@ -17,7 +17,7 @@ from dbtol.dbt.artifact_files import decode, read_bytes
 from dbtol.dbt.credential_detection import built_names, is_credential_name, may_be_random_credential
 from dbtol.dbt.manifest_schema import Manifest, RawDetail, RawNode
 from dbtol.dbt.project_file import PROJECT_FILE, VARS_FILE
-from dbtol.dbt.source_files import package_dirs
+from dbtol.dbt.source_files import package_dirs, source_text
 from dbtol.dbt.typed_credentials import TYPED_PREFIX
 from dbtol.model import Node
 from dbtol.model.run import SecretPlaces
@@ -33,6 +33,7 @@ _WITHOUT_DEFAULT = re.compile(
 )
 _ANY_REFERENCE = re.compile(rb"var\(")
 _VAR_DEFINITION = re.compile(r"""(?m)^[ \t]*['"]?([\w.-]+)['"]?:(.*)""")
+_NONE: Counter[str] = Counter()
 
 
 class NamedSecrets:
@@ -41,7 +42,6 @@ class NamedSecrets:
     def __init__(self, path: Path, project_dir: Path | None) -> None:
         self._path = path
         self._names_in = _References(project_dir)
-        self._names_in_yaml = cache(self._names_in.file)
         self._in_sql: dict[str, set[str]] = defaultdict(set)
         self._in_hooks: dict[str, set[str]] = defaultdict(set)
         self._in_properties: dict[str, set[str]] = defaultdict(set)
@@ -53,7 +53,7 @@ class NamedSecrets:
         for macro in (entry.depends_on and entry.depends_on.macros) or ():
             self._users[macro].append(unique_id)
         for file in (entry.patch_path or "", entry.original_file_path):
-            if file.endswith((".yml", ".yaml")) and (names := self._names_in_yaml(file, entry.package_name)):
+            if file.endswith((".yml", ".yaml")) and (names := self._names_in.file(file, entry.package_name)):
                 self._in_properties[unique_id].update(names)
         if _ANY_REFERENCE.search(raw):
             self._note_code(unique_id, decode(raw, RawDetail, self._path), entry)
@@ -147,6 +147,7 @@ class _References:
         self._project_dir = project_dir
         self._is_credential: Callable[[str], bool] = cache(is_credential_name)
         self._may_be_random: Callable[[str], bool] = cache(may_be_random_credential)
+        self._in_file: Callable[[str], Counter[str]] = cache(lambda path: self.text(self._read(path)))
         self._aliases: dict[str, list[str]] = {}
         for name, value in _VAR_DEFINITION.findall(f"{self._read(PROJECT_FILE)}\n{self._read(VARS_FILE)}"):
             if names := self.text(value):
@@ -156,6 +157,8 @@ class _References:
         return [name] if self._is_credential(name) else self._aliases.get(name, [])
 
     def text(self, text: str) -> Counter[str]:
+        if "var(" not in text:
+            return _NONE
         found = Counter(
             each for pair in _REFERENCE.findall(text) for name in pair for each in self.credentials_of(name)
         )
@@ -167,7 +170,7 @@ class _References:
     def file(self, path: str, package: str) -> Counter[str]:
         """A path is from the root of its package. That of a node's YAML file may name another package."""
         owner, _, path = path.replace("\\", "/").rpartition("://")
-        return self.text(self._read(f"{self._package_dirs.get(owner or package, '.')}/{path}"))
+        return self._in_file(f"{self._package_dirs.get(owner or package, '.')}/{path}")
 
     @cached_property
     def _package_dirs(self) -> dict[str, Path]:
@@ -176,6 +179,6 @@ class _References:
 
     def _read(self, path: str) -> str:
         with suppress(OSError):
-            if self._project_dir and (file := self._project_dir / path).is_file():
-                return file.read_text("utf-8", errors="replace")
+            if self._project_dir and os.path.isfile(file := os.path.join(self._project_dir, path)):
+                return source_text(file)
         return ""

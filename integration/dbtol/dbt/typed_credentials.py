@@ -1,6 +1,5 @@
 """Credentials that are typed into a project's code: the defaults of `env_var()` and `var()`, and known forms."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -8,6 +7,8 @@ from copy import copy
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
+
+import msgspec
 
 from dbtol.dbt.credential_detection import credentials_by_form, credentials_of, is_ordinary, may_change_case
 from dbtol.dbt.source_files import package_dirs, source_texts
@@ -61,7 +62,7 @@ def typed_in_nodes(nodes: Iterable[Node], env: Mapping[str, str]) -> set[Typed]:
     def texts(node: Node) -> Iterator[str]:
         yield node.raw_sql
         settings = [node.config, node.unrendered_config, node.test and node.test.arguments]
-        yield json.dumps(settings, default=dict, ensure_ascii=False)
+        yield msgspec.json.encode(settings, enc_hook=dict).decode()
 
     return _typed_in({text for node in nodes for text in texts(node)}, env)
 

@@ -17,7 +17,8 @@ class _Names:
 
     def found_in(self, code: str) -> bool:
         # Most code has none of them, and `in` tells that many times faster than a pattern does.
-        return any(pattern.search(code) for name, pattern in self._patterns.items() if name in code)
+        present = filter(code.__contains__, self._patterns)
+        return any(self._patterns[name].search(code) for name in present)
 
 
 JINJA = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}", re.DOTALL)

@@ -50,7 +50,7 @@ SEMANTIC_KINDS = frozenset({Kind.SEMANTIC_MODEL, Kind.METRIC, Kind.SAVED_QUERY})
 CONSUMER_KINDS = SEMANTIC_KINDS | {Kind.EXPOSURE}
 
 
-class Column(Struct, frozen=True, gc=False):
+class Column(Struct, frozen=True, gc=False, omit_defaults=True):
     name: str
     data_type: str | None = None
     description: str = ""
@@ -117,7 +117,7 @@ class Exposure(Struct, frozen=True):
     url: str | None = None
 
 
-class Node(Struct, frozen=True, gc=False):
+class Node(Struct, frozen=True, gc=False, omit_defaults=True):
     unique_id: str
     kind: Kind
     name: str
