@@ -26,7 +26,7 @@ STRUCTURED = "--consume-structured-logs"
 REPEATS = 3
 # The project of this size is the one shaped like real ones.
 REALISTIC_MODELS = 200
-CREDENTIALS = 16
+CREDENTIALS = (0, 1, 16)
 
 
 def peer() -> str:
@@ -88,9 +88,10 @@ def first_replay(space: Workspace, latency: int = 0) -> dict[str, float]:
 
 def replay_with_credentials() -> None:
     with with_artifacts(1000) as space:
-        space.variables |= {f"SERVICE{number}_PASSWORD": f"{uuid4()}/'" for number in range(CREDENTIALS)}
-        seconds = statistics.median(first_replay(space)["cpu_s"] for _ in range(REPEATS))
-    row(f"`send-events`, 1,000 models, SQL never seen, {CREDENTIALS} credentials in the shell", "CPU, s", seconds)
+        for count in CREDENTIALS:
+            space.variables |= {f"SERVICE{number}_PASSWORD": f"{str(uuid4())[:18]}/'" for number in range(count)}
+            seconds = statistics.median(first_replay(space)["cpu_s"] for _ in range(REPEATS))
+            row(f"`send-events`, 1,000 models, SQL never seen, credentials in the shell: {count}", "CPU, s", seconds)
 
 
 def live() -> None:
