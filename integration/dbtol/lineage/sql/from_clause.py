@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from dbtol.lineage.ephemeral import CTE_PREFIX
-from dbtol.lineage.sql.expressions import field_of, inputs_of, path
+from dbtol.lineage.sql.expression_inputs import inputs_of
+from dbtol.lineage.sql.expressions import field_of, path
 from dbtol.lineage.sql.name_forms import dynamic_name, is_dynamic_name
 from dbtol.lineage.sql.pivots import pivoted, recognized
 from dbtol.lineage.sql.row_schema import (

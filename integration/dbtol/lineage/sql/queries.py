@@ -6,7 +6,8 @@ from itertools import count, groupby
 from sqlglot import exp
 
 from dbtol.lineage.limits import MAX_COLUMNS, UntraceableError, refuse_past
-from dbtol.lineage.sql.expressions import at_position, field_of, inputs_of
+from dbtol.lineage.sql.expression_inputs import inputs_of
+from dbtol.lineage.sql.expressions import at_position, field_of
 from dbtol.lineage.sql.from_clause import read_from, values_rows, with_column_names
 from dbtol.lineage.sql.pivots import pivoted, recognized
 from dbtol.lineage.sql.row_keys import note_row_keys

@@ -2,7 +2,7 @@
 
 from sqlglot import exp
 
-from dbtol.lineage.sql.expressions import inputs_of
+from dbtol.lineage.sql.expression_inputs import inputs_of
 from dbtol.lineage.sql.row_schema import RowSchema
 from dbtol.lineage.sql.scope import Scope
 from dbtol.model import Use

@@ -1,6 +1,7 @@
 """What the names in one query mean."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 from attrs import define, field
 from sqlglot import exp
@@ -26,6 +27,8 @@ class StatementContext:
     formulas: Formulas
     # Queries hold expressions and expressions hold queries. This is the way back.
     query: Callable[[exp.Expr, "Scope"], RowSchema]
+    # Likewise, an expression's inputs come from the values in it, and a value has the inputs of its expression.
+    inputs: Callable[[list[Any], "Scope"], Inputs]
     influences: Influences = field(factory=dict)
     work: int = 0
 

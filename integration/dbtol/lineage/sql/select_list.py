@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from dbtol.lineage.sql.column_patterns import compiled, matching
-from dbtol.lineage.sql.expressions import field_of, inputs_of, is_star, star_rows
+from dbtol.lineage.sql.expression_inputs import inputs_of
+from dbtol.lineage.sql.expressions import field_of, is_star, star_rows
 from dbtol.lineage.sql.from_clause import with_column_names
 from dbtol.lineage.sql.row_schema import RowSchema, SqlColumn, UnlistedColumns, side_by_side, transformed, unknown_rows
 from dbtol.lineage.sql.scope import Scope, position_of

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from sqlglot import exp
 
 from dbtol.lineage.limits import UntraceableError
-from dbtol.lineage.sql.expressions import inputs_of
+from dbtol.lineage.sql.expression_inputs import inputs_of
 from dbtol.lineage.sql.parsing import parsed
 from dbtol.lineage.sql.row_schema import Inputs, RowSchema, SqlColumn, gap, merged, transformed
 from dbtol.lineage.sql.scope import Scope

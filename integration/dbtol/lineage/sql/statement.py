@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from dbtol.lineage.dialects import DialectRules
 from dbtol.lineage.known_columns import ColumnNames, KnownColumns
 from dbtol.lineage.limits import MAX_EDGES, UntraceableError, refuse_past
+from dbtol.lineage.sql.expression_inputs import inputs_of_all
 from dbtol.lineage.sql.parsing import parsed
 from dbtol.lineage.sql.queries import query_rows
 from dbtol.lineage.sql.row_schema import GAP, Inputs, RowSchema, SqlColumn, UnlistedReason
@@ -36,7 +37,8 @@ def trace_statement(
 
 def _trace(node: Node, sql: str, parents: Sequence[Table], known: KnownColumns, rules: DialectRules) -> Lineage:
     with parsed(sql, rules.dialect, rules) as (tree, formulas):
-        root = Scope(StatementContext(rules, StatementTables(node, parents, known, rules), formulas, query_rows))
+        tables = StatementTables(node, parents, known, rules)
+        root = Scope(StatementContext(rules, tables, formulas, query_rows, inputs_of_all))
         rows = query_rows(tree, root)
         added = meta_columns(node.snapshot, rows, root) if node.snapshot else []
     rows = RowSchema([*rows.fields, *added], rows.unlisted)

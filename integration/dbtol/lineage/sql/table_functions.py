@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from attrs import evolve
 from sqlglot import exp
 
-from dbtol.lineage.sql.expressions import inputs_of, members_of
+from dbtol.lineage.sql.expression_inputs import inputs_of
+from dbtol.lineage.sql.expressions import members_of
 from dbtol.lineage.sql.name_forms import table_given
 from dbtol.lineage.sql.row_schema import (
     Inputs,

@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from dbtol.lineage.dialects import DialectRules
 from dbtol.lineage.sql.digest.rows import DigestColumn, DigestRows, Fault, SqlFault, UnsupportedFormError, digest
-from dbtol.lineage.sql.expressions import ROW_GENERATORS
+from dbtol.lineage.sql.expression_inputs import ROW_GENERATORS
 from dbtol.lineage.sql.formula_text import Formulas
 
 ONE_ROW = DigestRows("one row", ())

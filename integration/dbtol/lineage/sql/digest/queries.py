@@ -21,7 +21,7 @@ from dbtol.lineage.sql.digest.rows import (
     UnsupportedFormError,
     digest,
 )
-from dbtol.lineage.sql.expressions import ROW_GENERATORS
+from dbtol.lineage.sql.expression_inputs import ROW_GENERATORS
 from dbtol.lineage.sql.parsing import dialect_named, parsed
 
 _QUERY_PARTS = frozenset({"with_", "order", "limit", "offset"})
