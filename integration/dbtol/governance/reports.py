@@ -44,9 +44,7 @@ def check(
     env: Env = None,
 ) -> Report:
     """The CI gate. With `state`, the manifest before the change, old debt does not fail."""
-    settings = Settings(env)
-    artifacts = read_artifacts(settings, _path(manifest), _path(project_dir), target_path)
-    policy = _policy(rules, artifacts)
+    settings, artifacts, policy = _read_inputs(project_dir, manifest, rules, target_path, env)
     before = read_artifacts(settings, Path(state)).project if state else None
     with trace_cache(settings, artifacts.project, before or artifacts.project) as cache:
         report = apply_rules(artifacts.project, policy, before, cache)
@@ -66,9 +64,7 @@ def audit_pii(
     from dbtol.governance.pii.kept_columns import with_kept_columns
     from dbtol.lineage.manifest_graph import manifest_graph
 
-    settings = Settings(env)
-    artifacts = read_artifacts(settings, _path(manifest), _path(project_dir), target_path)
-    policy = _policy(rules, artifacts)
+    settings, artifacts, policy = _read_inputs(project_dir, manifest, rules, target_path, env)
     project = artifacts.project
     graph = manifest_graph(project, with_kept_columns(project, _lineages(settings, project)))
     return _finished(PiiAudit(project, graph, policy).report(), artifacts, settings)
@@ -86,9 +82,7 @@ def cross_team_refs(
     """Refs across teams, and the models that can go private. `teams_from` is `group`, `owner` or `folder`."""
     if teams_from:
         check_choice("teams_from", teams_from, [each.value for each in TeamsFrom])
-    settings = Settings(env)
-    artifacts = read_artifacts(settings, _path(manifest), _path(project_dir), target_path)
-    policy = _policy(rules, artifacts)
+    settings, artifacts, policy = _read_inputs(project_dir, manifest, rules, target_path, env)
     policy = evolve(policy, teams_from=TeamsFrom(teams_from or policy.teams_from))
     return _finished(cross_team.cross_team_refs(artifacts.project, policy), artifacts, settings)
 
@@ -123,9 +117,8 @@ def unused(
     from dbtol.governance.unused.report import unused_report
     from dbtol.lineage.manifest_graph import manifest_graph
 
-    settings = Settings(env)
-    artifacts = read_artifacts(settings, _path(manifest), _path(project_dir), target_path)
-    project, policy = artifacts.project, _policy(rules, artifacts)
+    settings, artifacts, policy = _read_inputs(project_dir, manifest, rules, target_path, env)
+    project = artifacts.project
     graph = manifest_graph(project, _lineages(settings, project))
     report = unused_report(project, graph, policy, evidence_of(project.name))
     return _finished(report, artifacts, settings)
@@ -136,9 +129,16 @@ def project_secrets(settings: Settings, project_dir: Path | None = None) -> Secr
     return secrets_of(env, project_dir=project_dir or project_above(Path.cwd()))
 
 
+def _read_inputs(
+    project_dir: AnyPath | None, manifest: AnyPath | None, rules: AnyPath | None, target_path: str | None, env: Env
+) -> tuple[Settings, Artifacts, Policy]:
+    settings = Settings(env)
+    artifacts = read_artifacts(settings, _path(manifest), _path(project_dir), target_path)
+    return settings, artifacts, _policy(rules, artifacts)
+
+
 def _lineages(settings: Settings, project: Project) -> dict[str, "NodeLineage"]:
     from dbtol.lineage.manifest_graph import project_lineages
-    from dbtol.runfolders.run_memory import trace_cache
 
     with trace_cache(settings, project) as cache:
         return project_lineages(project, cache)
