@@ -239,3 +239,25 @@ def test_a_stale_column_is_old_debt_unless_a_change_above_it_made_it_stale(tmp_p
     report = govern(after, "check", "--state", before.target)
     assert found(report) == [("stale-column", "third.age")]
     assert report["debt"] == [{"rule": "stale-column", "count": 1}]
+
+
+def test_against_a_state_that_was_only_parsed_a_stale_column_is_old_debt_where_nothing_changed(tmp_path):
+    def release(name, command, columns, *newly_documented):
+        sql = {
+            "kept": ONE,
+            "below_kept": f"select * from {ref('kept')}",
+            "edited": f"select {columns}",
+            "below_edited": f"select * from {ref('edited')}",
+            "by_hand": "select * from main.edited",
+            "by_macro": "select {{ listed() }}",
+        }
+        models = [model(each, column("age")) for each in ("below_edited", "by_hand", "by_macro")]
+        models += [model("kept"), model("edited"), model("below_kept", column("never"), *newly_documented)]
+        macro = {"macros/listed.sql": f"{{% macro listed() %}} {columns} {{% endmacro %}}"}
+        return project(tmp_path / name, sql, command, files=macro, models=models)
+
+    before, after = release("old", "parse", "1 as id, 2 as age"), release("new", "compile", "1 as id", column("typo"))
+    report = govern(after, "check", "--state", before.target)
+    new = ("below_edited.age", "below_kept.typo", "by_hand.age", "by_macro.age")
+    assert found(report) == [("stale-column", each) for each in new]
+    assert report["debt"] == [{"rule": "stale-column", "count": 1}]

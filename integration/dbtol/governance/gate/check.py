@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from attrs import frozen
+from msgspec.structs import replace
 
 from dbtol.governance.diff.nodes import changed_config, code_changed
 from dbtol.governance.formats.report import Report, Section
@@ -51,8 +52,9 @@ def apply_rules(
     if state and state.name != project.name:
         log.warning("the --state manifest is from the project %s, so all of %s counts as new", state.name, project.name)
     packages = policy.judged_packages(project)
-    breaches = list(_breaches(GateContext(project, policy, state, cache), packages))
-    known = _old_debt(breaches, GateContext(state, policy, cache=cache)) if state else set()
+    context = GateContext(project, policy, state, cache)
+    breaches = list(_breaches(context, packages))
+    known = _old_debt(breaches, GateContext(state, policy, cache=cache), context) if state else set()
     findings, waived = [], []
     debt: Counter[str] = Counter()
     for breach in breaches:
@@ -97,12 +99,21 @@ def _breaches(context: GateContext, packages: set[str]) -> Iterator[_Breach]:
                 yield from _breaches_of(name, node, context)
 
 
-def _old_debt(breaches: list[_Breach], before: GateContext) -> set[tuple[str, ...]]:
+def _old_debt(breaches: list[_Breach], before: GateContext, after: GateContext) -> set[tuple[str, ...]]:
     """Asks the state only about the rules that each node breaks now, since a rule may have to trace SQL."""
     nodes = {node.unique_id: node for node in declared_nodes(before.project)}
     broken = dict.fromkeys((each.rule, each.node.unique_id) for each in breaches if each.node.unique_id in nodes)
-    old = (each for rule, unique_id in broken for each in _breaches_of(rule, nodes[unique_id], before))
+    old = (each for rule, unique_id in broken for each in _old_breaches(rule, nodes[unique_id], before, after))
     return {each.identity for each in old if not each.is_waived}
+
+
+def _old_breaches(rule: str, old: Node, before: GateContext, after: GateContext) -> Iterator[_Breach]:
+    """A state that was only parsed shows no columns. A table that nothing has changed had those that it has now."""
+    if rule == "stale-column" and before.columns_of(old) is None:
+        new = after.project.nodes[old.unique_id]
+        if after.keeps_its_columns(new):
+            return _breaches_of(rule, replace(new, columns=old.columns, meta=old.meta), after)
+    return _breaches_of(rule, old, before)
 
 
 def _breaches_of(rule: str, node: Node, context: GateContext) -> Iterator[_Breach]:

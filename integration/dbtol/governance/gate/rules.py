@@ -6,6 +6,7 @@ from functools import cached_property
 from attrs import frozen
 
 from dbtol.governance.diff.nodes import is_dropped, renamed
+from dbtol.governance.gate.changed_columns import nodes_that_may_change_columns
 from dbtol.governance.gate.successors import RemovedFlags
 from dbtol.governance.pii.column_names import personal_word
 from dbtol.governance.pii.flags import KEY, TYPE_KEY, flagged_parts, folded, labelled_parts
@@ -15,6 +16,7 @@ from dbtol.lineage.node_lineage import ALL_COLUMNS
 from dbtol.lineage.trace_cache import TraceCache
 from dbtol.lineage.tracer import Tracer
 from dbtol.model import Kind, Node, Project
+from dbtol.model.graph_walks import reachable
 from dbtol.model.project import BUILT_KINDS, TABLE_KINDS
 
 
@@ -32,6 +34,19 @@ class GateContext:
             return set(map(folded, node.seed_header))
         lineage = self._lineages.get(node.unique_id) if node.compiled_sql else None
         return set(map(folded, lineage.columns)) if lineage and lineage.whole else None
+
+    def keeps_its_columns(self, node: Node) -> bool:
+        """Whether it and all above it are as they were in the state."""
+        return self._edited.isdisjoint(reachable([node.unique_id], self._parents))
+
+    def _parents(self, unique_id: str) -> tuple[str, ...]:
+        node, lineage = self.project.nodes.get(unique_id), self._lineages.get(unique_id)
+        return (*(node.depends_on if node else ()), *(lineage.undeclared_parents if lineage else ()))
+
+    @cached_property
+    def _edited(self) -> set[str]:
+        assert self.state is not None
+        return nodes_that_may_change_columns(self.state, self.project)
 
     @cached_property
     def _lineages(self) -> LazyLineages:
