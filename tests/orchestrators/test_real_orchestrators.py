@@ -120,7 +120,7 @@ def test_the_example_builds_in_three_tasks_and_flushes(shop, airflow_home):
 
 
 def test_cosmos_gives_a_full_builds_lineage_and_each_table_one_producer(shop, airflow_home, shop_after):
-    theirs, ours = in_airflow(shop, airflow_home, save(recipes("airflow.md")[1], shop), "shop")
+    theirs, ours = in_airflow(shop, airflow_home, save(recipes("airflow.md")[1], shop), "shop_cosmos")
     producers = defaultdict(set)
     for event in (*theirs.values(), *ours):
         for output in event["outputs"]:

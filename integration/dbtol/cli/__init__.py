@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from dbtol.dbt.command_line import CommandLine
-from dbtol.messages import show_messages
+from dbtol.messages import log, show_messages
 from dbtol.settings import Settings
 from dbtol.wrapper.process_exit import exit_now
 
@@ -18,6 +18,10 @@ OWN_COMMANDS = {
     "catalog": "dbtol.cli.catalog",
     "govern": "dbtol.cli.govern",
 }
+_NOT_INSTALLED = (
+    "the Python environment %s lacks the module %s, as it does after `pip install --no-deps`. "
+    "Run the dbt-ol of dbt's environment by its full path, or install this one with its dependencies."
+)
 
 
 def main(words: Sequence[str]) -> int:
@@ -48,4 +52,8 @@ def run() -> NoReturn:
         code = main(sys.argv[1:])
     except KeyboardInterrupt:  # before dbt was started
         code = 130
+    except ModuleNotFoundError as error:
+        log.debug("the import that failed", exc_info=True)
+        log.error(_NOT_INSTALLED, sys.prefix, error.name)
+        code = 2
     exit_now(code)
