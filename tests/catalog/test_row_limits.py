@@ -7,6 +7,8 @@ import pytest
 
 from dbtol import model as m
 from dbtol.catalog.anomalies.records import SERIES
+from dbtol.catalog.queries.performance import model_performance, performance
+from dbtol.catalog.queries.tests import describe_tests
 from dbtol.catalog.queries.unfinished_runs import unfinished_runs
 from dbtol.runfolders.reading import read_run
 from tests.catalog.made import check, exposure, model, run, take
@@ -89,3 +91,23 @@ def test_it_makes_up_for_no_failed_build_and_adds_nothing_to_the_usual_rows(cata
     take(catalog, run(NODES, 1, usage={"a": m.Usage(0)}, row_limit="empty"))
     assert before and histories() == before
     assert [each.waiting for each in unfinished_runs(catalog.view())] == [["a"]]
+
+
+def test_its_passes_and_times_are_left_out_of_pass_rates_and_performance(catalog, ask):
+    full = [run(NODES, days, seconds={"a": 10}) for days in (7, 6)]
+    slow = run(NODES, 5, seconds={"a": 40}, statuses={"t": "fail"})
+    take(catalog, *full, slow, on_no_rows(4), on_no_rows(3, t="error"), run(NODES, 2, row_limit="sample"))
+    view = catalog.view()
+    [test] = describe_tests(view, ["test.p.t"])
+    assert [each.status.value for each in test.history] == ["success", "success", "fail", "error"]
+    assert test.pass_rate == 0.5
+
+    ranked, of_a = performance(view), model_performance(view, "a")
+    assert [(each.builds, each.average_seconds, each.tests) for each in ranked.longest] == [(3, 20, 3)]
+    assert [(each.last_seconds, each.earlier_seconds) for each in ranked.slower] == [(40, 10)]
+    assert {each.job for each in ranked.days} == {"build"}
+    assert (of_a.average_seconds, of_a.test_pass_rate) == (20, 2 / 3)
+    assert "Critical path of the latest build: 41" in ask("performance").stdout
+
+    assert [each.builds for each in performance(view, job="build --empty").longest] == [2]
+    assert model_performance(view, "a", job="build --empty").average_seconds == 1

@@ -1,4 +1,4 @@
-"""How often, how long and how reliably models are built."""
+"""How often, how long and how reliably models are built. Runs with `--empty` or `--sample` say nothing of that."""
 
 import heapq
 from collections import Counter, defaultdict
@@ -7,7 +7,7 @@ from datetime import date, datetime, timedelta
 from statistics import fmean, median
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, select
 
 from dbtol.catalog.environment_view import EnvironmentView
 from dbtol.catalog.health.rules import pass_rate
@@ -134,12 +134,14 @@ _MEASURES = (
 def performance(
     view: EnvironmentView, days: int = DEFAULT_DAYS, job: str | None = None, limit: int = 10
 ) -> Performance:
-    since = first_day(days)
+    since, environment_id = first_day(days), view.environment.id
     check_job(view.database, view.environment, job)
     with view.database.reading() as connection:
-        rows = (daily_totals.read(connection, view.environment.id, measure, since, job) for measure in _MEASURES)
+        rows = (daily_totals.read(connection, environment_id, each, since, job, on_all_rows=True) for each in _MEASURES)
         builds, failures, reuses, seconds, failed_seconds, tests, test_failures = map(daily_totals.totals, rows)
-        daily = [daily_totals.daily(connection, view.environment.id, measure, since, job) for measure in _MEASURES]
+        daily = [
+            daily_totals.daily(connection, environment_id, each, since, job, on_all_rows=True) for each in _MEASURES
+        ]
         slower = _slower(connection, view, since, job, builds, seconds)
 
     def ranked(node_id: int) -> RankedModel:
@@ -207,14 +209,19 @@ def _slower(
     return sorted(found, key=lambda each: each.earlier_seconds - each.last_seconds)
 
 
+def _counted_runs(since: date, job: str | None) -> list[ColumnElement[bool]]:
+    runs = tables.runs
+    always = [runs.c.started_at >= midnight(since), daily_totals.is_on_all_rows(runs.c.job, job)]
+    return [*always, daily_totals.of_job(runs.c.job, job)] if job else always
+
+
 def _last_build_seconds(
     connection: Connection, view: EnvironmentView, since: date, job: str | None, node_ids: set[int]
 ) -> dict[int, float]:
     """Of each node's last successful build in these days and this job."""
     runs, results = tables.runs, tables.results
     query = select(runs.c.invocation_id, runs.c.id).filter_by(environment_id=view.environment.id)
-    query = query.where(runs.c.started_at >= midnight(since)).order_by(runs.c.started_at.desc())
-    counted = dict(fetch(connection, query.where(daily_totals.of_job(runs.c.job, job)) if job else query))
+    counted = dict(fetch(connection, query.where(*_counted_runs(since, job)).order_by(runs.c.started_at.desc())))
     found = {}
     for node_id in node_ids:
         last = view.states[view.by_id[node_id].unique_id].last
@@ -253,8 +260,7 @@ def model_performance(
 def _history(view: EnvironmentView, unique_ids: Sequence[str], since: date, job: str | None) -> list[Build]:
     results, runs = tables.results, tables.runs
     query = select(runs.c.invocation_id, runs.c.job, runs.c.started_at, *results.c["status", "seconds", "row_count"])
-    query = query.join(runs).where(runs.c.started_at >= midnight(since))
-    query = query.where(daily_totals.of_job(runs.c.job, job)) if job else query
+    query = query.join(runs).where(*_counted_runs(since, job))
     with view.database.reading() as connection:
         found = [
             Build(run, of, at, Status(status), seconds, None if rows is None else int(rows))

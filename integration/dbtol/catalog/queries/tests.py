@@ -9,8 +9,9 @@ from sqlalchemy import select
 from dbtol.catalog.environment_view import EnvironmentView
 from dbtol.catalog.health.rules import LEVELS, HealthLevel, pass_rate
 from dbtol.catalog.store import tables
+from dbtol.catalog.store.daily_totals import is_on_all_rows
 from dbtol.catalog.store.database import batches, fetch
-from dbtol.catalog.store.documents import LastResult, Record
+from dbtol.catalog.store.documents import FAILED, LastResult, Record
 from dbtol.model import Kind, Status
 
 _HISTORY = 30
@@ -71,12 +72,15 @@ def ranked_tests(
 
 def describe_tests(view: EnvironmentView, unique_ids: Sequence[str]) -> list[TestEntry]:
     results, runs = tables.results, tables.runs
-    query = select(results.c.node_id, runs.c.invocation_id, runs.c.started_at, results.c.status).join(runs)
+    query = select(results.c.node_id, runs.c.invocation_id, runs.c.started_at, results.c.status)
+    query = query.add_columns(is_on_all_rows(runs.c.job, None)).join(runs)
     history = defaultdict(list)
     with view.database.reading() as connection:
         for batch in batches(view.ids[each] for each in unique_ids):
-            for node_id, run, at, status in fetch(connection, query.where(results.c.node_id.in_(batch))):
-                history[node_id].append(PastResult(run, at, Status(status)))
+            for node_id, run, at, status, on_all_rows in fetch(connection, query.where(results.c.node_id.in_(batch))):
+                # On fewer rows only a failure is evidence. A unit test reads its fixtures in any run.
+                if on_all_rows or Status(status) in FAILED or view.by_id[node_id].kind is Kind.UNIT_TEST:
+                    history[node_id].append(PastResult(run, at, Status(status)))
 
     def entry(unique_id: str) -> TestEntry:
         node, past = view.nodes[unique_id], sorted(history[view.ids[unique_id]], key=lambda each: each.at)

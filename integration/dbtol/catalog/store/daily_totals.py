@@ -4,12 +4,14 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import date
+from typing import get_args
 
 import msgspec
 from sqlalchemy import ColumnElement, Connection, or_, select, tuple_
 
 from dbtol.catalog.store.database import fetch, fetch_values, storable, upsert
 from dbtol.catalog.store.tables import runs, tallies
+from dbtol.model.run import RowLimit
 
 # Builds that ran to their end, and the time that they took. A test counts for the node that it tests.
 BUILDS = "builds"
@@ -100,6 +102,12 @@ def is_named(column: ColumnElement[str], job: str) -> ColumnElement[bool]:
     return or_(column == job, column.startswith(f"{job} (", autoescape=True))
 
 
+def is_on_all_rows(column: ColumnElement[str], job: str | None) -> ColumnElement[bool]:
+    """Leaves out the jobs with `--empty` or `--sample`, which have the flag in their name, unless `job` is one."""
+    unlimited = ~or_(*(column.contains(f" --{flag}") for flag in get_args(RowLimit)))
+    return or_(unlimited, column == storable(job)) if job else unlimited
+
+
 def read(
     connection: Connection,
     environment_id: int,
@@ -107,25 +115,41 @@ def read(
     since: date,
     job: str | None = None,
     until: date = date.max,
+    *,
+    on_all_rows: bool = False,
 ) -> list[DailyTotals]:
     query = select(*tallies.c["day", "job", "node_ids", "amounts"]).where(tallies.c.day <= until)
-    return [DailyTotals(*row) for row in fetch(connection, query.where(*_of(environment_id, measure, since, job)))]
+    query = query.where(*_of(environment_id, measure, since, job, on_all_rows))
+    return [DailyTotals(*row) for row in fetch(connection, query)]
 
 
 def daily(
-    connection: Connection, environment_id: int, measure: str, since: date, job: str | None, node_id: int | None = None
+    connection: Connection,
+    environment_id: int,
+    measure: str,
+    since: date,
+    job: str | None,
+    node_id: int | None = None,
+    *,
+    on_all_rows: bool = False,
 ) -> dict[tuple[date, str], float]:
     """By day and job: one node's amount, or the total of all."""
     if node_id is None:
-        query = select(*tallies.c["day", "job", "total"]).where(*_of(environment_id, measure, since, job))
+        query = select(*tallies.c["day", "job", "total"]).where(*_of(environment_id, measure, since, job, on_all_rows))
         return {(day, name): total for day, name, total in fetch(connection, query)}
-    rows = read(connection, environment_id, measure, since, job)
+    rows = read(connection, environment_id, measure, since, job, on_all_rows=on_all_rows)
     return {(row.day, row.job): amount for row in rows if (amount := row.of(node_id)) is not None}
 
 
-def _of(environment_id: int, measure: str, since: date, job: str | None) -> list[ColumnElement[bool]]:
-    always = [tallies.c.environment_id == environment_id, tallies.c.measure == measure, tallies.c.day >= since]
-    return [*always, of_job(tallies.c.job, job)] if job else always
+def _of(
+    environment_id: int, measure: str, since: date, job: str | None, on_all_rows: bool
+) -> list[ColumnElement[bool]]:
+    conditions = [tallies.c.environment_id == environment_id, tallies.c.measure == measure, tallies.c.day >= since]
+    if job:
+        conditions.append(of_job(tallies.c.job, job))
+    if on_all_rows:
+        conditions.append(is_on_all_rows(tallies.c.job, job))
+    return conditions
 
 
 def totals(rows: Iterable[DailyTotals]) -> dict[int, float]:

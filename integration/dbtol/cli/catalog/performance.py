@@ -63,9 +63,8 @@ def performance(
         print_text(f"{builds} builds in {environment.project} ({environment.name}) since {found.since}")
         for key, (title, names) in _RANKINGS.items():
             print_section(title, getattr(found, key), names.split(), ratio="{:.1f}x".format)
-        if run := next(
-            (each for each in list_runs(view.database, environment, job, limit=20) if each.models.total), None
-        ):
+        runs = (each for each in list_runs(view.database, environment, job, limit=20) if each.models.total)
+        if run := next((each for each in runs if not each.row_limit or each.job == job), None):
             detail = describe_run(view, run.invocation_id, critical_only=True)
             title = f"Critical path of the latest build: {duration(detail.critical_seconds)} of {duration(run.seconds)}"
             print_section(title, detail.results, ["resource_type", "name", "seconds"])
