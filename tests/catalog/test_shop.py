@@ -50,7 +50,7 @@ def test_health_after_a_build_and_a_freshness_check(checked_shop, url):
     assert len(found) == 18
 
 
-@pytest.mark.parametrize("dbt", ["v1", "v2"])
+@pytest.mark.parametrize("dbt", [pytest.param("v1", marks=pytest.mark.slow), "v2"])
 def test_a_broken_model(archived, freshness, ask, dbt):
     archived("build", "--vars", "{break_model: true}", dbt=dbt)
     found = health(ask("ls", *JSON))
@@ -59,7 +59,7 @@ def test_a_broken_model(archived, freshness, ask, dbt):
     assert "no_such_column" in ask("show", "int_payments", *JSON).json["last_run"]["message"]
 
 
-@pytest.mark.parametrize("dbt", ["v1", "v2"])
+@pytest.mark.parametrize("dbt", [pytest.param("v1", marks=pytest.mark.slow), "v2"])
 def test_a_broken_test(archived, freshness, ask, dbt):
     archived("build", "--vars", "{break_test: true}", dbt=dbt)
     found = health(ask("ls", *JSON))

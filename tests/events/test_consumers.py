@@ -40,7 +40,7 @@ SHARED_TABLE = {
 }
 
 
-@pytest.fixture(scope="module", params=["v1", "v2"])
+@pytest.fixture(scope="module", params=[pytest.param("v1", marks=pytest.mark.slow), "v2"])
 def built(request, tmp_path_factory):
     space = Workspace(tmp_path_factory.mktemp("consumers"), request.param).with_project(SHARED_TABLE)
     done = space.run("build", OPENLINEAGE_PARENT_ID=PARENT_ID)

@@ -74,7 +74,7 @@ SEMANTIC_LAYER = {
 }
 
 
-@pytest.fixture(scope="module", params=["v1", "v2"])
+@pytest.fixture(scope="module", params=[pytest.param("v1", marks=pytest.mark.slow), "v2"])
 def awkward(request, tmp_path_factory):
     """One exposure on each way that personal data can travel, or not."""
     # dbt Core v2 ignores this form of the semantic layer.
@@ -201,7 +201,7 @@ def test_less_compiled_sql_never_hides_a_finding(awkward, audit, tmp_path, compi
     assert reached(audit).keys() - reached(report).keys() == set()
 
 
-@pytest.mark.parametrize("dbt", ["v1", "v2"])
+@pytest.mark.parametrize("dbt", [pytest.param("v1", marks=pytest.mark.slow), "v2"])
 def test_any_value_but_a_plain_no_is_a_flag(tmp_path, dbt):
     yes = ["true", "yes", "Y", "1", "high", "[email]", "'not sure'"]
     no = ["false", "no", "N", "0", "'0'", "''", "null", "' False '", "[]"]
@@ -276,7 +276,7 @@ def test_the_stamp_names_the_commit_only_when_it_is_the_manifests(tmp_path):
     assert govern(workspace, "pii", "--manifest", "downloaded")["commit"] is None
 
 
-@pytest.mark.parametrize("dbt", ["v1", "v2"])
+@pytest.mark.parametrize("dbt", [pytest.param("v1", marks=pytest.mark.slow), "v2"])
 def test_data_that_comes_in_beside_the_compiled_sql_is_not_missed(tmp_path, dbt):
     def hooked(hook, sql="select 1 as id"):
         return f'{{{{ config(materialized="table", post_hook="{hook}") }}}} {sql}'

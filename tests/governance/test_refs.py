@@ -53,7 +53,7 @@ def test_refs_across_groups(tmp_path):
     assert [short(each["model"]) for each in report["can_go_private"]] == ["ledger", "funnel", "shortcut"]
 
 
-@pytest.mark.parametrize("dbt", ["v1", "v2"])
+@pytest.mark.parametrize("dbt", [pytest.param("v1", marks=pytest.mark.slow), "v2"])
 def test_dbt_accepts_the_proposed_access(tmp_path, dbt):
     report = govern(two_teams(tmp_path, lambda team, name: {"group": team, "access": PROPOSED[name]}, dbt), "refs")
     assert (proposed(report), report["can_go_private"]) == (PROPOSED, [])

@@ -123,6 +123,7 @@ def test_a_marked_secret_goes_through_every_channel_and_escaping(tmp_path, reque
         (space.target / "dbt-ol.json").unlink(missing_ok=True)
 
 
+@pytest.mark.slow
 def test_harmless_values_spoil_nothing_and_a_weak_password_is_masked_where_it_is_used(workspace):
     files = {
         "models/admin.sql": "select 1 as order_id, 'a' as role, 2 as tokens",

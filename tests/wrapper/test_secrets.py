@@ -21,7 +21,7 @@ def everything(space, *runs):
     return "".join(done.stderr + json.dumps(done.events) for done in runs) + space.all_we_wrote()
 
 
-@pytest.mark.parametrize("dbt", ["v1", "v2"])
+@pytest.mark.parametrize("dbt", [pytest.param("v1", marks=pytest.mark.slow), "v2"])
 def test_a_secret_in_sql_is_masked_live_and_withheld_from_a_replay_that_lacks_it(tmp_path, dbt):
     space = Workspace(tmp_path, dbt).with_project({"models/good.sql": IN_SQL, "models/bad.sql": f"{IN_SQL}, nope"})
     variables = json.dumps({"token": SECRET, "plain": "a-var-value"})
@@ -77,6 +77,7 @@ def test_a_run_named_after_a_secret_is_read_only_with_its_value(workspace, key, 
     assert b"hushhush" not in b"".join(path.read_bytes() for path in space.home.glob("catalog.db*"))
 
 
+@pytest.mark.slow
 def test_a_profiles_password_in_a_plain_target_stays_out_of_the_catalog(workspace):
     target = {"type": "duckdb", "path": "tiny.duckdb", "password": "Zq9-a-password"}
     space = workspace.with_project({"models/a.sql": "select 'Zq9-a-password' as word"}, target)
@@ -84,6 +85,7 @@ def test_a_profiles_password_in_a_plain_target_stays_out_of_the_catalog(workspac
     assert "select '*****' as word" in (shown := space.run("catalog", "show", "a").stdout) and "Zq9" not in shown
 
 
+@pytest.mark.slow
 def test_a_failing_tests_message_is_masked_like_any_other(workspace):
     target = {"type": "duckdb", "path": "tiny.duckdb", "password": "hushhush"}
     test = "{{ config(error_if=\"> 0 and 'hushhush' <> ''\") }} select 1 as id"
@@ -92,6 +94,7 @@ def test_a_failing_tests_message_is_masked_like_any_other(workspace):
     assert message == "odd: Got 1 result, configured to fail if > 0 and '*****' <> ''"
 
 
+@pytest.mark.slow
 def test_other_letters_match_in_an_ascii_locale(tmp_path):
     target = {"type": "duckdb", "path": "tiny.duckdb", "schema": "{{ env_var('DBT_ENV_SECRET_X') }}"}
     space = Workspace(tmp_path).with_project({"models/a.sql": "select 1 as größe"}, target)

@@ -151,6 +151,7 @@ def test_flush_reports_a_run_whose_profile_we_could_not_read(tmp_path):
     assert [space.run("flush").code for _ in range(2)] == [1, 0]
 
 
+@pytest.mark.slow
 def test_v1_honours_the_users_own_log_options(workspace):
     words = ["--log-path", "mine", "run", "--log-level-file=info", "--log-file-max-bytes", "1500", "--quiet"]
     done = workspace.with_project(MODEL).run(*words, DBT_ENGINE_LOG_FORMAT_FILE="json")
