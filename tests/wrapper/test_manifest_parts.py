@@ -35,6 +35,14 @@ def test_a_manifest_cut_short_after_a_node_is_refused(manifest, tmp_path, monkey
         read_manifest(path)
 
 
+def test_an_error_names_the_byte_of_the_file(manifest, tmp_path, monkeypatch):
+    text = json.dumps(manifest)
+    (path := tmp_path / "manifest.json").write_text(text[:-1] + "?")
+    monkeypatch.setattr(manifest_parts, "PART_BYTES", 10_000)
+    with pytest.raises(ArtifactError, match=rf"\(byte {len(text) - 1}\)"):
+        read_manifest(path)
+
+
 def test_a_credential_is_seen_where_its_call_spans_lines(manifest, tmp_path):
     unique_id = next(each for each in manifest["nodes"] if each.startswith("model."))
     manifest["nodes"][unique_id]["raw_code"] = "select '{{ env_var(\n\t'CRM_PASSWORD'\n) }}'"

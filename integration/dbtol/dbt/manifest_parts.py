@@ -17,6 +17,7 @@ _BETWEEN_NODES = re.compile(rb'\},\s*(?="(?:model|test)\.[^"]{1,1000}": ?\{)')
 def read_parts(path: Path) -> Iterator[Manifest]:
     """Each has the metadata and some of the nodes. The last also has all the other sections."""
     chunks = read_chunks(path, PART_BYTES)
+    size = sum(map(len, chunks))
     text = chunks.popleft()
     while chunks and (cut := _BETWEEN_NODES.search(chunks[0])):
         if (part := _nodes_alone(b"".join((text, chunks[0][: cut.start()], b"}}}")), path)) is None:
@@ -25,7 +26,12 @@ def read_parts(path: Path) -> Iterator[Manifest]:
         yield part
     text = b"".join((text, *chunks))
     chunks.clear()
-    yield decode(text, Manifest, path)
+    try:
+        part = decode(text, Manifest, path)
+    except ArtifactError:
+        # Padded, so that the error gives the byte's place in the file.
+        part = decode(text.rjust(size), Manifest, path)
+    yield part
 
 
 def _nodes_alone(text: bytes, path: Path) -> Manifest | None:
