@@ -62,7 +62,7 @@ class Secrets:
         recased: Collection[str] = (),
     ) -> None:
         self.variables = secret_variables(env or {})
-        self._public = list(public)
+        self.public = list(public)
         self._in_names = {value for value in in_names if value.strip()}
         self._named: Mapping[str, Collection[str]] = {}
         self._values = self._words = self._recased = frozenset[str]()
@@ -87,7 +87,7 @@ class Secrets:
         self._words_after = {**self._words_after, **(words_after or {})}
         secrets = {part for value in self._values for part in _with_lines(value)} | self._in_names
         self.is_empty = not secrets and not self._words_after
-        names, given = "\0".join(self._public).lower(), self._words.union(words)
+        names, given = "\0".join(self.public).lower(), self._words.union(words)
         self._words = frozenset(each for each in secrets if each in given or is_wordlike(each) or each.lower() in names)
         self._make_maskers(secrets - self._words)
         vars(self).pop("_by_name", None)
@@ -145,7 +145,7 @@ class Secrets:
     @cached_property
     def _by_name(self) -> dict[str, "Secrets"]:
         return {
-            name: Secrets(values, self._public, words=self._words, recased=self._recased)
+            name: Secrets(values, self.public, words=self._words, recased=self._recased)
             for name, values in self._named.items()
         }
 

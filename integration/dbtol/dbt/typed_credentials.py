@@ -11,7 +11,8 @@ from typing import NamedTuple
 import msgspec
 
 from dbtol.dbt.credential_detection import credentials_by_form, credentials_of, is_ordinary, may_change_case
-from dbtol.dbt.source_files import package_dirs, source_texts
+from dbtol.dbt.options import Options
+from dbtol.dbt.source_files import package_dirs_of_run, source_texts
 from dbtol.model import Node
 from dbtol.secrets import MASK, Secrets
 
@@ -52,8 +53,9 @@ def typed_in_project(project_dir: Path, env: Mapping[str, str]) -> set[Typed]:
     return _typed_in(source_texts(project_dir, env), env)
 
 
-def typed_in_packages(project_dir: Path, env: Mapping[str, str]) -> set[Typed]:
-    return {each for folder in package_dirs(project_dir, env) for each in typed_in_project(folder, env)}
+def typed_in_packages(project_dir: Path, options: Options) -> set[Typed]:
+    folders = package_dirs_of_run(project_dir, options)
+    return {each for folder in folders for each in typed_in_project(folder, options.env)}
 
 
 def typed_in_nodes(nodes: Iterable[Node], env: Mapping[str, str]) -> set[Typed]:

@@ -3,8 +3,13 @@
 import re
 from collections.abc import Collection
 
-# The last is dependencies.yml's list of other projects, whose models dbt fetches.
-_UNSTEADY = re.compile(r"run_started_at|invocation_id|thread_id|modules\b(?!\.re\b|\.itertools\b)|\| *random|projects:")
+_UNSTEADY = re.compile(
+    r"run_started_at|invocation_id|thread_id|py_current_timestring|\|\s*random"
+    # Not `dbt_modules`, which many projects still list in `clean-targets`.
+    r"|modules(?<!\wmodules)\b(?!\.re\b|\.itertools\b)"
+    # dependencies.yml's list of other projects, whose models dbt fetches.
+    r"|projects:"
+)
 _MACRO_NAME = re.compile(r"\{%-?\s*(?:macro|test)\s+(?:\w+?__)?(?:test_)?(\w+)")
 _CALLED_BY_DBT = re.compile(r"generate_\w+_(?:name|alias)")
 

@@ -38,7 +38,7 @@ def identify(
     project = read_project_file(options, arguments.variables)
     profile = read_profile(options, project, run.invocation.target_name)
     if run.project and any(places_of(node).names for node in run.project.nodes.values()):
-        typed = typed_in_project(project.directory, options.env) | typed_in_packages(project.directory, options.env)
+        typed = typed_in_project(project.directory, options.env) | typed_in_packages(project.directory, options)
         add_typed(profile.secrets, typed)
     if run.invocation.job:
         return run, profile

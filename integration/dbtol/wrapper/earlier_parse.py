@@ -7,13 +7,14 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
+from attrs import frozen
 from msgspec.structs import replace
 
 from dbtol.dbt.artifact_files import MANIFEST
 from dbtol.dbt.manifest import read_manifest
 from dbtol.dbt.source_files import DATA_SUFFIXES, parsed_files, source_text
 from dbtol.dbt.unsteady_jinja import is_unsteady
-from dbtol.errors import ArtifactError
+from dbtol.errors import ArtifactError, ProjectError
 from dbtol.model import Outcome, Project, SecretUse
 from dbtol.runfolders.invocation_record import read_record
 from dbtol.wrapper.run_plan import RunPlan
@@ -24,42 +25,58 @@ _VARIABLE = re.compile(r"""env_var(?:\s*\(\s*\\?['"](\w+)\\?['"]\s*[,)])?""")
 _SLACK_SECONDS = 0.05
 
 
-def parse_digest(plan: RunPlan, started_at: datetime) -> str | None:
-    """Of all that dbt's parse reads, without the values of secrets. None where we cannot see all of that."""
-    env = plan.options.env
+@frozen
+class ParseInputs:
+    """All that dbt's parse reads."""
+
+    # Without the values of secrets.
+    digest: str
+    # The files, and the folders that hold them.
+    paths: list[str]
+
+    def changed_since(self, started_at: datetime) -> bool:
+        """If so, there is no telling whether dbt read them before the change or after."""
+        try:
+            return max(map(os.path.getctime, self.paths)) > started_at.timestamp() - _SLACK_SECONDS
+        except OSError:
+            return True
+
+
+def parse_inputs(plan: RunPlan, started_at: datetime) -> ParseInputs | None:
+    """None where we cannot see all of them."""
+    if plan.state_dir or plan.dbt.is_shim:
+        return None
     try:
-        if plan.state_dir or plan.dbt.is_shim:
-            return None
-        macro_paths, other_paths = parsed_files(plan.project.directory, env)
-        other_paths.append(str(plan.profile.path))
-        macros, others = _texts(macro_paths), [*_texts(other_paths), *plan.line.without(())]
-        paths = macro_paths + other_paths
-        # dbt is under way, and may have read a file before it was changed or deleted. It writes to the root itself.
-        folders = set(map(os.path.dirname, paths)) - {str(plan.project.directory), str(plan.profile.path.parent)}
-        if max(map(os.path.getctime, [*paths, *folders])) > started_at.timestamp() - _SLACK_SECONDS:
-            return None
-    except OSError:
+        macro_paths, other_paths = parsed_files(plan.project.directory, plan.options)
+        profile_text = source_text(str(plan.profile.path))
+        macros, others = _texts(macro_paths), [*_texts(other_paths), profile_text, *plan.line.without(())]
+    except (OSError, ProjectError):
         return None
     if is_unsteady(macros, others):
         return None
-    code = "\0".join(macros + others)
+    paths = [*macro_paths, *other_paths, str(plan.profile.path)]
+    # dbt writes to the root itself.
+    folders = set(map(os.path.dirname, paths)) - {str(plan.project.directory), str(plan.profile.path.parent)}
+    inputs = ParseInputs(_digest(plan, paths, "\0".join(macros + others), profile_text), [*paths, *folders])
+    return None if inputs.changed_since(started_at) else inputs
+
+
+def _digest(plan: RunPlan, paths: list[str], code: str, profile_text: str) -> str:
+    env, secrets = plan.options.env, plan.profile.secrets
     named = set(_VARIABLE.findall(code))
     read = [name for name in sorted(env) if "" in named or name in named or name.startswith("DBT_")]
-    variables = [f"{name}={env[name]}" for name in read]
-    inputs = [
-        plan.dbt.path,
-        str(plan.dbt.version),
-        os.getcwd(),
-        *paths,
-        *variables,
-        code,
-    ]
-    return hashlib.sha256(plan.profile.secrets.text("\0".join(inputs)).encode(errors="replace")).hexdigest()
+    inputs = [plan.dbt.path, str(plan.dbt.version), os.getcwd(), *paths, secrets.text(code)]
+    # A password may be the same word as a name in the target or in another variable, which must count.
+    inputs += map(secrets.name, secrets.public)
+    for name in read:
+        mask = secrets.text if secrets.has_variable(name) or name in profile_text else secrets.name
+        inputs.append(f"{name}={mask(env[name])}")
+    return hashlib.sha256("\0".join(inputs).encode(errors="replace")).hexdigest()
 
 
 def _texts(paths: list[str]) -> list[str]:
     """Of a seed, only the name matters."""
-    return ["" if path.endswith(DATA_SUFFIXES) else source_text(path) for path in paths]
+    return ["" if path.lower().endswith(DATA_SUFFIXES) else source_text(path) for path in paths]
 
 
 def earlier_project(target_dir: Path, digest: str) -> Project | None:

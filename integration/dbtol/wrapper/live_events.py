@@ -50,6 +50,8 @@ class LiveEvents:
             if isinstance(dbt_event, Project):
                 self._builder.use_project(dbt_event)
                 self.awaits_project = False
+                if self._provisional:
+                    self._provisional.start_over(dbt_event)
                 return
             if self._provisional and (self.awaits_project or self._awaiting_parse is not None):
                 self._provisional.add(dbt_event)
@@ -64,8 +66,12 @@ class LiveEvents:
         for dbt_event in waited:
             with never_fails_dbt(LESS_DETAIL):
                 self._publish_or_hold(dbt_event)
-        if not (self.awaits_project or self._held or self._held_starts):
-            self._drop_provisional()
+        if not self._manifest_will_come:
+            self._provisional = None
+        if not self.awaits_project:
+            # With the manifest, tests may have had other runs than the provisional ones, so none of those may stay.
+            self._publisher.drop_provisional()
+            self.store_provisional()
 
     def store_provisional(self) -> None:
         """Call often while dbt runs."""
@@ -73,13 +79,11 @@ class LiveEvents:
             with never_fails_dbt("events that wait for the manifest will be lost if the run is killed"):
                 self._provisional.store()
 
-    def _drop_provisional(self) -> None:
-        self._provisional = None
-        self._publisher.drop_provisional()
-
     def _publish_or_hold(self, dbt_event: NodeStart | NodeResult | Statement) -> None:
         if isinstance(dbt_event, NodeResult) and (self.awaits_project or self._lacks_sql(dbt_event)):
             self._held.append(dbt_event)
+            if self._provisional and not self.awaits_project:
+                self._provisional.add(dbt_event)
         elif isinstance(dbt_event, NodeStart) and self._lacks_job(dbt_event):
             self._held_starts.append(dbt_event)
         else:
@@ -100,7 +104,8 @@ class LiveEvents:
         for result in unfinished:
             self._publish(self._builder.node_ended(result))
         self._publish(self._builder.end_tests())
-        self._drop_provisional()
+        self._provisional = None
+        self._publisher.drop_provisional()
         return unfinished
 
     def close(self, invocation: Invocation) -> None:

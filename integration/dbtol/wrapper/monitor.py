@@ -30,7 +30,7 @@ from dbtol.runfolders.invocation_record import write_record
 from dbtol.runfolders.reading import SENDING_COMMANDS
 from dbtol.warehouses import warehouse_for
 from dbtol.wrapper.background_parse import BackgroundParse
-from dbtol.wrapper.earlier_parse import earlier_project, parse_digest
+from dbtol.wrapper.earlier_parse import ParseInputs, earlier_project, parse_inputs
 from dbtol.wrapper.error_boundary import LESS_DETAIL, NO_EVENTS, never_fails_dbt
 from dbtol.wrapper.live_events import LiveEvents
 from dbtol.wrapper.live_memory import LiveMemory
@@ -62,6 +62,7 @@ class RunMonitor:
         self._parse: BackgroundParse | None = None
         # In place of the parse. It is handed over with the first node, which shows that dbt has parsed too.
         self._earlier_project: Project | None = None
+        self._parse_inputs: ParseInputs | None = None
         self._began = False
         self._project: Project | None = None
         self._results: dict[str, NodeResult] = {}
@@ -133,12 +134,24 @@ class RunMonitor:
             return
         digest = None
         with never_fails_dbt("the last run's manifest is not used"):
-            if digest := parse_digest(plan, self._invocation.started_at):
+            if inputs := parse_inputs(plan, self._invocation.started_at):
+                self._parse_inputs, digest = inputs, inputs.digest
                 self._earlier_project = earlier_project(plan.project.target_dir, digest)
         if self._earlier_project is None:
             self._parse = BackgroundParse(plan, self._supervisor, temporary)
         pre_parse: PreParse = "not_needed" if self._parse else "reused"
         self._invocation = replace(self._invocation, pre_parse=pre_parse, parse_digest=digest)
+
+    def _use_earlier_project(self) -> None:
+        """Once dbt has parsed. An edit while it loaded leaves neither the last manifest nor this one fit for reuse."""
+        inputs, self._parse_inputs = self._parse_inputs, None
+        earlier, self._earlier_project = self._earlier_project, None
+        if inputs and inputs.changed_since(self._invocation.started_at):
+            pre_parse = "skipped" if earlier else self._invocation.pre_parse
+            self._invocation = replace(self._invocation, pre_parse=pre_parse, parse_digest=None)
+        elif earlier:
+            with never_fails_dbt(LESS_DETAIL):
+                self._handle(self._with_side_files(earlier))
 
     def _end_parse(self) -> None:
         """Passes on the events that waited for it, with the project if there is one."""
@@ -226,10 +239,7 @@ class RunMonitor:
         if isinstance(dbt_event, DbtFailure):
             self._errors.append(dbt_event.message)
             return
-        if earlier := self._earlier_project:
-            self._earlier_project = None
-            with never_fails_dbt(LESS_DETAIL):
-                self._handle(self._with_side_files(earlier))
+        self._use_earlier_project()
         if isinstance(dbt_event, Project):
             self._project = dbt_event
         elif isinstance(dbt_event, NodeResult):
@@ -245,7 +255,7 @@ class RunMonitor:
     def _add_typed_credentials(self) -> None:
         """Not before dbt has parsed the project, since v2 first installs any missing packages."""
         if self._typed is not None:
-            found = self._typed | typed_in_packages(self._plan.project.directory, self._plan.options.env)
+            found = self._typed | typed_in_packages(self._plan.project.directory, self._plan.options)
             for secrets in {self._redactor.secrets, self._plan.profile.secrets}:
                 add_typed(secrets, found)
             self._typed = None

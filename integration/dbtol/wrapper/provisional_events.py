@@ -6,7 +6,7 @@ from dbtol.delivery.publisher import Publisher
 from dbtol.events.builder import EventBuilder
 from dbtol.events.node_redaction import NodeRedactor
 from dbtol.lineage import Tracer
-from dbtol.model import Invocation, NodeResult, NodeStart, Statement
+from dbtol.model import Invocation, NodeResult, NodeStart, Project, Statement
 from dbtol.settings import Settings
 
 # From the first node's start. A shorter run has its manifest by then, and is spared the work.
@@ -14,12 +14,16 @@ SHORT_RUN_SECONDS = 0.5
 
 
 class ProvisionalEvents:
-    """They are made from dbt's log alone, as for a run that has no manifest."""
+    """Until there is a manifest, they are made from dbt's log alone."""
 
     def __init__(
         self, invocation: Invocation, redactor: NodeRedactor, publisher: Publisher, settings: Settings
     ) -> None:
-        self._builder = EventBuilder(invocation, redactor, settings, lambda project, _: Tracer(project))
+        self._invocation = invocation
+        self._redactor = redactor
+        self._settings = settings
+        self._project: Project | None = None
+        self._builder: EventBuilder | None = None
         self._publisher = publisher
         self._unstored: list[NodeStart | NodeResult | Statement] = []
         self._first_at: float | None = None
@@ -28,12 +32,25 @@ class ProvisionalEvents:
         self._unstored.append(dbt_event)
         self._first_at = self._first_at or time.monotonic()
 
+    def start_over(self, project: Project) -> None:
+        """For the ends that still wait for their SQL once there is a manifest."""
+        self._project, self._builder, self._unstored = project, None, []
+
     def store(self) -> None:
-        if self._first_at is None or time.monotonic() - self._first_at < SHORT_RUN_SECONDS:
+        if not self._unstored or self._first_at is None or time.monotonic() - self._first_at < SHORT_RUN_SECONDS:
             return
         dbt_events, self._unstored = self._unstored, []
+        self._builder = self._builder or self._new_builder()
         for dbt_event in dbt_events:
             self._publisher.store_provisional(self._builder.events_of(dbt_event))
 
     def use_invocation(self, invocation: Invocation) -> None:
-        self._builder.use_invocation(invocation)
+        self._invocation = invocation
+        if self._builder:
+            self._builder.use_invocation(invocation)
+
+    def _new_builder(self) -> EventBuilder:
+        builder = EventBuilder(self._invocation, self._redactor, self._settings, lambda project, _: Tracer(project))
+        if self._project:
+            builder.use_project(self._project)
+        return builder
