@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from dbtol.dbt.typed_credentials import without_typed
 from tests.support.events import end_of
 from tests.support.workspace import Workspace
 
@@ -111,3 +112,34 @@ def test_a_word_is_masked_only_where_it_is_a_password(tmp_path):
     (space.target / "dbt-ol.json").unlink()
     assert sql_of(space.run("send-events", DB_PASSWORD="postgres", **shell), "words") == words
     assert not re.search(r"(?i)\b(tuna|marlin|pike)\b", space.all_we_wrote())
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "select split_part(url, '?token=', 2), replace(url, '&password=', ''), concat('&sig=', sig, '&a')",
+        "select regexp_extract(url, 'access_token=(.*)'), regexp_extract(url, '&token=([^&]+)', 1)",
+        "select regexp_replace(url, '://[^:]+:[^@]+@', '://'), regexp_extract(url, '&secret=([a-z0-9]+)')",
+        "select 1 from t1 join t2 on t1.CustomerKey=t2.ShipToCustomerKey",
+        "{{ config(unique_key='OrderLineItemId2024') }}",
+    ],
+)
+def test_sql_that_only_handles_credentials_or_keys_is_left_alone(sql):
+    assert without_typed(sql, {}) == sql
+
+
+@pytest.mark.parametrize(
+    "sql",
+    ["host=db password=',Zq9 x'", "select 'a', 'x?token=(Zq9*)'", "'pg://me:[^Zq9]@db'", "key=Zq9aB3dE5f.G7hI9jK1"],
+)
+def test_a_credential_that_resembles_such_sql_is_masked(sql):
+    assert "Zq9" not in without_typed(sql, {})
+
+
+@pytest.mark.slow
+def test_a_package_is_read_where_the_flag_installs_it(tmp_path):
+    files = {name: text for name, text in FILES.items() if "salt" in name or name == "packages.yml"}
+    space = Workspace(tmp_path, "v2").with_project(files)
+    places = ["--project-dir", space.project, "--profiles-dir", space.project, "--packages-install-path", "vendor"]
+    done = space.run("run", *places, cwd=tmp_path)
+    assert sql_of(done, "salted") == "select '*****' as a"

@@ -64,6 +64,9 @@ _NEXT_PAIR = re.compile(r"[;&] ?\w[\w ]{0,40}=")
 _COLUMN = re.compile(r"(?:\w+\.)?[A-Za-z_]+|\w+\.\w+|\d+")
 # What code has in a credential's place: Jinja, a concatenation, a format's field or a pattern of LIKE.
 _PLACEHOLDER = re.compile(r"\{[{%]|\|\||^\s|^(?:\$?\{\w+\}|<\w+>|%s|[%_]+)$")
+# What SQL that takes URLs apart has there. A value ends at `&`, which cuts `[^&]+` short.
+_REGEX = re.compile(r"\(?(?:\[\^|(?:\.|\\+[wSd]|\[[^\]]+\])[*+]\??\)?\$?)|.{0,10}\[\^[@:/]+\][*+]\)?")
+_KEY_COLUMN = re.compile(r"(?i)[a-z_]\w*\.\w*(?:key|_id|_sk)")
 _CONNECTION_STRING = re.compile(r"(?i)\b(?:host|server|dbname|user|uid|user id|data source)=")
 
 # As in env_var(name ~ '_PASSWORD').
@@ -152,7 +155,7 @@ def credentials_by_form(text: str) -> Iterator[str]:
         found += _TOKEN.findall(text)
     found += filter(None, (_credential_of_pair(pair, text) for pair in _PAIR.finditer(text)))
     for value in found:
-        if MASK not in value and not _PLACEHOLDER.search(value):
+        if MASK not in value and not _PLACEHOLDER.search(value) and not _REGEX.fullmatch(value):
             yield from (value, unquote(value))
 
 
@@ -165,11 +168,13 @@ def _may_have_token(text: str) -> bool:
 def _credential_of_pair(pair: re.Match[str], text: str) -> str | None:
     """SQL has `a.token=b.token` too. So a value counts if it looks random, or stands in a list of settings."""
     value: str = pair[pair.lastindex or 0]
-    if _is_random(value):
-        return value
     before = _KEY_OF_A_PAIR.search(text, max(0, pair.start() - _LONGEST_KEY), pair.start())
     assert before is not None
     key, is_bare = _snake_case(before["key"]), pair[4] is not None
+    if _is_random(value):
+        return None if key == "unique_key" or (is_bare and _KEY_COLUMN.fullmatch(value)) else value
+    if not is_bare and _ends_a_literal(pair, text):
+        return None
     if not (_CREDENTIAL_NAME.search(key) or key.endswith(("pwd", "sig", "signature"))) or _NO_VALUE.fullmatch(value):
         return None
     if before["separator"] == ";" and is_bare and (whole := _UP_TO_A_SEMICOLON.match(text, pair.start() + 1)):
@@ -179,6 +184,13 @@ def _credential_of_pair(pair: re.Match[str], text: str) -> str | None:
         return value
     nearby = text[max(0, pair.start() - _NEARBY) : pair.end() + _NEARBY]
     return value if key.endswith(("password", "passwd", "pwd")) and _CONNECTION_STRING.search(nearby) else None
+
+
+def _ends_a_literal(pair: re.Match[str], text: str) -> bool:
+    """As in `split_part(url, '?token=', 2)`, where the quote after `=` opens no value."""
+    quote, following = pair[0][1], pair[0][2]
+    line = text[max(0, pair.start() - _NEARBY) : pair.start()].rpartition("\n")[2]
+    return quote != "{" and following in ",)+~:" and line.count(quote) % 2 == 1
 
 
 def _credentials(
