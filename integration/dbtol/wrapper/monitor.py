@@ -24,7 +24,6 @@ from dbtol.events.job_names import job_for
 from dbtol.events.node_redaction import NodeRedactor
 from dbtol.messages import masked
 from dbtol.model import NodeResult, NodeStart, Outcome, Project, SecretUse, Status
-from dbtol.model.run import PreParse
 from dbtol.model.run_ids import run_id
 from dbtol.runfolders.invocation_record import write_record
 from dbtol.runfolders.reading import SENDING_COMMANDS
@@ -132,26 +131,25 @@ class RunMonitor:
         self._invocation = replace(self._invocation, pre_parse="skipped")
         if temporary is None or plan.line.has("--ol-skip-parse") or plan.settings.skip_parse:
             return
-        digest = None
+        self._parse = BackgroundParse(plan, self._supervisor, temporary)
+        self._invocation = replace(self._invocation, pre_parse="not_needed")
         with never_fails_dbt("the last run's manifest is not used"):
-            if inputs := parse_inputs(plan, self._invocation.started_at):
-                self._parse_inputs, digest = inputs, inputs.digest
-                self._earlier_project = earlier_project(plan.project.target_dir, digest)
-        if self._earlier_project is None:
-            self._parse = BackgroundParse(plan, self._supervisor, temporary)
-        pre_parse: PreParse = "not_needed" if self._parse else "reused"
-        self._invocation = replace(self._invocation, pre_parse=pre_parse, parse_digest=digest)
+            self._parse_inputs = parse_inputs(plan, self._invocation.started_at)
+            if self._parse_inputs:
+                self._earlier_project = earlier_project(plan.project.target_dir, self._parse_inputs.digest)
 
     def _use_earlier_project(self) -> None:
         """Once dbt has parsed. An edit while it loaded leaves neither the last manifest nor this one fit for reuse."""
         inputs, self._parse_inputs = self._parse_inputs, None
         earlier, self._earlier_project = self._earlier_project, None
-        if inputs and inputs.changed_since(self._invocation.started_at):
-            pre_parse = "skipped" if earlier else self._invocation.pre_parse
-            self._invocation = replace(self._invocation, pre_parse=pre_parse, parse_digest=None)
-        elif earlier:
+        if inputs is None or inputs.changed_since(self._invocation.started_at):
+            return
+        self._invocation = replace(self._invocation, parse_digest=inputs.digest)
+        if earlier and self._parse:
             with never_fails_dbt(LESS_DETAIL):
                 self._handle(self._with_side_files(earlier))
+                self._parse.outcome = "reused"
+                self._end_parse()
 
     def _end_parse(self) -> None:
         """Passes on the events that waited for it, with the project if there is one."""
@@ -239,7 +237,8 @@ class RunMonitor:
         if isinstance(dbt_event, DbtFailure):
             self._errors.append(dbt_event.message)
             return
-        self._use_earlier_project()
+        if not isinstance(dbt_event, Project):
+            self._use_earlier_project()
         if isinstance(dbt_event, Project):
             self._project = dbt_event
         elif isinstance(dbt_event, NodeResult):
