@@ -4,6 +4,7 @@ One real build is imported from the shell. Copies of it, a day apart, with other
 """
 
 import argparse
+import gc
 import os
 import random
 import subprocess
@@ -34,6 +35,7 @@ from dbtol.catalog.queries import (
 )
 from dbtol.catalog.store.database import Database
 from dbtol.catalog.store.documents import encode
+from dbtol.cli.run_command import GC_THRESHOLDS
 from dbtol.model import NodeResult, Run, Status, Usage
 from dbtol.runfolders import read_run
 from dbtol.settings import Settings
@@ -121,6 +123,7 @@ def take(database: Database, run: Run) -> None:
 
 
 def fill(target: Path, count: int) -> None:
+    gc.set_threshold(*GC_THRESHOLDS)  # as under the command
     shell("project", "add", "big", "--from", target, "--environment", "prod")
     run, rng, database = read_run(target, detail=True), random.Random(1), Catalog(Settings()).database
     for days_ago in range(count - 2, 0, -1):

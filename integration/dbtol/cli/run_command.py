@@ -10,6 +10,7 @@ from dbtol.messages import log
 from dbtol.settings import Settings
 
 BAD_INPUT = 2
+GC_THRESHOLDS = (50_000, 20, 100)
 _INTERRUPTED = 130
 
 
@@ -20,7 +21,7 @@ def run_command(name: str, module: str, words: list[str], settings: Settings) ->
     try:
         command: click.Command = importlib.import_module(module).command
         gc.freeze()
-        gc.set_threshold(50_000, 20, 100)
+        gc.set_threshold(*GC_THRESHOLDS)
         return int(
             command.main(
                 words, f"dbt-ol {name}", obj=settings, standalone_mode=False, help_option_names=["-h", "--help"]
