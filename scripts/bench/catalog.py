@@ -4,7 +4,6 @@ One real build is imported from the shell. Copies of it, a day apart, with other
 """
 
 import argparse
-import gc
 import os
 import random
 import subprocess
@@ -35,10 +34,10 @@ from dbtol.catalog.queries import (
 )
 from dbtol.catalog.store.database import Database
 from dbtol.catalog.store.documents import encode
-from dbtol.cli.run_command import GC_THRESHOLDS
 from dbtol.model import NodeResult, Run, Status, Usage
 from dbtol.runfolders import read_run
 from dbtol.settings import Settings
+from dbtol.settings.garbage_collection import collect_garbage_rarely
 from scripts.bench.projects import built_project
 from tests.support.loopback import serving
 
@@ -123,7 +122,7 @@ def take(database: Database, run: Run) -> None:
 
 
 def fill(target: Path, count: int) -> None:
-    gc.set_threshold(*GC_THRESHOLDS)  # as under the command
+    collect_garbage_rarely()  # as under the command
     shell("project", "add", "big", "--from", target, "--environment", "prod")
     run, rng, database = read_run(target, detail=True), random.Random(1), Catalog(Settings()).database
     for days_ago in range(count - 2, 0, -1):

@@ -8,20 +8,20 @@ import click
 from dbtol.errors import DbtOlError
 from dbtol.messages import log
 from dbtol.settings import Settings
+from dbtol.settings.garbage_collection import collect_garbage_rarely
 
 BAD_INPUT = 2
-GC_THRESHOLDS = (50_000, 20, 100)
 _INTERRUPTED = 130
 
 
 def run_command(name: str, module: str, words: list[str], settings: Settings) -> int:
     """Each module has a click command named `command`, which finds the settings in its context."""
-    # Imports and projects make millions of objects and no garbage, and the default has them scanned again and again.
+    # Imports leave next to no garbage, so their objects are never scanned.
     gc.set_threshold(0)
     try:
         command: click.Command = importlib.import_module(module).command
         gc.freeze()
-        gc.set_threshold(*GC_THRESHOLDS)
+        collect_garbage_rarely()
         return int(
             command.main(
                 words, f"dbt-ol {name}", obj=settings, standalone_mode=False, help_option_names=["-h", "--help"]

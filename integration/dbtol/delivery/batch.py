@@ -101,6 +101,10 @@ def read_events(folder: Path) -> tuple[list[StoredEvent], set[int]]:
     return events, _read_done(folder)
 
 
+def _line_head(run_id: str, node_run_id: str, event_type: str) -> bytes:
+    return f"{run_id} {node_run_id} {event_type} ".encode()
+
+
 def _is_whole(line: bytes) -> bool:
     return line.endswith(b"}\n") and line.count(b" ", 0, 200) >= 3
 
@@ -220,7 +224,7 @@ class Batch:
         return datetime.fromtimestamp(max(file.stat().st_mtime for file in files), timezone.utc)
 
     def append(self, run_id: str, node_run_id: str, event_type: str, body: bytes) -> StoredEvent:
-        head = f"{run_id} {node_run_id} {event_type} ".encode()
+        head = _line_head(run_id, node_run_id, event_type)
         line = b"".join((head, body, b"\n"))
         with self._mutex:
             event = StoredEvent(self._count, run_id, node_run_id, event_type, self._end + len(head), len(body))
@@ -239,7 +243,7 @@ class Batch:
 
     def append_provisional(self, run_id: str, node_run_id: str, event_type: str, body: bytes) -> None:
         with suppress(OSError), open(self.folder / _PROVISIONAL, "ab") as file:
-            file.write(f"{run_id} {node_run_id} {event_type} ".encode() + body + b"\n")
+            file.write(_line_head(run_id, node_run_id, event_type) + body + b"\n")
 
     def drop_provisional(self) -> None:
         with suppress(OSError):

@@ -54,7 +54,7 @@ SCHEMAS = {
 def facet(kind: str, /, **fields: Any) -> Json:
     """A map of one facet, to be joined with `|`."""
     if None in fields.values():
-        fields = {key: value for key, value in fields.items() if value is not None}
+        fields = present(**fields)
     return {"tags" if kind.endswith("Tags") else kind: {"_producer": PRODUCER, "_schemaURL": SCHEMAS[kind], **fields}}
 
 

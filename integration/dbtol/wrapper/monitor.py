@@ -237,11 +237,11 @@ class RunMonitor:
         if isinstance(dbt_event, DbtFailure):
             self._errors.append(dbt_event.message)
             return
-        if not isinstance(dbt_event, Project):
-            self._use_earlier_project()
         if isinstance(dbt_event, Project):
             self._project = dbt_event
-        elif isinstance(dbt_event, NodeResult):
+        else:
+            self._use_earlier_project()
+        if isinstance(dbt_event, NodeResult):
             dbt_event = self._as_interrupted(dbt_event)
             self._results[dbt_event.unique_id] = replace(dbt_event, sql=None)
         if isinstance(dbt_event, NodeStart | NodeResult):

@@ -1,6 +1,5 @@
 """One wrapped run of dbt. Past the boundary dbt runs once, with the user's arguments, and its exit code is ours."""
 
-import gc
 import tempfile
 from collections.abc import Callable
 from contextlib import closing
@@ -13,6 +12,7 @@ from dbtol.dbt.executable import exec_dbt
 from dbtol.errors import ProjectError
 from dbtol.messages import log
 from dbtol.settings import Settings
+from dbtol.settings.garbage_collection import collect_garbage_rarely
 from dbtol.settings.home import make_private
 from dbtol.wrapper.error_boundary import a_fault_lost_events, never_fails_dbt
 from dbtol.wrapper.process_supervisor import Supervisor
@@ -30,7 +30,7 @@ def run_wrapped(
     dbt_path: str, line: CommandLine, settings: Settings, on_result: OnResult, *, sends_events: bool
 ) -> int:
     """Without `sends_events`, the run is only archived."""
-    gc.set_threshold(50_000, 20, 100)  # Imports and projects make many objects, and little garbage.
+    collect_garbage_rarely()
     plan = fault = None
     with never_fails_dbt("running dbt without events" if sends_events else "running dbt without archiving it"):
         from dbtol.dbt.installed_version import inspect
