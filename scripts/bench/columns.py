@@ -8,7 +8,7 @@ import psutil
 from attrs import evolve
 from msgspec.structs import replace
 
-from dbtol.dbt.project_artifacts import read_project
+from dbtol.dbt.artifacts.whole_project import read_project
 from dbtol.lineage import Tracer, preload, trace_project
 from dbtol.model import Kind, Node, Project
 from scripts.bench.projects import built_project

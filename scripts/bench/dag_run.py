@@ -19,8 +19,8 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from dbtol.dbt.artifact_delta import BASE_NAME
-from dbtol.dbt.artifact_files import MANIFEST, RUN_RESULTS, find_artifact, read_bytes
+from dbtol.dbt.artifacts.delta import BASE_NAME
+from dbtol.dbt.artifacts.files import MANIFEST, RUN_RESULTS, find_artifact, read_bytes
 from dbtol.runfolders.archive import EVENTS, ArchiveEntry, archived_runs
 from dbtol.runfolders.invocation_record import read_record
 from dbtol.settings import Settings

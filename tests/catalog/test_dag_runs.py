@@ -7,7 +7,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from dbtol.catalog.queries.unfinished_runs import unfinished_runs
-from dbtol.dbt.shared_manifests import keeping_bases
+from dbtol.dbt.artifacts.shared_manifests import keeping_bases
 from dbtol.runfolders.archive import archived_runs
 from dbtol.runfolders.reading import read_run
 from dbtol.web.app import create_app

@@ -2,8 +2,8 @@
 
 import pytest
 
-from dbtol.delivery.bad_events import BadEventDetector
-from dbtol.delivery.batch import StoredEvent
+from dbtol.delivery.outbox.batch import StoredEvent
+from dbtol.delivery.sending.bad_events import BadEventDetector
 
 
 @pytest.mark.parametrize(("seconds", "was_up", "tries"), [(5, True, 3), (30, True, 2), (30, False, 3)])

@@ -31,7 +31,7 @@ print(held_after(lambda: command.main(["--from", sys.argv[1], "--again"], obj=Se
 """
 GIVE_UP = """
 import asyncio, math
-from dbtol.delivery.openlineage_client import Client
+from dbtol.delivery.transports.openlineage_client import Client
 from dbtol.delivery.publisher import Publisher
 from dbtol.events.envelope import Event
 from dbtol.secrets import Secrets

@@ -12,13 +12,13 @@ from collections import defaultdict
 import orjson
 import pytest
 
-from dbtol.delivery.batch import NO_NODE, Batch, read_rejected
-from dbtol.delivery.destinations import Destination
-from dbtol.delivery.errors import SendError, UnavailableError
-from dbtol.delivery.http import error_for_status
-from dbtol.delivery.outbox import batches, outbox_folder
-from dbtol.delivery.senders import EventSender
-from dbtol.delivery.worker import DeliveryWorker
+from dbtol.delivery.outbox.batch import NO_NODE, Batch, read_rejected
+from dbtol.delivery.outbox.folder import batches, outbox_folder
+from dbtol.delivery.sending.worker import DeliveryWorker
+from dbtol.delivery.transports.destinations import Destination
+from dbtol.delivery.transports.errors import SendError, UnavailableError
+from dbtol.delivery.transports.http import error_for_status
+from dbtol.delivery.transports.senders import EventSender
 from dbtol.settings import Settings
 
 SEEDS = range(20)

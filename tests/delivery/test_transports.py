@@ -12,7 +12,7 @@ import trustme
 from openlineage.client import OpenLineageClient
 from openlineage.client.serde import Serde
 
-from dbtol.delivery.client_events import to_client_event
+from dbtol.delivery.transports.client_events import to_client_event
 from tests.support.backend import Backend
 from tests.support.events import assert_whole_and_in_order, end_of
 from tests.support.kafka import Broker

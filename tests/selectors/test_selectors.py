@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from dbtol.dbt.project_artifacts import read_project
+from dbtol.dbt.artifacts.whole_project import read_project
 from dbtol.model.graph_walks import parents_first
 from dbtol.selectors.selection import NodeSelector, SelectorError
 from scripts.environments import bin_folder

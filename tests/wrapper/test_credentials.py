@@ -9,7 +9,7 @@ import string
 
 import pytest
 
-from dbtol.dbt.credential_detection import credentials_by_form, secrets_of
+from dbtol.dbt.project.credential_detection import credentials_by_form, secrets_of
 from tests.support.events import end_of
 from tests.support.programs import free_port
 from tests.support.workspace import Workspace

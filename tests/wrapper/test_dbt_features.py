@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dbtol.dbt.artifact_files import read
-from dbtol.dbt.non_finite_meta import file_with_non_finite_meta
+from dbtol.dbt.artifacts.files import read
+from dbtol.dbt.project.non_finite_meta import file_with_non_finite_meta
 from scripts.environments import bin_folder
 from tests.support.events import assert_whole_and_in_order, column_sources, end_of, job_type, lineage_of, names
 from tests.support.workspace import DBT_OL, Workspace

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from dbtol.dbt import manifest_parts
-from dbtol.dbt.manifest import read_manifest
+from dbtol.dbt.artifacts import manifest_parts
+from dbtol.dbt.artifacts.manifest import read_manifest
 from dbtol.errors import ArtifactError
 
 LIKE_NODES = {f"model.shop.m{number}": {"note": "x" * 100} for number in range(200)}

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dbtol.dbt.error_redaction import without_row_values
-from dbtol.dbt.profile import credentials_in
+from dbtol.dbt.project.profile import credentials_in
 from dbtol.secrets import Secrets
 from tests.support.events import assert_whole_and_in_order, end_of
 from tests.support.workspace import Workspace

@@ -6,8 +6,8 @@ import shutil
 
 import pytest
 
-from dbtol.dbt.artifact_delta import apply_delta, delta_between
-from dbtol.dbt.artifact_files import find_artifact, read_bytes
+from dbtol.dbt.artifacts.delta import apply_delta, delta_between
+from dbtol.dbt.artifacts.files import find_artifact, read_bytes
 from dbtol.runfolders import read_run
 from dbtol.runfolders.archive import archived_runs
 from tests.support.events import lineage_of

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from dbtol.dbt.typed_credentials import without_typed
+from dbtol.dbt.project.typed_credentials import without_typed
 from tests.support.events import end_of
 from tests.support.workspace import Workspace
 

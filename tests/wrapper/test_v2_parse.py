@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from dbtol.dbt.unsteady_jinja import is_unsteady
+from dbtol.dbt.project.unsteady_jinja import is_unsteady
 from tests.support.events import assert_whole_and_in_order, end_of, lineage_of, names, run_of
 from tests.support.programs import wait_until
 from tests.support.slow_project import with_slow_model

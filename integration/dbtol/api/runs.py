@@ -65,7 +65,7 @@ def _send(
     hand_over: Callable[[SendResult], None],
 ) -> int:
     from dbtol.dbt.options import Options
-    from dbtol.delivery.send_events import send_last_run, send_location
+    from dbtol.delivery.replay.send_events import send_last_run, send_location
 
     options = Options(settings=settings, line=line)
     hand_over(send_last_run(options) if address is None else send_location(address, access, options, again=again))

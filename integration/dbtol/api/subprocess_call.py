@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from dbtol.errors import DbtOlError
 from dbtol.messages import masked, show_messages
 from dbtol.settings import Settings
-from dbtol.wrapper.process_exit import exit_now
+from dbtol.wrapper.process.exiting import exit_now
 
 # Takes the settings and a function to hand its result to, and returns an exit code.
 Work = Callable[[Settings, Callable[[Any], None]], int]

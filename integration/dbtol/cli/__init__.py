@@ -8,7 +8,7 @@ from typing import NoReturn
 from dbtol.dbt.command_line import CommandLine
 from dbtol.messages import log, show_messages
 from dbtol.settings import Settings
-from dbtol.wrapper.process_exit import exit_now
+from dbtol.wrapper.process.exiting import exit_now
 
 # Words that dbt does not use, and the module of each. Loaded only when called.
 OWN_COMMANDS = {

@@ -5,7 +5,7 @@ import click
 
 from dbtol.cli.output import format_option, print_rows, progress
 from dbtol.delivery.flush import flush
-from dbtol.delivery.outbox import batch_statuses, outbox_folder
+from dbtol.delivery.outbox.folder import batch_statuses, outbox_folder
 from dbtol.messages import log
 from dbtol.settings import Settings
 

@@ -7,7 +7,7 @@ from dbtol.cli.output import progress
 from dbtol.cli.run_command import BAD_INPUT
 from dbtol.dbt.command_line import CommandLine
 from dbtol.dbt.options import Options
-from dbtol.delivery.send_events import send_last_run, send_location
+from dbtol.delivery.replay.send_events import send_last_run, send_location
 from dbtol.messages import log
 from dbtol.settings import Settings
 

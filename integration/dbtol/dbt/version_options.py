@@ -6,11 +6,11 @@ from pathlib import Path
 
 from attrs import evolve
 
-from dbtol.dbt.dotenv_file import dbt_environment, dotenv_above
 from dbtol.dbt.executable import DbtNotFoundError, find_dbt
 from dbtol.dbt.installed_version import Installation, inspect
 from dbtol.dbt.options import Options
-from dbtol.dbt.project_file import VARS_FILE, project_directory
+from dbtol.dbt.project.dotenv_file import dbt_environment, dotenv_above
+from dbtol.dbt.project.project_file import VARS_FILE, project_directory
 
 
 def options_for(dbt: Installation, given: Options, folder: Path | None = None) -> Options:

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
 
-from dbtol.delivery.lost_events import take_loss
-from dbtol.delivery.outbox import BatchStatus, batch_statuses, outbox_folder
+from dbtol.delivery.outbox.folder import BatchStatus, batch_statuses, outbox_folder
+from dbtol.delivery.outbox.lost_events import take_loss
 from dbtol.messages import log
 from dbtol.settings import Settings
 from dbtol.wording import counted
@@ -34,9 +34,9 @@ def _send(found: list[BatchStatus], settings: Settings, retry_rejected: bool, pr
 
 
 def _flush(found: list[BatchStatus], settings: Settings, retry_rejected: bool, progress: Progress) -> bool:
-    from dbtol.delivery import rejected
-    from dbtol.delivery.openlineage_client import Client
-    from dbtol.delivery.worker import send_backlog
+    from dbtol.delivery.sending import rejected
+    from dbtol.delivery.sending.worker import send_backlog
+    from dbtol.delivery.transports.openlineage_client import Client
 
     destinations = {each.key: each for each in Client(settings).destinations}
     said, errors, newly_rejected = [], {}, 0

@@ -10,13 +10,13 @@ from itertools import chain, islice
 import orjson
 from attrs import evolve
 
-from dbtol.delivery.batch import NO_NODE, TRANSFORMER_FAILED, Batch, StoredEvent
-from dbtol.delivery.destinations import Destination, transformed
-from dbtol.delivery.openlineage_client import Client
-from dbtol.delivery.outbox import keep_within_limit, outbox_folder
-from dbtol.delivery.oversized import without_largest_facets
+from dbtol.delivery.outbox.batch import NO_NODE, TRANSFORMER_FAILED, Batch, StoredEvent
+from dbtol.delivery.outbox.folder import keep_within_limit, outbox_folder
 from dbtol.delivery.results import DeliveryResult
-from dbtol.delivery.worker import DeliveryWorker, finish_workers
+from dbtol.delivery.sending.oversized import without_largest_facets
+from dbtol.delivery.sending.worker import DeliveryWorker, finish_workers
+from dbtol.delivery.transports.destinations import Destination, transformed
+from dbtol.delivery.transports.openlineage_client import Client
 from dbtol.events.envelope import Event
 from dbtol.events.size_limits import MAX_EVENT_BYTES
 from dbtol.messages import log, masked

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from attrs import evolve, frozen
 
-from dbtol.delivery.outbox import outbox_folder
+from dbtol.delivery.outbox.folder import outbox_folder
 from dbtol.settings import Settings
 from dbtol.wording import counted
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from attrs import frozen
 
-from dbtol.dbt.artifact_files import MANIFEST, find_artifact
-from dbtol.dbt.git_commit import current_commit
+from dbtol.dbt.artifacts.files import MANIFEST, find_artifact
+from dbtol.dbt.artifacts.whole_project import read_project
 from dbtol.dbt.options import Options
-from dbtol.dbt.project_artifacts import read_project
-from dbtol.dbt.project_file import PROJECT_FILE, project_above, read_project_file
+from dbtol.dbt.project.git_commit import current_commit
+from dbtol.dbt.project.project_file import PROJECT_FILE, project_above, read_project_file
 from dbtol.dbt.version_options import local_options
 from dbtol.errors import ArtifactError, ProjectError
 from dbtol.governance.formats.report import Provenance

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import yaml
 from attrs import fields_dict
 
-from dbtol.dbt.project_file import read_yaml
+from dbtol.dbt.project.project_file import read_yaml
 from dbtol.errors import DbtOlError
 from dbtol.governance.gate.rules import RULES
 from dbtol.governance.policy import Policy, Severity, TeamsFrom

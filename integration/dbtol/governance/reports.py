@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import asdict, evolve
 
-from dbtol.dbt.credential_detection import secrets_of
 from dbtol.dbt.options import Options
-from dbtol.dbt.project_file import project_above
-from dbtol.dbt.typed_credentials import without_typed
+from dbtol.dbt.project.credential_detection import secrets_of
+from dbtol.dbt.project.project_file import project_above
+from dbtol.dbt.project.typed_credentials import without_typed
 from dbtol.dbt.version_options import local_options
 from dbtol.errors import check_choice
 from dbtol.governance.find_artifacts import Artifacts, read_artifacts

@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dbtol.dbt.artifact_delta import BASE_NAME, BASES_FOLDER
-from dbtol.dbt.artifact_files import MANIFEST
+from dbtol.dbt.artifacts.delta import BASE_NAME, BASES_FOLDER
+from dbtol.dbt.artifacts.files import MANIFEST
 from dbtol.errors import DbtOlError
 from dbtol.messages import log, one_line
 from dbtol.runfolders.archive import RUN_NAME, is_under_way, remote_archive

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from dbtol.dbt.artifact_files import MAX_BYTES
+from dbtol.dbt.artifacts.files import MAX_BYTES
 from dbtol.errors import ArtifactError
 from dbtol.locations.base import LocationError
 from dbtol.settings import Settings

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from attrs import frozen
 
-from dbtol.dbt.artifact_files import MANIFEST
+from dbtol.dbt.artifacts.files import MANIFEST
 from dbtol.errors import DbtOlError
 from dbtol.locations.base import CloudEnvironment, RunLocation
 from dbtol.locations.local import FolderLocation

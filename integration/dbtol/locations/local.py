@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from dbtol.dbt.artifact_files import CATALOG, MANIFEST, RUN_RESULTS, SOURCES, find_artifact
+from dbtol.dbt.artifacts.files import CATALOG, MANIFEST, RUN_RESULTS, SOURCES, find_artifact
 from dbtol.errors import ArtifactError
 from dbtol.locations.base import ITSELF, fingerprint, no_runs_in
 from dbtol.model import Run
@@ -54,7 +54,7 @@ class FolderLocation:
         return {name: mark for name in (*inner, ITSELF) if (mark := _fingerprint(self._path / name))}
 
     def read(self, name: str) -> Run:
-        from dbtol.dbt.project_file import project_above
+        from dbtol.dbt.project.project_file import project_above
         from dbtol.runfolders.masking import masked_run
         from dbtol.runfolders.target_and_namespace import identified
 

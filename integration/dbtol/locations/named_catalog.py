@@ -4,8 +4,8 @@ import threading
 import time
 from pathlib import Path
 
-from dbtol.dbt.artifact_files import CATALOG
-from dbtol.dbt.catalog_json import read_tables
+from dbtol.dbt.artifacts.catalog_json import read_tables
+from dbtol.dbt.artifacts.files import CATALOG
 from dbtol.errors import DbtOlError
 from dbtol.messages import log, one_line
 from dbtol.model import TableFacts

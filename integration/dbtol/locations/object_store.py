@@ -8,9 +8,9 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dbtol.dbt.artifact_delta import BASE_NAME, BASES_FOLDER, DELTA_SUFFIX
-from dbtol.dbt.artifact_files import CATALOG, MANIFEST, RUN_RESULTS, SOURCES, base_name_of
-from dbtol.dbt.project_artifacts import SUPPLEMENT
+from dbtol.dbt.artifacts.delta import BASE_NAME, BASES_FOLDER, DELTA_SUFFIX
+from dbtol.dbt.artifacts.files import CATALOG, MANIFEST, RUN_RESULTS, SOURCES, base_name_of
+from dbtol.dbt.artifacts.whole_project import SUPPLEMENT
 from dbtol.errors import ArtifactError
 from dbtol.locations.base import ITSELF, fingerprint, no_runs_in
 from dbtol.locations.download import (

@@ -11,7 +11,7 @@ from dbtol.catalog.answer_cache import per_view
 from dbtol.catalog.environment_view import EnvironmentView
 from dbtol.catalog.queries.applied_project import applied_project
 from dbtol.dbt.options import Options
-from dbtol.dbt.project_file import PROJECT_FILE, VARS_FILE, project_directory, read_project_file, read_yaml
+from dbtol.dbt.project.project_file import PROJECT_FILE, VARS_FILE, project_directory, read_project_file, read_yaml
 from dbtol.dbt.version_options import local_options
 from dbtol.errors import DbtOlError, ProjectError
 from dbtol.governance import reports

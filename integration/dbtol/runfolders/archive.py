@@ -16,8 +16,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from dbtol.dbt.artifact_delta import DELTA_SUFFIX
-from dbtol.dbt.artifact_files import MANIFEST, RUN_RESULTS
+from dbtol.dbt.artifacts.delta import DELTA_SUFFIX
+from dbtol.dbt.artifacts.files import MANIFEST, RUN_RESULTS
 from dbtol.messages import log
 from dbtol.model import Invocation
 from dbtol.runfolders.invocation_record import RECORD, write_record

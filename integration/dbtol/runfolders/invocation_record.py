@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from dbtol.dbt.artifact_files import decode, find_artifact, read_bytes
+from dbtol.dbt.artifacts.files import decode, find_artifact, read_bytes
 from dbtol.errors import ArtifactError
 from dbtol.model import Invocation
 

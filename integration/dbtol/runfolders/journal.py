@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from dbtol.dbt.artifact_files import find_artifact, read_bytes
+from dbtol.dbt.artifacts.files import find_artifact, read_bytes
 from dbtol.model import Invocation, NodeResult, Status
 
 JOURNAL = "results.jsonl"

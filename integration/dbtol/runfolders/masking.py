@@ -8,9 +8,9 @@ import msgspec
 from attrs import frozen
 from msgspec.structs import replace
 
-from dbtol.dbt.credential_detection import credentials_by_form, secrets_of
-from dbtol.dbt.secrets_in_manifest import places_of, with_places
-from dbtol.dbt.typed_credentials import Typed, typed_in_nodes, with_typed
+from dbtol.dbt.artifacts.secrets_in_manifest import places_of, with_places
+from dbtol.dbt.project.credential_detection import credentials_by_form, secrets_of
+from dbtol.dbt.project.typed_credentials import Typed, typed_in_nodes, with_typed
 from dbtol.errors import ArtifactError
 from dbtol.model import Node, NodeResult, Run, Status
 from dbtol.model.run import SecretPlaces

@@ -6,7 +6,7 @@ from datetime import datetime, timezone
 from functools import cached_property
 from pathlib import Path
 
-from dbtol.dbt.artifact_files import MANIFEST, find_artifact
+from dbtol.dbt.artifacts.files import MANIFEST, find_artifact
 from dbtol.errors import ArtifactError
 from dbtol.lineage import Tracer
 from dbtol.lineage.trace_cache import TraceCache

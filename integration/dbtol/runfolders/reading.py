@@ -6,17 +6,17 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from dbtol.dbt.artifact_files import CATALOG, MANIFEST, RUN_RESULTS, SOURCES, find_artifact
-from dbtol.dbt.compiled_sql import read_compiled
+from dbtol.dbt.artifacts.compiled_sql import read_compiled
+from dbtol.dbt.artifacts.files import CATALOG, MANIFEST, RUN_RESULTS, SOURCES, find_artifact
+from dbtol.dbt.artifacts.latest_version_pointers import with_optional_pointers
+from dbtol.dbt.artifacts.manifest import read_manifest
+from dbtol.dbt.artifacts.run_results import RunResults, read_freshness, read_results
+from dbtol.dbt.artifacts.secrets_in_manifest import places_of, with_places
+from dbtol.dbt.artifacts.shared_manifests import from_kept_base
+from dbtol.dbt.artifacts.whole_project import with_side_files
 from dbtol.dbt.installed_version import is_v2_version
-from dbtol.dbt.latest_version_pointers import with_optional_pointers
-from dbtol.dbt.manifest import read_manifest
-from dbtol.dbt.project_artifacts import with_side_files
-from dbtol.dbt.project_file import project_above
+from dbtol.dbt.project.project_file import project_above
 from dbtol.dbt.row_limits import row_limit_in_sql
-from dbtol.dbt.run_results import RunResults, read_freshness, read_results
-from dbtol.dbt.secrets_in_manifest import places_of, with_places
-from dbtol.dbt.shared_manifests import from_kept_base
 from dbtol.errors import ArtifactError
 from dbtol.model import FreshnessResult, Invocation, Kind, NodeResult, Outcome, Project, Run, Status
 from dbtol.model.run import RunArguments, SecretPlaces

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from dbtol.dbt.artifact_files import find_artifact, read
+from dbtol.dbt.artifacts.files import find_artifact, read
 from dbtol.errors import ArtifactError
 from dbtol.messages import log
 from dbtol.model import Invocation

@@ -6,11 +6,11 @@ from datetime import datetime
 from functools import cache
 from pathlib import Path
 
-from dbtol.dbt.artifact_files import CATALOG, find_artifact
-from dbtol.dbt.catalog_json import read_tables
-from dbtol.dbt.credential_detection import credentials_by_form, secrets_of
+from dbtol.dbt.artifacts.catalog_json import read_tables
+from dbtol.dbt.artifacts.files import CATALOG, find_artifact
+from dbtol.dbt.artifacts.secrets_in_manifest import places_of
 from dbtol.dbt.options import Options
-from dbtol.dbt.secrets_in_manifest import places_of
+from dbtol.dbt.project.credential_detection import credentials_by_form, secrets_of
 from dbtol.dbt.version_options import local_options
 from dbtol.errors import ArtifactError
 from dbtol.lineage import Tracer

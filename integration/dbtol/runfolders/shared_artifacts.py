@@ -12,8 +12,8 @@ from pathlib import Path
 
 import msgspec
 
-from dbtol.dbt.artifact_delta import DELTA_SUFFIX, delta_between
-from dbtol.dbt.artifact_files import CATALOG, MANIFEST, find_artifact, read_bytes, read_delta
+from dbtol.dbt.artifacts.delta import DELTA_SUFFIX, delta_between
+from dbtol.dbt.artifacts.files import CATALOG, MANIFEST, find_artifact, read_bytes, read_delta
 from dbtol.errors import ArtifactError
 from dbtol.messages import log
 from dbtol.model import Invocation

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from dbtol.dbt.artifacts.secrets_in_manifest import places_of
 from dbtol.dbt.installed_version import Installation
 from dbtol.dbt.options import Options
-from dbtol.dbt.profile import Profile, read_profile
-from dbtol.dbt.project_file import read_project_file
-from dbtol.dbt.secrets_in_manifest import places_of
-from dbtol.dbt.typed_credentials import add_typed, typed_in_packages, typed_in_project
+from dbtol.dbt.project.profile import Profile, read_profile
+from dbtol.dbt.project.project_file import read_project_file
+from dbtol.dbt.project.typed_credentials import add_typed, typed_in_packages, typed_in_project
 from dbtol.dbt.version_options import options_for
 from dbtol.errors import DbtOlError, ProjectError
 from dbtol.model import Run, SecretUse, WarehouseLocation

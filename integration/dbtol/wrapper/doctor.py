@@ -12,17 +12,17 @@ from typing import Literal
 from attrs import frozen
 
 from dbtol.dbt.command_line import CommandLine
-from dbtol.dbt.credential_detection import secrets_of
 from dbtol.dbt.executable import find_dbt
 from dbtol.dbt.installed_version import Installation, inspect
 from dbtol.dbt.options import Options
+from dbtol.dbt.project.credential_detection import secrets_of
 from dbtol.dbt.version_options import local_options
-from dbtol.delivery.destinations import Destination
-from dbtol.delivery.errors import DeniedError, InconclusiveProbeError
-from dbtol.delivery.event_loop import run_to_end
-from dbtol.delivery.openlineage_client import Client
-from dbtol.delivery.outbox import batch_statuses, outbox_folder
-from dbtol.delivery.senders import EventSender
+from dbtol.delivery.outbox.folder import batch_statuses, outbox_folder
+from dbtol.delivery.sending.event_loop import run_to_end
+from dbtol.delivery.transports.destinations import Destination
+from dbtol.delivery.transports.errors import DeniedError, InconclusiveProbeError
+from dbtol.delivery.transports.openlineage_client import Client
+from dbtol.delivery.transports.senders import EventSender
 from dbtol.errors import DbtOlError, ProjectError
 from dbtol.events.job_names import job_for
 from dbtol.messages import hide, one_line

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from dbtol.dbt.artifact_files import (
+from dbtol.dbt.artifacts.files import (
     CATALOG,
     MANIFEST,
     RUN_RESULTS,
@@ -17,14 +17,14 @@ from dbtol.dbt.artifact_files import (
     read,
     read_bytes,
 )
-from dbtol.dbt.project_artifacts import SUPPLEMENT, supplement_of
-from dbtol.dbt.run_results import RunResults, read_results, redact_artifact
+from dbtol.dbt.artifacts.run_results import RunResults, read_results, redact_artifact
+from dbtol.dbt.artifacts.whole_project import SUPPLEMENT, supplement_of
 from dbtol.errors import ArtifactError
 from dbtol.messages import log
 from dbtol.model import Invocation, Project
 from dbtol.secrets import Secrets
 from dbtol.warehouses import Warehouse
-from dbtol.wrapper.log_capture import MARK
+from dbtol.wrapper.log.capture import MARK
 
 # File times are coarser than the clock, and a network drive has a clock of its own.
 _CLOCK_SLACK_SECONDS = 60

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
 
-from dbtol.dbt.artifact_files import MANIFEST
-from dbtol.dbt.run_results import RunResults
-from dbtol.dbt.secrets_in_manifest import found_secrets
+from dbtol.dbt.artifacts.files import MANIFEST
+from dbtol.dbt.artifacts.run_results import RunResults
+from dbtol.dbt.artifacts.secrets_in_manifest import found_secrets
 from dbtol.errors import ArtifactError
 from dbtol.events.node_redaction import NodeRedactor
 from dbtol.model import Kind, NodeResult, Outcome, SecretUse, Status

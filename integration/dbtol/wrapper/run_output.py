@@ -8,10 +8,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from dbtol.dbt.options import Options
-from dbtol.delivery.lost_events import record_loss
-from dbtol.delivery.openlineage_client import Client, ClientConfigError
+from dbtol.delivery.outbox.lost_events import record_loss
 from dbtol.delivery.publisher import Publisher
 from dbtol.delivery.results import DeliveryResult, summary
+from dbtol.delivery.transports.openlineage_client import Client, ClientConfigError
 from dbtol.events.job_names import job_for
 from dbtol.locations.archive_upload import Upload, queue_upload, start_upload
 from dbtol.messages import log

@@ -10,11 +10,11 @@ from typing import Any
 from attrs import evolve, frozen
 
 from dbtol.dbt.command_line import CommandLine, is_true
-from dbtol.dbt.dotenv_file import dotenv_path
 from dbtol.dbt.installed_version import Installation
 from dbtol.dbt.options import Options
-from dbtol.dbt.profile import Profile, read_profile, targets_of
-from dbtol.dbt.project_file import ProjectFile, read_project_file
+from dbtol.dbt.project.dotenv_file import dotenv_path
+from dbtol.dbt.project.profile import Profile, read_profile, targets_of
+from dbtol.dbt.project.project_file import ProjectFile, read_project_file
 from dbtol.dbt.row_limits import row_limit_of
 from dbtol.dbt.version_options import options_for
 from dbtol.errors import DbtOlError
@@ -154,8 +154,8 @@ def other_filters_of(line: CommandLine) -> list[str]:
 
 
 def _run_to_retry(options: Options, project: ProjectFile) -> RunArguments:
-    from dbtol.dbt.artifact_files import RUN_RESULTS
-    from dbtol.dbt.run_results import read_arguments
+    from dbtol.dbt.artifacts.files import RUN_RESULTS
+    from dbtol.dbt.artifacts.run_results import read_arguments
 
     state = options.text("--state")
     with suppress(DbtOlError):  # dbt says that there is nothing to retry.

@@ -10,18 +10,18 @@ from attrs import frozen
 from msgspec.structs import replace
 
 from dbtol.dbt.command_line import CommandLine
-from dbtol.dbt.credential_detection import secrets_of
 from dbtol.dbt.installed_version import inspect
 from dbtol.dbt.options import Options
-from dbtol.dbt.profile import profiles_path, targets_of
-from dbtol.dbt.project_file import PROJECT_FILE, project_directory
+from dbtol.dbt.project.credential_detection import secrets_of
+from dbtol.dbt.project.profile import profiles_path, targets_of
+from dbtol.dbt.project.project_file import PROJECT_FILE, project_directory
 from dbtol.dbt.version_options import options_for
 from dbtol.errors import ProjectError
 from dbtol.model import Invocation, Outcome
 from dbtol.model.run_ids import run_id
 from dbtol.secrets import MASK
 from dbtol.settings import Settings
-from dbtol.wrapper.process_supervisor import Supervisor
+from dbtol.wrapper.process.supervisor import Supervisor
 from dbtol.wrapper.run_plan import command_of, exclusion_of, other_filters_of, selection_of
 
 # From the first quote that holds more than one character.
@@ -35,7 +35,7 @@ class UnreadableRun:
     cause: str
 
     def archive(self, code: int, supervisor: Supervisor) -> None:
-        from dbtol.wrapper.run_journal import aborted
+        from dbtol.wrapper.live.journal import aborted
         from dbtol.wrapper.run_output import archive_without_artifacts
 
         if code == 0:  # dbt read what we could not, and we know nothing of what it built.

@@ -15,7 +15,7 @@ from dbtol.settings import Settings
 from dbtol.settings.garbage_collection import collect_garbage_rarely
 from dbtol.settings.home import make_private
 from dbtol.wrapper.error_boundary import a_fault_lost_events, never_fails_dbt
-from dbtol.wrapper.process_supervisor import Supervisor
+from dbtol.wrapper.process.supervisor import Supervisor
 
 if TYPE_CHECKING:
     from dbtol.wrapper.run_result import RunResult
@@ -34,7 +34,7 @@ def run_wrapped(
     plan = fault = None
     with never_fails_dbt("running dbt without events" if sends_events else "running dbt without archiving it"):
         from dbtol.dbt.installed_version import inspect
-        from dbtol.wrapper.log_capture import log_capture_for, without_capture
+        from dbtol.wrapper.log.capture import log_capture_for, without_capture
         from dbtol.wrapper.run_plan import make_plan
 
         try:
@@ -61,10 +61,10 @@ def run_wrapped(
         events_lost = sends_events
         with never_fails_dbt(_NOT_FOLLOWED):
             # dbt is under way, so the rest of our imports cost the user nothing.
-            from dbtol.wrapper.log_position import FollowedLog
+            from dbtol.wrapper.log.position import FollowedLog
 
             followed = FollowedLog(capture, supervisor, plan.profile.secrets) if capture.path else None
-            from dbtol.wrapper.monitor import RunMonitor
+            from dbtol.wrapper.live.monitor import RunMonitor
 
             monitor = RunMonitor(plan, capture, supervisor, started_at)
             result = monitor.run(followed, temporary, sends_events=sends_events)
@@ -103,7 +103,7 @@ def _run_without_plan(dbt_path: str, line: CommandLine, settings: Settings, faul
 
 def _record_loss(settings: Settings) -> None:
     with never_fails_dbt("`flush` will not know that this run's events are lost"):
-        from dbtol.delivery.lost_events import record_loss
+        from dbtol.delivery.outbox.lost_events import record_loss
 
         record_loss(settings)
 

@@ -10,10 +10,10 @@ from dbtol.catalog.cost.usage_import import UsageImport, store_usage
 from dbtol.catalog.cost.usage_rows import QueryRow, query_row
 from dbtol.catalog.environment_view import EnvironmentView
 from dbtol.catalog.queries.cost import units_for
-from dbtol.dbt.credential_detection import secrets_of
 from dbtol.dbt.executable import find_dbt
 from dbtol.dbt.options import Options
-from dbtol.dbt.project_file import read_project_file
+from dbtol.dbt.project.credential_detection import secrets_of
+from dbtol.dbt.project.project_file import read_project_file
 from dbtol.dbt.version_options import local_options
 from dbtol.errors import DbtOlError
 from dbtol.messages import log, one_line

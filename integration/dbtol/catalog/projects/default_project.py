@@ -11,7 +11,7 @@ def chosen_project(database: Database, name: str | None) -> CatalogProject:
     """Among several, that of the working directory."""
     if name is None and len(projects := list_projects(database)) > 1:
         from dbtol.dbt.options import Options
-        from dbtol.dbt.project_file import read_project_file
+        from dbtol.dbt.project.project_file import read_project_file
         from dbtol.dbt.version_options import local_options
 
         with suppress(ProjectError):

@@ -16,8 +16,8 @@ from dbtol.catalog.store import tables
 from dbtol.catalog.store.database import Database, fetch_values
 from dbtol.catalog.store.documents import encode
 from dbtol.dbt.options import Options
-from dbtol.delivery.outbox import batch_statuses, batches, outbox_folder
-from dbtol.delivery.senders import SkippedSender
+from dbtol.delivery.outbox.folder import batch_statuses, batches, outbox_folder
+from dbtol.delivery.transports.senders import SkippedSender
 from dbtol.errors import DbtOlError
 from dbtol.model import Run
 from dbtol.settings import Settings
@@ -37,7 +37,7 @@ def _stall_of(result: "DeliveryResult") -> SkippedSender | None:
 
 def queue_run(project_id: int, connection: Connection, run: Run) -> None:
     from dbtol.catalog.ingest.run_history import invocation_key
-    from dbtol.delivery.replay import is_sendable
+    from dbtol.delivery.replay.run_folder import is_sendable
 
     # A change of the project's environment takes the same runs in again.
     copies = select(func.count()).select_from(tables.runs.join(tables.environments))
@@ -81,8 +81,8 @@ def _waiting(count: int, reason: str) -> str:
 
 def _send_older_events(settings: Settings) -> _Stalls:
     """A backend such as Marquez believes whichever event arrives last."""
-    from dbtol.delivery.replay import connected_client
-    from dbtol.delivery.worker import send_backlog
+    from dbtol.delivery.replay.run_folder import connected_client
+    from dbtol.delivery.sending.worker import send_backlog
 
     if settings.disabled:
         raise DbtOlError(f"{Settings.disabled.name} is set")
@@ -93,7 +93,7 @@ def _send_older_events(settings: Settings) -> _Stalls:
 
 
 def _forward(database: Database, project: ProjectSettings, queued_id: int, stalls: _Stalls) -> list[str]:
-    from dbtol.delivery.replay import check_sendable, connected_client, send_run
+    from dbtol.delivery.replay.run_folder import check_sendable, connected_client, send_run
     from dbtol.runfolders.masking import secrets_from_env
     from dbtol.runfolders.target_and_namespace import with_namespace
 

@@ -14,8 +14,8 @@ from dbtol.catalog.projects.environments import list_projects, location_key, rea
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.database import Database, batches, storable, upsert
 from dbtol.catalog.store.documents import Record
-from dbtol.dbt.credential_detection import secrets_of
-from dbtol.dbt.shared_manifests import keeping_bases
+from dbtol.dbt.artifacts.shared_manifests import keeping_bases
+from dbtol.dbt.project.credential_detection import secrets_of
 from dbtol.errors import ArtifactError, DbtOlError
 from dbtol.locations import ArchiveLocation, LocationError, RunLocation
 from dbtol.messages import log, one_line

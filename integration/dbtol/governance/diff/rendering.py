@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 from typing import NamedTuple
 
-from dbtol.dbt.compiled_sql import is_microbatch
+from dbtol.dbt.artifacts.compiled_sql import is_microbatch
 from dbtol.lineage.dialects import rules_for
 from dbtol.lineage.run_dependence import (
     JINJA,

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from dbtol.dbt.artifact_files import MANIFEST
-from dbtol.dbt.manifest import read_manifest
+from dbtol.dbt.artifacts.files import MANIFEST
+from dbtol.dbt.artifacts.manifest import read_manifest
 from dbtol.errors import ArtifactError, DbtOlError
 from dbtol.locations.base import STATE_COMMAND, CloudEnvironment, LocationError
 from dbtol.locations.dbt_cloud import discovery

@@ -8,8 +8,8 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from dbtol.dbt.artifact_files import utc
-from dbtol.dbt.run_results import result_message, status_of
+from dbtol.dbt.artifacts.files import utc
+from dbtol.dbt.artifacts.run_results import result_message, status_of
 from dbtol.locations.base import STATE_COMMAND, LocationError
 from dbtol.locations.dbt_cloud.api import Api
 from dbtol.model import Column, FreshnessResult, Invocation, Node, NodeResult, Outcome, Project, Run, Status, TableFacts

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from dbtol.dbt.artifact_files import CATALOG, MANIFEST, RUN_RESULTS, SOURCES, utc
+from dbtol.dbt.artifacts.files import CATALOG, MANIFEST, RUN_RESULTS, SOURCES, utc
 from dbtol.dbt.command_line import CommandLine
 from dbtol.locations.dbt_cloud.api import PAGE, Api
 from dbtol.messages import log

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from dbtol.dbt.artifact_files import CATALOG, RUN_RESULTS, SOURCES, AnyArtifact, read
+from dbtol.dbt.artifacts.files import CATALOG, RUN_RESULTS, SOURCES, AnyArtifact, read
 from dbtol.dbt.error_redaction import without_row_values
 from dbtol.dbt.installed_version import is_v2_version
 from dbtol.errors import ArtifactError

@@ -1,0 +1,1 @@
+"""The files that dbt leaves in its target folder, as records."""

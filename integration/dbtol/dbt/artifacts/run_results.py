@@ -1,0 +1,219 @@
+"""run_results.json and sources.json."""
+
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from pathlib import Path
+from sys import intern
+from typing import Any, Literal
+
+import msgspec
+from attrs import frozen
+from msgspec import Raw, Struct
+
+from dbtol.dbt.artifacts.files import RUN_RESULTS, SOURCES, Metadata, decode, read, utc
+from dbtol.dbt.artifacts.microbatch_errors import with_failed_batches
+from dbtol.dbt.artifacts.run_arguments import run_arguments
+from dbtol.dbt.error_redaction import without_row_values
+from dbtol.dbt.installed_version import is_v2_version
+from dbtol.model import FreshnessResult, NodeResult, Status
+from dbtol.model.run import RunArguments
+from dbtol.secrets import Secrets
+from dbtol.warehouses import Warehouse
+
+_STATUSES = {
+    "success": Status.SUCCESS,
+    "pass": Status.SUCCESS,
+    "warn": Status.WARN,
+    "fail": Status.FAIL,
+    "skipped": Status.SKIPPED,
+    "no-op": Status.REUSED,
+    "reused": Status.REUSED,
+}
+UNIT_TEST_FAILED = "The actual rows differ from the expected rows."
+_ONE_ROW_OR_ERROR = "Got 1 failing row, or the test's SQL could not run: dbt Core v2 records both alike"
+
+
+def status_of(word: str) -> Status:
+    """Any other word (`error`, `runtime error`, a microbatch's `partial success`) is a failure."""
+    return _STATUSES.get(word, Status.ERROR)
+
+
+def result_message(
+    unique_id: str, status: Status, message: str | None, failures: int | None, sql: str | None = None
+) -> str | None:
+    if status is Status.FAIL and unique_id.startswith("unit_test."):
+        return UNIT_TEST_FAILED
+    if status in (Status.WARN, Status.FAIL) and failures and " " not in (message or ""):  # v2 says only `Error`.
+        return f"Got {failures} failing {'row' if failures == 1 else 'rows'}"
+    if status is Status.SUCCESS or not message:
+        return message or None
+    return without_row_values(message, sql, sql_is_rows=unique_id.startswith(("seed.", "unit_test.")))
+
+
+class _Timing(Struct, gc=False):
+    started_at: datetime | None = None
+    completed_at: datetime | None = None
+
+
+class _Batches(Struct, gc=False):
+    # The start and end of each.
+    failed: list[tuple[str, str]] = []
+
+
+class _Result(Struct, gc=False):
+    unique_id: str
+    status: str
+    timing: list[_Timing] = []
+    thread_id: str | None = None
+    execution_time: float | None = None
+    message: str | int | None = None
+    failures: int | None = None
+    adapter_response: dict[str, Any] | None = None
+    compiled_code: str | None = None
+    relation_name: str | None = None
+    batch_results: _Batches | None = None
+
+    @property
+    def is_placeholder(self) -> bool:
+        """When dbt Core v2 stops on an error, it writes this for every node, whether it was built or never begun."""
+        return (self.thread_id, self.message, self.execution_time or 0) == ("main", "Compilation Error", 0)
+
+    @property
+    def outcome(self) -> Status:
+        cancelled = self.status == "error" and "TaskCancelled" in str(self.message)
+        return Status.INTERRUPTED if cancelled else status_of(self.status)
+
+    @property
+    def safe_message(self) -> str | None:
+        if self.unique_id.startswith("test.") and (self.status, self.message, self.failures) == ("fail", "Error", 1):
+            return _ONE_ROW_OR_ERROR
+        message = None if self.message is None else str(self.message)
+        return result_message(self.unique_id, self.outcome, message, self.failures, self.compiled_code)
+
+
+class _RunResultsFile(Struct):
+    metadata: Metadata
+    results: list[Raw]
+    elapsed_time: float = 0
+    args: dict[str, Any] = {}
+
+
+@frozen
+class RunResults:
+    metadata: Metadata
+    started_at: datetime
+    arguments: RunArguments
+    nodes: tuple[NodeResult, ...]
+    relation_names: Mapping[str, str]
+    # dbt stopped on an error, and did not record what its nodes did.
+    lost: bool
+
+    @property
+    def command(self) -> str:
+        return self.arguments.command or "run"
+
+
+def read_results(path: Path, warehouse: Warehouse) -> RunResults:
+    file = read(path, _RunResultsFile)
+    latest = file.metadata.generated_at - timedelta(seconds=file.elapsed_time)
+    nodes, relation_names, lost = [], {}, False
+    is_v2 = is_v2_version(file.metadata.dbt_version)
+    for raw in file.results:
+        result = decode(raw, _Result, path)
+        if result.is_placeholder:
+            lost = True
+            continue
+        response = result.adapter_response or {}
+        if is_v2 and not response.get("rows_affected"):  # It says 0 when the adapter gives no count.
+            response.pop("rows_affected", None)
+        times = [utc(time) for step in result.timing for time in (step.started_at, step.completed_at) if time]
+        # A skipped node has no times, and is listed after the node that it waited for.
+        latest = max([latest, *times])
+        failed_batches = [start for start, _ in result.batch_results.failed] if result.batch_results else []
+        nodes.append(
+            NodeResult(
+                unique_id=intern(result.unique_id),
+                status=result.outcome,
+                started_at=min(times, default=latest),
+                ended_at=max(times, default=latest),
+                message=with_failed_batches(result.safe_message, failed_batches),
+                failures=result.failures,
+                usage=warehouse.usage(response),
+                sql=result.compiled_code.strip() if result.compiled_code else None,
+            )
+        )
+        if result.relation_name:
+            relation_names[nodes[-1].unique_id] = result.relation_name
+    nodes.sort(key=lambda node: node.ended_at)
+    began = file.metadata.invocation_started_at or file.metadata.generated_at - timedelta(seconds=file.elapsed_time)
+    started_at = min([began, *(node.started_at for node in nodes)])
+    arguments = run_arguments(file.args, file.metadata.invocation_id)
+    return RunResults(file.metadata, started_at, arguments, tuple(nodes), relation_names, lost)
+
+
+def read_arguments(path: Path) -> RunArguments:
+    file = read(path, _RunResultsFile)
+    return run_arguments(file.args, file.metadata.invocation_id)
+
+
+def redact_artifact(content: bytes, path: Path, secrets: Secrets) -> bytes:
+    """Any artifact, as the archive may have it."""
+    if path.name == RUN_RESULTS:
+        content = _redact_results(content, path, secrets)
+    elif path.name == SOURCES:
+        content = _redact_freshness(content, path, secrets)
+    return secrets.artifact(content)
+
+
+def _redact_freshness(content: bytes, path: Path, secrets: Secrets) -> bytes:
+    file = decode(content, dict[str, Any], path)
+    for result in file.get("results") or ():
+        if result.get("error"):
+            result["error"] = secrets.text(without_row_values(str(result["error"])))
+    return msgspec.json.encode(file)
+
+
+def _redact_results(content: bytes, path: Path, secrets: Secrets) -> bytes:
+    """Without `--vars` values, the command line that holds them, and row values."""
+    file = decode(content, dict[str, Raw], path)
+    shaped = decode(content, _RunResultsFile, path)
+
+    def kept(raw: Raw) -> object:
+        result = decode(raw, _Result, path)
+        if result.outcome is Status.SUCCESS:
+            return raw
+        return decode(raw, dict[str, Raw], path) | {
+            "message": result.safe_message and secrets.text(result.safe_message)
+        }
+
+    arguments = {key: value for key, value in shaped.args.items() if key not in ("vars", "invocation_command")}
+    return msgspec.json.encode(file | {"args": arguments, "results": [kept(raw) for raw in shaped.results]})
+
+
+class _Freshness(Struct):
+    unique_id: str
+    status: str = "runtime error"
+    max_loaded_at: datetime | None = None
+    max_loaded_at_time_ago_in_s: float | None = None
+    error: str | int | None = None
+
+
+class _Sources(Struct):
+    metadata: Metadata
+    results: list[_Freshness]
+
+
+def read_freshness(path: Path) -> tuple[Metadata, tuple[FreshnessResult, ...]]:
+    file = read(path, _Sources)
+    statuses: dict[str, Literal["pass", "warn"]] = {"pass": "pass", "warn": "warn"}
+    return file.metadata, tuple(
+        FreshnessResult(
+            unique_id=result.unique_id,
+            status=statuses.get(result.status.lower()) or "error",
+            checked_at=file.metadata.generated_at,
+            max_loaded_at=result.max_loaded_at and utc(result.max_loaded_at),
+            age_seconds=result.max_loaded_at_time_ago_in_s,
+            message=without_row_values(str(result.error)) if result.error else None,
+        )
+        for result in file.results
+    )

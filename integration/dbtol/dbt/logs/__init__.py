@@ -1,0 +1,1 @@
+"""Following a running dbt through its log."""

@@ -1,0 +1,1 @@
+"""The events that wait on disk until the backend has them."""

@@ -1,0 +1,1 @@
+"""Sending the events of runs that have ended."""

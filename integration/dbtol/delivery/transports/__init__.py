@@ -1,0 +1,1 @@
+"""The client's transport settings, and how one event reaches one destination."""

@@ -1,0 +1,1 @@
+"""What we do while dbt runs."""

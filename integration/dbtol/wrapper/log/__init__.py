@@ -1,0 +1,1 @@
+"""The log that dbt writes for us, and our place in it."""

@@ -1,0 +1,1 @@
+"""dbt as our child process."""
