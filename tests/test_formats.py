@@ -28,6 +28,12 @@ def test_a_run_record(workspace):
     assert (invocation.run_id, invocation.job.name, invocation.outcome) == (RUN, "nightly", Outcome.ERROR)
 
 
+def test_a_run_record_of_a_reused_manifest(workspace):
+    record = RECORD | {"pre_parse": "reused", "parse_digest": "9f" * 32}
+    workspace.write({"dbt-ol.json": {"format": 1, "invocation": record}})
+    assert read_run(workspace.project).invocation.pre_parse == "reused"
+
+
 def test_an_outbox_left_by_a_killed_wrapper(workspace):
     def line(run, lane, kind):
         return f"{run} {lane} {kind} {json.dumps({'eventType': kind, 'run': {'runId': run}})}\n"

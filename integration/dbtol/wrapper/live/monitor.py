@@ -30,7 +30,6 @@ from dbtol.runfolders.reading import SENDING_COMMANDS
 from dbtol.warehouses import warehouse_for
 from dbtol.wrapper.error_boundary import LESS_DETAIL, NO_EVENTS, never_fails_dbt
 from dbtol.wrapper.live.background_parse import BackgroundParse
-from dbtol.wrapper.live.earlier_parse import ParseInputs, earlier_project, parse_inputs
 from dbtol.wrapper.live.events import LiveEvents
 from dbtol.wrapper.live.journal import RunJournal, as_if_killed, signal_name
 from dbtol.wrapper.live.memory import LiveMemory
@@ -59,9 +58,6 @@ class RunMonitor:
         self._output: RunOutput | None = None
         self._live_events: LiveEvents | None = None
         self._parse: BackgroundParse | None = None
-        # In place of the parse. It is handed over with the first node, which shows that dbt has parsed too.
-        self._earlier_project: Project | None = None
-        self._parse_inputs: ParseInputs | None = None
         self._began = False
         self._project: Project | None = None
         self._results: dict[str, NodeResult] = {}
@@ -133,23 +129,6 @@ class RunMonitor:
             return
         self._parse = BackgroundParse(plan, self._supervisor, temporary)
         self._invocation = replace(self._invocation, pre_parse="not_needed")
-        with never_fails_dbt("the last run's manifest is not used"):
-            self._parse_inputs = parse_inputs(plan, self._invocation.started_at)
-            if self._parse_inputs:
-                self._earlier_project = earlier_project(plan.project.target_dir, self._parse_inputs.digest)
-
-    def _use_earlier_project(self) -> None:
-        """Once dbt has parsed. An edit while it loaded leaves neither the last manifest nor this one fit for reuse."""
-        inputs, self._parse_inputs = self._parse_inputs, None
-        earlier, self._earlier_project = self._earlier_project, None
-        if inputs is None or inputs.changed_since(self._invocation.started_at):
-            return
-        self._invocation = replace(self._invocation, parse_digest=inputs.digest)
-        if earlier and self._parse:
-            with never_fails_dbt(LESS_DETAIL):
-                self._handle(self._with_side_files(earlier))
-                self._parse.outcome = "reused"
-                self._end_parse()
 
     def _end_parse(self) -> None:
         """Passes on the events that waited for it, with the project if there is one."""
@@ -239,8 +218,6 @@ class RunMonitor:
             return
         if isinstance(dbt_event, Project):
             self._project = dbt_event
-        else:
-            self._use_earlier_project()
         if isinstance(dbt_event, NodeResult):
             dbt_event = self._as_interrupted(dbt_event)
             self._results[dbt_event.unique_id] = replace(dbt_event, sql=None)
