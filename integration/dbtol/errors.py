@@ -19,6 +19,10 @@ class ArtifactError(DbtOlError):
     """A file of a run folder is missing, broken or too large."""
 
 
+class NotParsedError(ArtifactError):
+    """The project's target folder has no manifest."""
+
+
 class ProjectError(DbtOlError):
     """dbt_project.yml or profiles.yml cannot be read."""
 

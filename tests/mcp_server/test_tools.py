@@ -1,5 +1,7 @@
 """`catalog mcp`, through the official client."""
 
+import os
+
 from dbtol.mcp.answers import MOST_CHARACTERS, bounded
 from tests.catalog.test_semantic_layer import IN_THE_NORTH, semantic_project
 from tests.mcp_server.support import assistant
@@ -79,6 +81,22 @@ def test_it_starts_empty_picks_up_new_runs_and_compares_the_working_copy(tmp_pat
         assert "later edits to models." in client.ask("diff")
         (shop.project / "target" / "manifest.json").unlink()
         assert "Run `dbt compile`, then call `diff` again" in client.ask("diff", fails=True)
+
+
+def test_an_edit_is_seen_in_a_folder_that_jinja_names_and_behind_a_link(tmp_path):
+    files = {"marts/a.sql": "select 1 as id", "staging/b.sql": "select 1 as id", "../common/c.sql": "select 1 as id"}
+    folders = ["{{ env_var('MARTS') }}", "{{ var('staging', 'staging') }}"]
+    shop = Workspace(tmp_path, "v2").with_project(files, **{"model-paths": folders})
+    shop.variables["MARTS"] = "marts"
+    (shop.project / "marts/linked").symlink_to(tmp_path / "common")
+    assert shop.run("run").code == 0
+    (tmp_path / "common/back").symlink_to(shop.project / "marts")
+    os.utime(tmp_path / "common", (0, 0))
+    shop.write(dict.fromkeys(files, "select 2 as id"))
+    with assistant(shop.environment(), shop.project) as client:
+        warning = client.ask("diff").splitlines()[1]
+    assert warning.startswith("OUT OF DATE") and "back" not in warning
+    assert [each for each in ("marts/a.sql", "staging/b.sql", "marts/linked/c.sql") if each not in warning] == []
 
 
 def test_the_semantic_layer_and_an_oddly_named_source_are_described(tmp_path):

@@ -12,7 +12,7 @@ from sqlalchemy import func, select
 
 from dbtol.catalog.anomalies.noticed import Noticed, read_noticed, reasons_by_node
 from dbtol.catalog.applied_nodes import AppliedNodes, StoredNodes, plain_label, told_apart
-from dbtol.catalog.errors import NotFoundError
+from dbtol.catalog.errors import NotFoundError, UnknownResourceError
 from dbtol.catalog.fields.values import EnvironmentValues
 from dbtol.catalog.health.assessment import assess
 from dbtol.catalog.health.rules import RECENT_DAYS, Health
@@ -155,8 +155,10 @@ class EnvironmentView(AppliedNodes):
             return found
         if any(name in (node.unique_id, node.name) and node.kind in BUILT_KINDS for node in self.defined.values()):
             raise NotFoundError(f"{name} is in the manifest, but no run in {self.environment.name} has built it")
-        hint = self._suggestion(name) or "`dbt-ol catalog ls --search WORD` finds resources."
-        raise NotFoundError(f"there is no {name!r} in {self.environment.project} ({self.environment.name})", hint=hint)
+        message = f"there is no {name!r} in {self.environment.project} ({self.environment.name})"
+        if suggestion := self.suggestion(name):
+            raise NotFoundError(message, hint=suggestion)
+        raise UnknownResourceError(message, hint="`dbt-ol catalog ls --search WORD` finds resources.")
 
     def lookup(self, name: str) -> NodeSummary | None:
         if name in self.nodes:
@@ -185,9 +187,9 @@ class EnvironmentView(AppliedNodes):
 
     def selector_hint(self, select: str) -> str | None:
         """What a name that selects nothing may stand for."""
-        return next(filter(None, map(self._suggestion, self.selector.unmatched_names(select))), None)
+        return next(filter(None, map(self.suggestion, self.selector.unmatched_names(select))), None)
 
-    def _suggestion(self, name: str) -> str | None:
+    def suggestion(self, name: str) -> str | None:
         nodes = [node for node in self.nodes.values() if node.kind is not Kind.MACRO and not node.test]
         labels = {node.name: node.label for node in nodes} | {node.label: node.label for node in nodes}
         close = get_close_matches(name[:200], labels, 1)

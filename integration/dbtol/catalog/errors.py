@@ -7,8 +7,24 @@ class NotFoundError(DbtOlError):
     """There is no such project, environment, resource, column or run."""
 
 
+class UnknownResourceError(NotFoundError):
+    """No resource has that name, or one like it."""
+
+
 class EmptyCatalogError(NotFoundError):
     """No run has been imported."""
+
+
+class NoProjectsError(EmptyCatalogError):
+    """The catalog does not even have a project."""
+
+
+class SeveralProjectsError(DbtOlError):
+    """The question must name one."""
+
+
+class SeveralEnvironmentsError(DbtOlError):
+    """The question must name one."""
 
 
 class SyncRunningError(DbtOlError):

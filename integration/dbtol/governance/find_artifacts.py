@@ -11,7 +11,7 @@ from dbtol.dbt.options import Options
 from dbtol.dbt.project.git_commit import current_commit
 from dbtol.dbt.project.project_file import PROJECT_FILE, project_above, read_project_file
 from dbtol.dbt.version_options import local_options
-from dbtol.errors import ArtifactError, ProjectError
+from dbtol.errors import ArtifactError, NotParsedError, ProjectError
 from dbtol.governance.formats.report import Provenance
 from dbtol.model import Project
 from dbtol.runfolders.invocation_record import read_record
@@ -56,7 +56,7 @@ def read_artifacts(
             )
         path = target_dir = read_project_file(options).target_dir
         if not find_artifact(path, MANIFEST):
-            raise ArtifactError(f"there is no {MANIFEST} in {path}", hint="Run `dbt parse` first.")
+            raise NotParsedError(f"there is no {MANIFEST} in {path}", hint="Run `dbt parse` first.")
     else:
         with suppress(ProjectError):  # A manifest is enough.
             target_dir = read_project_file(options).target_dir

@@ -1,16 +1,16 @@
 """Answers as short lines of text. Each is bounded, and says where it was cut."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timezone
 from typing import TypeVar
 
 from msgspec.structs import asdict
 
+from dbtol.catalog.errors import NoProjectsError, SeveralEnvironmentsError, SeveralProjectsError, UnknownResourceError
 from dbtol.catalog.queries.columns import ColumnFacts
 from dbtol.catalog.queries.resource_lists import ResourceEntry
 from dbtol.catalog.store.documents import Counts, RunSummary
-from dbtol.errors import DbtOlError
+from dbtol.errors import DbtOlError, NotParsedError
 from dbtol.model.semantic_layer import SemanticDefinition, SemanticElement
 from dbtol.wording import duration
 
@@ -19,12 +19,12 @@ T = TypeVar("T")
 MOST_CHARACTERS = 20_000
 _LONGEST_TEXT = 400
 # The library words its hints for the command line.
-_HINTS = {
-    r"`dbt-ol catalog ls --search WORD`": "The `search` tool",
-    r"Choose one with --project.*": "Ask the user to name one in this server's configuration.",
-    r"Choose one with --environment.*": "Give one as `environment`.",
-    r"Run `dbt-ol build`, or .*": "It fills as dbt is run through dbt-ol.",
-    r"Run `dbt parse` first": "Run `dbt compile`, then call `diff` again",
+_HINTS: Mapping[type[DbtOlError], str] = {
+    UnknownResourceError: "The `search` tool finds resources.",
+    SeveralProjectsError: "Ask the user to name one in this server's configuration.",
+    SeveralEnvironmentsError: "Give one as `environment`.",
+    NoProjectsError: "It fills as dbt is run through dbt-ol.",
+    NotParsedError: "Run `dbt compile`, then call `diff` again.",
 }
 
 
@@ -107,10 +107,7 @@ def run_line(run: RunSummary) -> str:
 
 
 def problem(error: DbtOlError) -> str:
-    text = str(error)
-    for pattern, ours in _HINTS.items():
-        text = re.sub(pattern, ours, text)
-    return bounded([text])
+    return bounded([str(DbtOlError(error.message, hint=_HINTS.get(type(error), error.hint)))])
 
 
 def _counts(title: str, counts: Counts) -> str:

@@ -9,7 +9,6 @@ from pydantic import Field
 from dbtol.catalog.anomalies.queries import Finding, findings
 from dbtol.catalog.answer_cache import per_view
 from dbtol.catalog.environment_view import EnvironmentView
-from dbtol.catalog.errors import NotFoundError
 from dbtol.catalog.queries import resource_details
 from dbtol.catalog.queries.column_trace import TraceStep, TraceUse, trace_column
 from dbtol.catalog.queries.columns import find_column
@@ -61,12 +60,10 @@ def search(view: EnvironmentView, text: str, limit: Limit = 15) -> Lines:
     yield from map(line, hits[:limit])
     if len(hits) > limit:
         yield "[Cut: there are more. Add a word, or raise `limit`.]"
-    if not hits:
-        try:
-            yield entry_line(entries(view, [view.find(text).unique_id])[0])
-        except NotFoundError as error:
-            nearest = error.hint if error.hint and error.hint.startswith("Did you mean") else "Try fewer words."
-            yield f"Nothing holds every word. {nearest}"
+    if not hits and (named := view.lookup(text)):
+        yield entry_line(entries(view, [named.unique_id])[0])
+    elif not hits:
+        yield f"Nothing holds every word. {view.suggestion(text) or 'Try fewer words.'}"
 
 
 def describe(

@@ -5,24 +5,25 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple
+
+from attrs import frozen
 
 from dbtol.catalog.answer_cache import per_view
 from dbtol.catalog.environment_view import EnvironmentView
 from dbtol.catalog.queries.applied_project import applied_project
 from dbtol.dbt.options import Options
-from dbtol.dbt.project.project_file import PROJECT_FILE, VARS_FILE, project_directory, read_project_file, read_yaml
+from dbtol.dbt.project.project_file import PROJECT_FILE, project_directory, read_project_file
+from dbtol.dbt.project.source_files import settings_paths, source_folders
 from dbtol.dbt.version_options import local_options
 from dbtol.errors import DbtOlError, ProjectError
 from dbtol.governance import reports
 from dbtol.governance.formats.report import Report
 
-# dbt_project.yml names each kind's folders as `model-paths` and so on. The default is `models`.
-_KINDS_OF_FOLDER = ("model", "seed", "snapshot", "macro", "test", "function")
 _applied_project = per_view(applied_project)
 
 
-class _FileVersion(NamedTuple):
+@frozen
+class _FileVersion:
     path: str
     modified_ns: int
     size: int
@@ -36,11 +37,15 @@ def diff_working_copy(view: EnvironmentView, project_dir: str) -> tuple[Report, 
         raise ProjectError(
             f"there is no {PROJECT_FILE} in {folder}", hint="Give the project's folder as `project_dir`."
         )
-    sources = list(_source_files(folder))
-    target_dir = read_project_file(local_options(options)).target_dir
+    options = local_options(options)
+    project = read_project_file(options)
+    sources = list(_versions(settings_paths(folder)))
+    for parent, paths in source_folders(folder, options.env, project.effective_variables):
+        # A folder counts too, since nothing else shows that a file was deleted or renamed.
+        sources += _versions([*paths, parent])
     # Beside dbt's artifacts, the diff reads governance.yml, .env and the header of each seed.
-    inputs = [*_files_in(target_dir), *_files_in(folder), *(each for each in sources if each.path.endswith(".csv"))]
-    report = _report(view, folder, frozenset(inputs))
+    seeds = (each for each in sources if each.path.endswith(".csv"))
+    report = _report(view, folder, frozenset((*_files_in(project.target_dir), *_files_in(folder), *seeds)))
     written = report.stamp["manifest_date"]
     if not written:
         return report, []
@@ -60,22 +65,12 @@ def _report(view: EnvironmentView, folder: Path, _inputs: frozenset[_FileVersion
     return report
 
 
-def _source_files(folder: Path) -> Iterator[_FileVersion]:
-    """A folder counts too, since nothing else shows that a file was deleted or renamed."""
-    raw = read_yaml(folder / PROJECT_FILE)
-    yield from _versions([str(folder / PROJECT_FILE), str(folder / VARS_FILE)])
-    for kind in _KINDS_OF_FOLDER:
-        for name in raw.get(f"{kind}-paths") or [f"{kind}s"]:
-            for parent, _, names in os.walk(folder / name, topdown=False):
-                yield from _versions([*(os.path.join(parent, each) for each in names), parent])
-
-
 def _files_in(folder: Path) -> Iterator[_FileVersion]:
     return _versions(str(each) for each in folder.glob("*") if each.is_file())
 
 
 def _versions(paths: Iterable[str]) -> Iterator[_FileVersion]:
-    """Of those that exist. Paths are text here, since pathlib is slow for ten thousand."""
+    """Of those that exist."""
     for path in paths:
         with suppress(OSError):
             found = os.stat(path)

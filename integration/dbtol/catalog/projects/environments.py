@@ -7,11 +7,16 @@ from typing import Any, Literal, get_args
 
 from sqlalchemy import Connection, insert, select, update
 
-from dbtol.catalog.errors import EmptyCatalogError, NotFoundError
+from dbtol.catalog.errors import (
+    EmptyCatalogError,
+    NoProjectsError,
+    NotFoundError,
+    SeveralEnvironmentsError,
+    SeveralProjectsError,
+)
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.database import Database
 from dbtol.catalog.store.documents import Record
-from dbtol.errors import DbtOlError
 from dbtol.lineage.node_lineage import LINEAGE_VERSION
 
 EnvironmentType = Literal["production", "staging", "development", "ci"]
@@ -121,9 +126,9 @@ def find_project(database: Database, name: str | None) -> CatalogProject:
     names = ", ".join(project.name for project in projects)
     if not projects:
         hint = "Run `dbt-ol build`, or `dbt-ol catalog project add NAME --from target`."
-        raise EmptyCatalogError("the catalog is empty", hint=hint)
+        raise NoProjectsError("the catalog is empty", hint=hint)
     if name is None and len(projects) > 1:
-        raise DbtOlError(f"there are several projects: {names}", hint="Choose one with --project.")
+        raise SeveralProjectsError(f"there are several projects: {names}", hint="Choose one with --project.")
     if found := next((project for project in projects if name in (None, project.name)), None):
         return found
     raise NotFoundError(f"there is no project {name!r}", hint=f"The catalog has {names}.")
@@ -141,7 +146,7 @@ def find_environment(project: CatalogProject, name: str | None) -> Environment:
     if not any(each.last_run_at for each in project.environments):
         hint = "The runs of a CI environment are left out: `dbt-ol catalog environment set` changes its type."
         raise EmptyCatalogError(f"{project.name} has no runs", hint=hint if project.environments else None)
-    raise DbtOlError(
+    raise SeveralEnvironmentsError(
         f"{project.name} has no production environment, and several others: {names}",
         hint="Choose one with --environment, or run `dbt-ol catalog environment set NAME --type production`.",
     )

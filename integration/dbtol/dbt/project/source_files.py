@@ -1,15 +1,16 @@
-"""The files whose Jinja dbt renders: those of the project, and those of its packages."""
+"""The one walk of a project's files, and the folders of its packages."""
 
 import os
-import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from dbtol.dbt.options import Options
 from dbtol.dbt.project.jinja import Renderer
 from dbtol.dbt.project.project_file import PROJECT_FILE, VARS_FILE, read_yaml
 from dbtol.errors import ProjectError
+from dbtol.model.project import EMPTY
 
 _DEFAULT_FOLDERS = {
     "model-paths": "models",
@@ -20,15 +21,40 @@ _DEFAULT_FOLDERS = {
     "analysis-paths": "analyses",
     "function-paths": "functions",
 }
-_SUFFIXES = (".sql", ".yml", ".yaml", ".py", ".jinja", ".j2", ".jinja2")
-DATA_SUFFIXES = (".csv", ".json", ".parquet")
-_PARSED = (*_SUFFIXES, *DATA_SUFFIXES, ".md", ".js")
-_VAR_CALL = re.compile(r"\bvar\s*\(")
+# Of the files whose Jinja dbt renders.
+CODE_SUFFIXES = (".sql", ".yml", ".yaml", ".py", ".jinja", ".j2", ".jinja2")
 
 
-def source_texts(project_dir: Path, env: Mapping[str, str]) -> Iterator[str]:
-    """Without its packages."""
-    for path in source_paths(project_dir, env, _SUFFIXES):
+def source_folders(
+    project_dir: Path, env: Mapping[str, str], variables: Mapping[str, Any] = EMPTY
+) -> Iterator[tuple[str, list[str]]]:
+    """Each folder of models, seeds and so on, with the paths of its files. A package is a project of its own.
+
+    dbt_project.yml may name a folder with `env_var()` or `var()`. Paths are text: pathlib is slow for ten thousand.
+    """
+    for top in _named_folders(project_dir, _DEFAULT_FOLDERS, Renderer(variables, env)):
+        for folder, subfolders, names in os.walk(top, followlinks=True):
+            # A link to a folder above it would have no end.
+            subfolders[:] = [each for each in subfolders if not _leads_back(os.path.join(folder, each))]
+            yield folder, [os.path.join(folder, name) for name in names]
+
+
+def settings_paths(project_dir: Path) -> list[str]:
+    """They may not exist."""
+    return [os.path.join(project_dir, name) for name in (PROJECT_FILE, VARS_FILE)]
+
+
+def source_paths(
+    project_dir: Path, env: Mapping[str, str], suffixes: tuple[str, ...], variables: Mapping[str, Any] = EMPTY
+) -> Iterator[str]:
+    yield from settings_paths(project_dir)
+    for _, paths in source_folders(project_dir, env, variables):
+        # dbt Core v2 also reads `orders.SQL`.
+        yield from (path for path in paths if path.lower().endswith(suffixes))
+
+
+def source_texts(project_dir: Path, env: Mapping[str, str], variables: Mapping[str, Any] = EMPTY) -> Iterator[str]:
+    for path in source_paths(project_dir, env, CODE_SUFFIXES, variables):
         with suppress(OSError):
             yield source_text(path)
 
@@ -36,29 +62,6 @@ def source_texts(project_dir: Path, env: Mapping[str, str]) -> Iterator[str]:
 def source_text(path: str) -> str:
     with open(path, "rb", buffering=0) as file:
         return file.read().decode(errors="replace")
-
-
-def parsed_files(project_dir: Path, options: Options) -> tuple[list[str], list[str]]:
-    """The files that may bear on a parse, of the project and its packages: those with macros alone, and the others."""
-    macros: set[str] = set()
-    others: set[str] = set()
-    env = options.env
-    for root in (project_dir, *filter(Path.is_dir, package_dirs_of_run(project_dir, options))):
-        _refuse_folders_named_by_vars(root)
-        others.update(str(path) for path in root.iterdir() if path.name.endswith((".yml", ".yaml", ".dbtignore")))
-        defaults = _DEFAULT_FOLDERS | {"docs-paths": "models"}
-        for path in _files_in(_folders(root, {"macro-paths": defaults.pop("macro-paths")}, env), _PARSED):
-            # A YAML file there may define sources, like any other.
-            (others if path.lower().endswith((".yml", ".yaml")) else macros).add(path)
-        others.update(_files_in(_folders(root, defaults, env), _PARSED))
-    return sorted(macros), sorted(others)
-
-
-def _refuse_folders_named_by_vars(root: Path) -> None:
-    path = root / PROJECT_FILE
-    for key, value in read_yaml(path).items() if path.exists() else ():
-        if str(key).endswith(("-paths", "-install-path")) and _VAR_CALL.search(str(value)):
-            raise ProjectError(f"{path}: `{key}` depends on a var")
 
 
 def package_dirs_of_run(project_dir: Path, options: Options) -> list[Path]:
@@ -72,35 +75,21 @@ def package_dirs_of_run(project_dir: Path, options: Options) -> list[Path]:
 
 def package_dirs(project_dir: Path, env: Mapping[str, str]) -> list[Path]:
     with suppress(OSError):
-        (folder,) = _folders(project_dir, {"packages-install-path": "dbt_packages"}, env)
+        (folder,) = _named_folders(project_dir, {"packages-install-path": "dbt_packages"}, Renderer({}, env))
         return list(folder.iterdir())
     return []
-
-
-def source_paths(project_dir: Path, env: Mapping[str, str], suffixes: tuple[str, ...]) -> Iterator[str]:
-    yield from (os.path.join(project_dir, name) for name in (PROJECT_FILE, VARS_FILE))
-    yield from _files_in(_folders(project_dir, _DEFAULT_FOLDERS, env), suffixes)
-
-
-def _files_in(folders: Iterable[Path], suffixes: tuple[str, ...]) -> Iterator[str]:
-    for top in folders:
-        for folder, subfolders, names in os.walk(top, followlinks=True):
-            # A link to a folder above it would have no end.
-            subfolders[:] = [each for each in subfolders if not _leads_back(f"{folder}/{each}")]
-            # dbt Core v2 also reads `orders.SQL`.
-            yield from (f"{folder}/{name}" for name in names if name.lower().endswith(suffixes))
 
 
 def _leads_back(path: str) -> bool:
     return os.path.islink(path) and any(os.path.samefile(path, above) for above in Path(path).parents)
 
 
-def _folders(project_dir: Path, defaults: Mapping[str, str], env: Mapping[str, str]) -> set[Path]:
+def _named_folders(project_dir: Path, defaults: Mapping[str, str], renderer: Renderer) -> list[Path]:
     chosen: dict[str, object] = dict(defaults)
     with suppress(ProjectError):  # dbt reports a broken project file.
-        settings = Renderer({}, env).render(read_yaml(project_dir / PROJECT_FILE))
+        settings = renderer.render(read_yaml(project_dir / PROJECT_FILE))
         for key in defaults:
             with suppress(ProjectError):
                 chosen[key] = settings.get(key) or chosen[key]
     names = (name for each in chosen.values() for name in (each if isinstance(each, list) else [each]))
-    return {project_dir / str(name) for name in names}
+    return sorted({project_dir / str(name) for name in names})
