@@ -3,11 +3,13 @@
 import re
 from datetime import datetime
 
+import attrs
 import pytest
 
 from dbtol.catalog.anomalies.queries import Finding
 from dbtol.catalog.anomalies.records import Anomaly, ColumnChange
-from dbtol.web.export.without_sql import without_sql
+from dbtol.model import Owner
+from dbtol.web.export.without_sql import variables_without_sql, without_sql
 from tests.support.workspace import Workspace
 from tests.web.test_export import contents, crawl, export
 
@@ -83,3 +85,17 @@ def test_a_change_of_columns_is_told_without_their_sql():
     (added, retyped), shown = without_sql((changes, finding))
     assert added.column.startswith("unnamed_") and retyped.words == "kind changed from ENUM to TEXT"
     assert shown.reason == "its columns changed"
+
+
+def test_a_text_that_is_not_listed_is_not_published():
+    @attrs.frozen
+    class Sample:
+        rows: int
+        query: str
+        values: list
+        by_name: dict
+        owner: Owner
+
+    sample = Sample(3, "Zq9", ["Zq9", ("Zq9",)], {"Zq9": 1}, Owner("Finance"))
+    shown = variables_without_sql({"sample": sample, "note": "Zq9", "tab": "all"})
+    assert shown == {"sample": Sample(3, "", [()], {}, Owner("Finance")), "note": "", "tab": "all"}

@@ -1,7 +1,8 @@
 """A resource's page, with all of its tabs at once, and its row in the search index."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+
+from attrs import frozen
 
 from dbtol.catalog.anomalies.queries import column_history
 from dbtol.catalog.fields.values import in_words
@@ -22,7 +23,8 @@ _TABS = ("general", "columns", "sql", "tests", "history")
 _MOST_NEIGHBOURS = 30
 
 
-class Downstream(NamedTuple):
+@frozen
+class Downstream:
     exposures: list[ResourceEntry]
 
 

@@ -20,7 +20,7 @@ from jinja2 import ChoiceLoader, FileSystemLoader, PrefixLoader
 from dbtol.catalog.applied_nodes import Home
 from dbtol.catalog.environment_view import Catalog, EnvironmentView
 from dbtol.web.export.addresses import Addresses, column_anchor
-from dbtol.web.export.without_sql import UNNAMED, without_sql
+from dbtol.web.export.without_sql import UNNAMED, variables_without_sql
 from dbtol.web.page_context import NAVIGATION, Page
 from dbtol.web.templating import templates
 
@@ -100,7 +100,7 @@ class StaticPage(Page):
 
     def render(self, template: str, status: int = 200, /, **context: Any) -> HTMLResponse:
         sections = [each for each in NAVIGATION if self.url(each.path) != _NO_FILE]
-        shown = context if self.site.has_sql else without_sql(context)
+        shown = context if self.site.has_sql else variables_without_sql(context)
         static = f"{self.root}static"
         html = _templates.get_template(template).render(shown, page=self, sections=sections, static=static)
         html = _FILTER_FORM.sub("", html)
