@@ -6,8 +6,8 @@ import shutil
 import pytest
 from fastapi.testclient import TestClient
 
+from dbtol.catalog.ingest.run_batches import RunBatch
 from dbtol.catalog.queries.unfinished_runs import unfinished_runs
-from dbtol.dbt.artifacts.shared_manifests import keeping_bases
 from dbtol.runfolders.archive import archived_runs
 from dbtol.runfolders.reading import read_run
 from dbtol.web.app import create_app
@@ -56,12 +56,11 @@ def archive(folders, home):
         shutil.copytree(folder, home / "archive" / folder.name)
 
 
-def test_a_run_read_from_a_kept_base_is_the_run_read_whole(folders):
-    with keeping_bases():
-        shared = [read_run(folder, detail=True) for folder in folders]
-    assert shared == [read_run(folder, detail=True) for folder in folders]
-    of_b, of_versioned = shared[1].project.nodes, shared[5].project.nodes
-    assert of_b["model.tiny.d"] is of_versioned["model.tiny.d"] and of_versioned["model.tiny.versioned.v1"].pointer
+def test_tasks_that_are_imported_together_share_their_equal_nodes(folders):
+    runs = [read_run(folder, detail=True) for folder in folders[:2]]
+    batch = RunBatch(runs[0])
+    assert batch.add(runs[1]) and batch.runs == runs
+    assert batch.runs[0].project.nodes["model.tiny.d"] is batch.runs[1].project.nodes["model.tiny.d"]
 
 
 def test_it_is_listed_once_with_one_timeline(folders, answer, catalog, tmp_path):

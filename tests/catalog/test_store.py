@@ -6,6 +6,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from msgspec.structs import replace
 
+from dbtol.catalog.environment_view import Catalog
 from dbtol.catalog.store import tables
 from dbtol.catalog.sync.run_folders import sync_location
 from tests.catalog.made import model, run, take
@@ -22,6 +23,14 @@ def test_a_newer_catalog_is_refused(catalog, ask):
     with catalog.database.writing() as connection:
         connection.exec_driver_sql(f"update {tables.VERSION_TABLE} set version_num = '9999'")
     assert "from a newer dbt-ol" in ask("ls").stderr
+
+
+def test_opening_a_catalog_traces_nothing_and_a_command_says_when_it_does(catalog, ask):
+    take(catalog, run([model("a")]))
+    with catalog.database.writing() as connection:
+        connection.execute(tables.environments.update().values(lineage_version=0))
+    Catalog(catalog.database.settings).database.close()
+    assert ["tracing the stored SQL of prod again" in ask("ls").stderr for _ in range(2)] == [True, False]
 
 
 def test_a_run_goes_in_whole_or_not_at_all(catalog, ask, monkeypatch):

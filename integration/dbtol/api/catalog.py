@@ -22,7 +22,7 @@ from dbtol.catalog.queries.performance import DEFAULT_DAYS
 from dbtol.catalog.queries.resource_details import Resource
 from dbtol.catalog.queries.runs import RunDetail
 from dbtol.catalog.store.documents import RunSummary
-from dbtol.catalog.sync.run_folders import import_archive
+from dbtol.catalog.sync.run_folders import bring_up_to_date
 from dbtol.errors import DbtOlError, check_choice
 from dbtol.settings import Settings
 
@@ -36,7 +36,7 @@ def open_catalog(
     """
     catalog = Catalog(Settings(env))
     try:
-        import_archive(catalog.database)
+        bring_up_to_date(catalog.database)
         found = find_environment(chosen_project(catalog.database, project), environment)
     except BaseException:
         catalog.database.close()
@@ -62,7 +62,7 @@ class CatalogClient:
 
     def refresh(self) -> None:
         """Imports the runs that were archived since it was opened."""
-        import_archive(self._catalog.database)
+        bring_up_to_date(self._catalog.database)
 
     @property
     def _view(self) -> EnvironmentView:

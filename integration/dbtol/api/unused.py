@@ -34,11 +34,11 @@ def _evidence(settings: Settings, dbt_project: str, name: str | None) -> Catalog
     from dbtol.catalog.environment_view import Catalog
     from dbtol.catalog.projects.environments import list_projects
     from dbtol.catalog.queries import cost, graphs
-    from dbtol.catalog.sync.run_folders import import_archive
+    from dbtol.catalog.sync.run_folders import bring_up_to_date
 
     catalog = Catalog(settings)
     try:
-        import_archive(catalog.database)
+        bring_up_to_date(catalog.database)
         offered = [
             each
             for project in list_projects(catalog.database)

@@ -17,7 +17,6 @@ from dbtol.catalog.fields.values import EnvironmentValues
 from dbtol.catalog.health.assessment import assess
 from dbtol.catalog.health.rules import RECENT_DAYS, Health
 from dbtol.catalog.health.undone_work import left_waiting, undone_work
-from dbtol.catalog.ingest.lineage_upgrade import retrace_outdated
 from dbtol.catalog.linked_nodes import LinkedNodes
 from dbtol.catalog.projects.cross_project_links import with_builders
 from dbtol.catalog.projects.environment_links import EnvironmentLinks
@@ -233,7 +232,6 @@ class Catalog:
 
     def __init__(self, settings: Settings) -> None:
         self.database = Database(settings)
-        retrace_outdated(self.database)
         self._views: dict[int, EnvironmentView] = {}
         self._links = EnvironmentLinks(self.database, [])
         self._lock = threading.Lock()

@@ -15,7 +15,7 @@ from dbtol import __version__
 from dbtol.catalog.environment_view import Catalog, EnvironmentView
 from dbtol.catalog.projects.default_project import chosen_project
 from dbtol.catalog.projects.environments import find_environment
-from dbtol.catalog.sync.run_folders import import_archive
+from dbtol.catalog.sync.run_folders import bring_up_to_date
 from dbtol.errors import DbtOlError
 from dbtol.mcp.answers import bounded, moment, problem
 from dbtol.mcp.tools import TOOLS
@@ -39,7 +39,7 @@ def run_server(catalog: Catalog, project: str | None, environment: str | None) -
 
     def current_view(asked: str = "") -> EnvironmentView:
         with lock:
-            import_archive(catalog.database)
+            bring_up_to_date(catalog.database)
             view = catalog.view_of(find_environment(chosen_project(catalog.database, project), asked or environment))
             _ = view.health, view.linked.node_graph
             return view

@@ -12,7 +12,6 @@ from dbtol.dbt.artifacts.latest_version_pointers import with_optional_pointers
 from dbtol.dbt.artifacts.manifest import read_manifest
 from dbtol.dbt.artifacts.run_results import RunResults, read_freshness, read_results
 from dbtol.dbt.artifacts.secrets_in_manifest import places_of, with_places
-from dbtol.dbt.artifacts.shared_manifests import from_kept_base
 from dbtol.dbt.artifacts.whole_project import with_side_files
 from dbtol.dbt.installed_version import is_v2_version
 from dbtol.dbt.project.project_file import project_above
@@ -60,7 +59,7 @@ def read_run(folder: Path, *, detail: bool = False, project_dir: Path | None = N
             return Run(record, None, None, freshness if record.command == "freshness" else ())
         raise ArtifactError(f"there is no {MANIFEST} in {folder}", hint="Run dbt first, without --no-write-json.")
     project_dir = project_dir or project_above(folder)
-    project = (detail and from_kept_base(manifest)) or read_manifest(manifest, detail=detail, project_dir=project_dir)
+    project = read_manifest(manifest, detail=detail, project_dir=project_dir)
     path = find_artifact(folder, RUN_RESULTS)
     results = read_results(path, warehouse_for(project.adapter)) if path else None
 

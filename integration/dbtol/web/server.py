@@ -7,6 +7,7 @@ from ipaddress import ip_address
 import uvicorn
 
 from dbtol.catalog.environment_view import Catalog
+from dbtol.catalog.ingest.lineage_upgrade import retrace_outdated
 from dbtol.errors import DbtOlError
 from dbtol.messages import log
 from dbtol.settings import Settings
@@ -21,7 +22,9 @@ def run_server(host: str, port: int, settings: Settings) -> None:
     sys.setswitchinterval(0.0005)
     with _listen(host, port, token) as listener:
         name = f"[{host}]" if ":" in host else host
-        app = create_app(Catalog(settings), token)
+        catalog = Catalog(settings)
+        retrace_outdated(catalog.database)  # New runs are imported in the background.
+        app = create_app(catalog, token)
         log.info("serving the catalog at http://%s:%d", name, listener.getsockname()[1])
         config = uvicorn.Config(
             app, log_level="warning", server_header=False, ws="none", timeout_keep_alive=60, timeout_graceful_shutdown=3

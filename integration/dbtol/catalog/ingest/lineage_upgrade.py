@@ -6,6 +6,7 @@ from dbtol.catalog.projects.environments import mark_changed
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.database import Database, fetch
 from dbtol.lineage.node_lineage import LINEAGE_VERSION
+from dbtol.messages import log
 
 
 def retrace_outdated(database: Database) -> None:
@@ -19,6 +20,7 @@ def retrace_outdated(database: Database) -> None:
         with database.writing() as connection:
             # Another process may have been first.
             if fetch(connection, outdated.filter_by(id=environment.id)):
+                log.info("tracing the stored SQL of %s again, for this version of dbt-ol", environment.name)
                 retrace_all(
                     NodeRecords(connection, environment.id), environment.dbt_project or "", environment.adapter or ""
                 )

@@ -15,7 +15,7 @@ from dbtol.catalog.projects.retention import forget_old_runs
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.documents import UNFINISHED
 from dbtol.locations.base import STATE_COMMAND
-from dbtol.model import Kind, NodeResult, Outcome, Run, TableFacts
+from dbtol.model import Kind, NodeResult, Outcome, Project, Run, TableFacts
 from dbtol.model.project import BUILT_KINDS
 from dbtol.settings import Settings
 
@@ -37,7 +37,7 @@ class RunBatch:
     def add(self, run: Run) -> bool:
         """False if it must go into the next batch."""
         last = self.runs[-1]
-        if not (self.is_open and _is_sound_task(run) and _is_same_project(last, run)):
+        if not (self.is_open and _is_sound_task(run) and (project := _shared_project(last, run))):
             return False
         # A batch's row counts are judged as one run's, and so are its tests.
         new, held = run.invocation, last.invocation
@@ -48,7 +48,7 @@ class RunBatch:
         hides = any(Kind.of(each.unique_id) in BUILT_KINDS or each.status in UNFINISHED for each in again)
         if hides or run.invocation.started_at < last.invocation.started_at:
             return False
-        self.runs.append(run)
+        self.runs.append(replace(run, project=project))
         self._ran.update(result.unique_id for result in run.results or ())
         return True
 
@@ -117,11 +117,14 @@ def _is_sound_task(run: Run) -> bool:
     )
 
 
-def _is_same_project(first: Run, second: Run) -> bool:
+def _shared_project(first: Run, second: Run) -> Project | None:
+    """The second's, with the first's record for each equal node. None unless both are of one version of a project."""
     assert first.project and second.project
     old, new = first.project.nodes, second.project.nodes
     if old.keys() != new.keys() or first.invocation.location != second.invocation.location:
-        return False
-    # Runs that share a manifest share most node records. A batch of any others would fill the memory.
-    own = [each for each, node in new.items() if node is not old[each]]
-    return len(own) < len(new) / 2 and not any(what_changed(old[each], new[each]) for each in own)
+        return None
+    own = {each: node for each, node in new.items() if node != old[each]}
+    # A batch of runs that share few records would fill the memory.
+    if len(own) >= len(new) / 2 or any(what_changed(old[each], node) for each, node in own.items()):
+        return None
+    return replace(second.project, nodes={**old, **own})

@@ -9,12 +9,12 @@ from sqlalchemy.exc import DataError
 
 from dbtol.catalog.errors import StoreError
 from dbtol.catalog.fields import sync_fields
+from dbtol.catalog.ingest.lineage_upgrade import retrace_outdated
 from dbtol.catalog.projects.cross_project_links import link_warnings
 from dbtol.catalog.projects.environments import list_projects, location_key, read_projects
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.database import Database, batches, storable, upsert
 from dbtol.catalog.store.documents import Record
-from dbtol.dbt.artifacts.shared_manifests import keeping_bases
 from dbtol.dbt.project.credential_detection import secrets_of
 from dbtol.errors import ArtifactError, DbtOlError
 from dbtol.locations import ArchiveLocation, LocationError, RunLocation
@@ -51,8 +51,14 @@ def skipped(synced: Iterable[SyncedFolder]) -> list[str]:
     return [f"skipped {'a run folder' if folder in problem else folder}: {problem}" for folder, problem in broken]
 
 
+def bring_up_to_date(database: Database, progress: Progress | None = None, *, retry: bool = False) -> None:
+    """What a front end does before it answers: it traces what an older dbt-ol stored, and imports the new runs."""
+    retrace_outdated(database)
+    import_archive(database, progress, retry=retry)
+
+
 def import_archive(database: Database, progress: Progress | None = None, *, retry: bool = False) -> None:
-    """What every question does first. A broken run folder, or an archive that cannot be read, gives a warning."""
+    """A broken run folder, or an archive that cannot be read, gives a warning."""
     try:
         for warning in skipped(sync_archive(database, progress, retry=retry)):
             log.warning("%s", warning)
@@ -97,12 +103,11 @@ def sync_location(
     listed = location.folders(seen)
     waiting = [name for name, fingerprint in listed.items() if seen.get(storable(name)) != fingerprint]
     importer = _Importer(database, location, project, environment, held, on_new)
-    with keeping_bases():
-        for done, name in enumerate(waiting):
-            if progress:
-                progress(done, len(waiting))
-            importer.add(name, mark={"place": key, "name": storable(name), "fingerprint": listed[name]})
-        importer.finish()
+    for done, name in enumerate(waiting):
+        if progress:
+            progress(done, len(waiting))
+        importer.add(name, mark={"place": key, "name": storable(name), "fingerprint": listed[name]})
+    importer.finish()
     if waiting:
         with database.writing() as connection:
             for gone in batches(seen.keys() - map(storable, listed)):

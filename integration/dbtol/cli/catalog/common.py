@@ -16,7 +16,7 @@ from dbtol.catalog.projects.environments import (
     Environment,
     find_environment,
 )
-from dbtol.catalog.sync.run_folders import import_archive
+from dbtol.catalog.sync.run_folders import bring_up_to_date
 from dbtol.cli.output import cell, print_json, print_rows, print_table, print_text, progress
 from dbtol.messages import log
 from dbtol.settings import Settings
@@ -40,7 +40,7 @@ def opened(*, retry: bool = False) -> Catalog:
     catalog = Catalog(current_settings())
     click.get_current_context().call_on_close(catalog.database.close)
     with progress("Importing runs") as show:
-        import_archive(catalog.database, show, retry=retry)
+        bring_up_to_date(catalog.database, show, retry=retry)
     return catalog
 
 

@@ -8,6 +8,8 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import Connection
 
 from dbtol.catalog.errors import StoreError
+from dbtol.catalog.store.tables import REVISION
+from dbtol.messages import log
 
 
 def upgrade(connection: Connection, revision: str | None) -> None:
@@ -16,4 +18,6 @@ def upgrade(connection: Connection, revision: str | None) -> None:
     config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
     if revision and revision not in {step.revision for step in ScriptDirectory.from_config(config).walk_revisions()}:
         raise StoreError(f"the catalog has version {revision}, from a newer dbt-ol", hint="Upgrade dbt-ol to use it.")
+    if revision and revision != REVISION:
+        log.info("upgrading the catalog from version %s to %s, which an older dbt-ol cannot open", revision, REVISION)
     command.upgrade(config, "head")
