@@ -12,7 +12,9 @@ import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+
+from attrs import frozen
 
 from dbtol.errors import DbtOlError
 from dbtol.messages import masked, show_messages
@@ -30,7 +32,8 @@ _BAD_INPUT = 2
 _STOP_SECONDS = 10
 
 
-class CompletedCall(NamedTuple):
+@frozen
+class CompletedCall:
     exit_code: int
     # None if the work handed nothing over.
     result: Any
@@ -38,7 +41,8 @@ class CompletedCall(NamedTuple):
     stderr: str | None
 
 
-class _Error(NamedTuple):
+@frozen
+class _Error:
     message: str
     hint: str | None
 

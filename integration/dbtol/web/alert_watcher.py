@@ -1,7 +1,8 @@
 """The server's part in alerts: it tracks incidents as runs arrive and as time passes."""
 
 import time
-from typing import NamedTuple
+
+from attrs import frozen
 
 from dbtol.catalog.alerts.incidents import is_in_dag_run, track_incidents, watched_environments
 from dbtol.catalog.environment_view import Catalog
@@ -14,7 +15,8 @@ _QUIET_SECONDS = 120
 _LONGEST_WAIT_SECONDS = 900
 
 
-class _Seen(NamedTuple):
+@frozen
+class _Seen:
     revision: str
     at: float
 

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timezone
 from enum import Enum
 from functools import cached_property, lru_cache
-from typing import Annotated, Any, Generic, NamedTuple, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 from urllib.parse import quote, urlencode
 
+from attrs import frozen
 from fastapi import Depends, Query, Request
 from fastapi.responses import HTMLResponse, Response
 
@@ -31,7 +32,8 @@ _quoted = lru_cache(1024)(quote)
 _NEVER = datetime.min.replace(tzinfo=timezone.utc)
 
 
-class NavigationItem(NamedTuple):
+@frozen
+class NavigationItem:
     path: str
     title: str
     # A symbol in templates/parts/icons.html.

@@ -4,12 +4,14 @@ import hmac
 import secrets
 import time
 from datetime import datetime, timezone
-from typing import NamedTuple
+
+from attrs import frozen
 
 SESSION_SECONDS = 30 * 24 * 3600
 
 
-class Session(NamedTuple):
+@frozen
+class Session:
     id: str
     expires_at: datetime
 

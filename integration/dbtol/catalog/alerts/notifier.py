@@ -5,8 +5,10 @@ import logging
 import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import unquote
+
+from attrs import frozen
 
 from dbtol.catalog.alerts import layouts
 from dbtol.catalog.alerts.layouts import Notification
@@ -20,7 +22,8 @@ _EXACT = frozenset({"NotifyJSON", "NotifyForm", "NotifyXML", "NotifyPagerDuty"})
 _SECOND_URL = re.compile(r"[\s,;]\w+://")
 
 
-class Delivery(NamedTuple):
+@frozen
+class Delivery:
     is_sent: bool
     # Why it was not sent, or why not to every recipient.
     problem: str | None = None

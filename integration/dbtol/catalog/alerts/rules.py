@@ -82,10 +82,10 @@ def send_test(database: Database, name: str) -> None:
     body = f"The alert {name} works. It covers: {rule.scope.words}."
     # As a success, so that it pages nobody.
     notification = Notification(title="A test from dbt-ol", body=body, type="success", thread=uuid4().hex)
-    is_sent, problem = deliver(database, rule, notification)
-    if problem:
-        outcome = "reached only some of its recipients" if is_sent else "cannot be sent"
-        raise DbtOlError(f"the alert {name} {outcome}: {problem}")
+    delivery = deliver(database, rule, notification)
+    if delivery.problem:
+        outcome = "reached only some of its recipients" if delivery.is_sent else "cannot be sent"
+        raise DbtOlError(f"the alert {name} {outcome}: {delivery.problem}")
 
 
 def remove_rule(database: Database, name: str) -> int:

@@ -62,7 +62,8 @@ def _send_for(database: Database, rule: StoredRule, at_once: bool) -> int:
     for sent, row in enumerate(waiting):
         if not (at_once or _is_due(row)):
             return sent
-        is_sent, problem = deliver(database, rule, msgspec.json.decode(row.body, type=Notification))
+        delivery = deliver(database, rule, msgspec.json.decode(row.body, type=Notification))
+        is_sent, problem = delivery.is_sent, delivery.problem
         outcome = {"problem": problem and storable(problem), "sent_at": now() if is_sent else None}
         with database.writing() as connection:
             changing = update(table).filter_by(id=row.id)

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from math import expm1, log1p, sqrt
 from statistics import median
-from typing import NamedTuple
+
+from attrs import evolve, frozen
 
 HOUR = 3600
 DAY = 24 * HOUR
@@ -28,13 +29,15 @@ _NINTH_DECILE = 1.645
 _CAUTION_POINTS = 3
 
 
-class Forecast(NamedTuple):
+@frozen
+class Forecast:
     # Both of log(1 + amount).
     centre: float
     spread: float
 
 
-class Limits(NamedTuple):
+@frozen
+class Limits:
     """An amount is unusual if it is both past a ratio to the expected amount, and `sigmas` spreads away from it."""
 
     lowest_ratio: float
@@ -55,7 +58,8 @@ def expected_instead(
         return None
     if DAY / 2 < at - times[0] < WEEK - DAY / 2:
         # It has not seen this day of the week yet, which may be a quiet or a busy one.
-        limits = limits._replace(
+        limits = evolve(
+            limits,
             lowest_ratio=min(limits.lowest_ratio, 1 / _FIRST_WEEK_RATIO),
             highest_ratio=max(limits.highest_ratio, _FIRST_WEEK_RATIO),
         )

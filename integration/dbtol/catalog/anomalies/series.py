@@ -2,8 +2,8 @@
 
 from array import array
 from bisect import bisect_left
-from typing import NamedTuple
 
+from attrs import frozen
 from msgspec import Struct
 
 from dbtol.catalog.anomalies.forecast import DAY, FEWEST_POINTS, SLOT, WEEK, Limits, expected_instead, usual_gap
@@ -18,7 +18,8 @@ _ACCEPTED_AFTER = WEEK
 _ACCEPTED_POINTS = 3
 
 
-class Verdict(NamedTuple):
+@frozen
+class Verdict:
     # What the amount should have been. None if it is usual.
     expected: float | None = None
     # When the unusual amounts began.
@@ -61,7 +62,7 @@ class Series(Struct, gc=False, array_like=True):
     ) -> Verdict:
         since, self.unusual_since = self.unusual_since, None
         usual = len(times) if since is None else bisect_left(times, since)
-        expected = limits and expected_instead(times[:usual], amounts[:usual], at, amount, limits)
+        expected = expected_instead(times[:usual], amounts[:usual], at, amount, limits) if limits else None
         if expected is None:
             return Verdict()
         if since is not None and at - since >= _ACCEPTED_AFTER and len(times) - usual >= _ACCEPTED_POINTS:

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any
 
+from attrs import frozen
 from msgspec.structs import replace
 from sqlalchemy import Connection, delete, select
 
@@ -21,7 +22,8 @@ _LINKED = tables.table_links.join(_SOURCE, _SOURCE.c.id == tables.table_links.c.
 )
 
 
-class _Site(NamedTuple):
+@frozen
+class _Site:
     """An environment, and the warehouse that it is taken to be on."""
 
     project: CatalogProject

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from attrs import evolve
 from sqlalchemy import Connection, delete, select, update
 
 from dbtol.catalog.fields import FieldOptions, field_options, set_field_options
@@ -79,7 +80,7 @@ def save_project(database: Database, name: str, changes: SettingsChanges, *, may
             hint="Give it a location first.",
         )
     if access:
-        access = access._replace(address=access.open().address)
+        access = evolve(access, address=access.open().address)
         if held and held.place not in (None, access.address) and not may_move:
             raise DbtOlError(f"the project {name} already reads {held.place}", hint="Choose another name.")
     warnings = check_connection(access) if access else []

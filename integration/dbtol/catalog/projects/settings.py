@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
+from attrs import frozen
 from sqlalchemy import Connection, select
 
 from dbtol.catalog.errors import NotFoundError
@@ -67,7 +68,8 @@ class SettingsChanges(Record, frozen=True, forbid_unknown_fields=True):
         return "Changes(...)"  # Its options hold secrets.
 
 
-class LocationAccess(NamedTuple):
+@frozen(repr=False)
+class LocationAccess:
     """All that it takes to read a location."""
 
     address: str

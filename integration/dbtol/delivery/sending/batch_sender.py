@@ -6,7 +6,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from itertools import islice
-from typing import NamedTuple
+
+from attrs import frozen
 
 from dbtol.delivery.outbox.batch import Batch, StoredEvent
 from dbtol.delivery.sending.backend_state import BackendState
@@ -20,7 +21,8 @@ from dbtol.messages import log, masked, one_line
 HEALTH_CHECK_CHOICES = 50
 
 
-class _Request(NamedTuple):
+@frozen
+class _Request:
     task: asyncio.Task[None]
     started: float
 

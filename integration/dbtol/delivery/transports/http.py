@@ -13,11 +13,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache, cached_property
 from http import HTTPStatus
-from typing import NamedTuple
 from urllib.parse import urljoin
 
 import aiohttp
 import requests
+from attrs import frozen
 from openlineage.client.transport.http import HttpTransport
 from requests.structures import CaseInsensitiveDict
 from requests.utils import DEFAULT_CA_BUNDLE_PATH, get_environ_proxies, select_proxy
@@ -52,7 +52,8 @@ _REASON_CHARACTERS = 300
 _SLOWEST_BYTES_A_SECOND = 200_000
 
 
-class _Response(NamedTuple):
+@frozen
+class _Response:
     status: int
     headers: Mapping[str, str]
     content: bytes

@@ -5,7 +5,8 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, timedelta
-from typing import NamedTuple
+
+from attrs import evolve, frozen
 
 from dbtol.catalog.projects.environments import now
 from dbtol.catalog.queries.runs import ResultRow
@@ -25,13 +26,15 @@ _FINE = (Status.SUCCESS, Status.REUSED)
 Wording = Callable[[float], str]
 
 
-class Segment(NamedTuple):
+@frozen
+class Segment:
     series: int
     top: float
     height: float
 
 
-class Bar(NamedTuple):
+@frozen
+class Bar:
     day: date
     # What the day amounts to, in words.
     summary: str
@@ -40,7 +43,8 @@ class Bar(NamedTuple):
     mark: str = ""
 
 
-class Chart(NamedTuple):
+@frozen
+class Chart:
     series: list[str]
     # From the top.
     ticks: list[tuple[float, str]]
@@ -48,7 +52,8 @@ class Chart(NamedTuple):
     bars: list[Bar]
 
 
-class Span(NamedTuple):
+@frozen
+class Span:
     # The first, if it stands for several.
     result: ResultRow
     results: int
@@ -56,7 +61,8 @@ class Span(NamedTuple):
     width: float
 
 
-class Timeline(NamedTuple):
+@frozen
+class Timeline:
     # Seconds into the run at which the first node started.
     first: float
     ticks: list[tuple[float, str]]
@@ -94,7 +100,7 @@ def chart(since: date, points: Iterable[tuple[date, str, float | None]], word: W
 
 
 def marked(found: Chart | None, marks: Mapping[date, str]) -> Chart | None:
-    return found and found._replace(bars=[bar._replace(mark=marks.get(bar.day, "")) for bar in found.bars])
+    return found and evolve(found, bars=[evolve(bar, mark=marks.get(bar.day, "")) for bar in found.bars])
 
 
 def _ticks(most: float, word: Wording, steps_wanted: int = 4, *, whole: bool = False) -> list[float]:

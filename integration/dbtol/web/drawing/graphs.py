@@ -4,6 +4,8 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+from attrs import asdict
+
 from dbtol.catalog.health.rules import CAUSES, LEVELS, HealthLevel
 from dbtol.catalog.queries.column_trace import Trace
 from dbtol.catalog.queries.columns import ColumnFacts
@@ -109,7 +111,8 @@ def draw_resources(graph: ResourceGraph, lens: str) -> Drawing:
     ]
     legend = [(*key, count) for key, count in Counter(each[:2] for each in seen).items()]
     legend.sort(key=lambda each: (LEVELS.index(each[0]) if each[0] in LEVELS else 0, each[0] == "none", each[0]))
-    return Drawing(boxes, graph.edges, *lay_out([_width(box.title) for box in boxes], graph.edges), legend=legend)
+    layout = lay_out([_width(box.title) for box in boxes], graph.edges)
+    return Drawing(boxes, graph.edges, **asdict(layout, recurse=False), legend=legend)
 
 
 def draw_projects(graph: ProjectGraph, notes: dict[str, tuple[str, HealthLevel | None]]) -> Drawing:
@@ -137,7 +140,7 @@ def draw_trace(trace: Trace) -> Drawing:
 
 def _labelled(boxes: list[Box], edges: Edges, labels: Sequence[tuple[str, str]]) -> Drawing:
     widths = [max(_width(box.title), _width(box.note) + 16) for box in boxes]
-    return Drawing(boxes, edges, *lay_out(widths, edges, _WIDE_GAP), labels)
+    return Drawing(boxes, edges, **asdict(lay_out(widths, edges, _WIDE_GAP), recurse=False), labels=labels)
 
 
 def _width(text: str) -> int:

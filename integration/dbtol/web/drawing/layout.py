@@ -7,7 +7,8 @@ nodes for that is packed into a block, in the order of its layers.
 import math
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+
+from attrs import frozen
 
 from dbtol.model.graph_walks import parents_first
 
@@ -26,7 +27,8 @@ Edges = Sequence[tuple[int, int]]
 Neighbours = list[list[int]]
 
 
-class Layout(NamedTuple):
+@frozen
+class Layout:
     # Of each node's left edge and middle.
     x: list[int]
     y: list[int]

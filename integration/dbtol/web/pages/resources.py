@@ -1,8 +1,9 @@
 """The tree of resources, beside one resource or a table of them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
+from attrs import frozen
 from fastapi import APIRouter
 from fastapi.responses import Response
 
@@ -40,7 +41,8 @@ _SORT_KEYS: Mapping[str, Callable[[ResourceEntry], Any]] = {
 }
 
 
-class ResourceTable(NamedTuple):
+@frozen
+class ResourceTable:
     title: str
     kind: Kind
     # Keys of _SORT_KEYS.
@@ -58,7 +60,8 @@ TABLES = {
 }
 
 
-class Branch(NamedTuple):
+@frozen
+class Branch:
     kind: Kind
     unique_ids: Slice[str]
     is_open: bool
