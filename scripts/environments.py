@@ -4,6 +4,7 @@ usage: python -m scripts.environments NAME...    prints the bin folder of each
 """
 
 import hashlib
+import json
 import os
 import platform
 import shutil
@@ -25,6 +26,11 @@ ENVIRONMENTS = {
     "1.8": ("3.11", "dbt-core==1.8.10", "dbt-duckdb==1.8.4"),
     "1.5": ("3.11", "dbt-core==1.5.12", "dbt-duckdb==1.5.2"),
     "1.3": ("3.10", "dbt-core==1.3.8", "dbt-duckdb==1.3.4", "duckdb==1.5.6"),
+    "snowflake": ("3.11", "dbt-core<1.12", "dbt-snowflake"),
+    "fakesnow": ("3.11", "fakesnow[server]==0.12.*", "snowflake-connector-python<5"),
+    "trino": ("3.11", "dbt-core<1.12", "dbt-trino"),
+    "spark": ("3.11", "dbt-core<1.12", "dbt-spark[session]"),
+    "bigquery": ("3.11", "dbt-core<1.12", "dbt-bigquery"),
     "peer": ("3.11", "dbt-core<1.12", "openlineage-dbt==1.54.0"),
     "dlin": ("3.11", "dlin-cli==0.2.6"),
     "airflow": (
@@ -87,6 +93,20 @@ def npm_program(package: str, program: str) -> Path:
             subprocess.run(["npm", "install", "--silent", "--ignore-scripts", "--prefix", folder, package], check=True)
             (folder / ".ready").touch()
     return folder / "node_modules/.bin" / program
+
+
+def conda_package(spec: str) -> Path:
+    """Installs one package of conda-forge on first use, without its dependencies, and gives the prefix."""
+    folder = CACHE / "environments" / spec.replace("=", "-")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if not (folder / ".ready").exists():
+            # Given a name, micromamba solves for the dependencies even with --no-deps, and Arm lacks some.
+            found = json.loads(subprocess.check_output(["micromamba", "search", "--json", "-c", "conda-forge", spec]))
+            shutil.rmtree(folder, ignore_errors=True)
+            subprocess.run(["micromamba", "create", "-qy", "-p", folder, found["result"]["pkgs"][0]["url"]], check=True)
+            (folder / ".ready").touch()
+    return folder
 
 
 def _add_duckdb_library(folder: Path) -> None:

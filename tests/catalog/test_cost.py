@@ -15,7 +15,8 @@ from sqlglot import exp
 from dbtol.catalog.cost.usage_rows import query_row, read_csv
 from dbtol.errors import DbtOlError
 from dbtol.model import Usage
-from dbtol.warehouses.billing import BILLING, UNITS, Billing
+from dbtol.warehouses import UNITS, WAREHOUSES
+from dbtol.warehouses.billing import Billing
 from dbtol.web.app import create_app
 from tests.catalog.made import ago, check, model, run, take
 
@@ -241,6 +242,13 @@ def on_duckdb(sql, adapter):
     return re.sub(r"CROSS JOIN UNNEST\(input => (.*?)\) AS o\(.*?\)", r"UNNEST(\1) AS o(value)", tree.sql("duckdb"))
 
 
+BILLING = {adapter: warehouse.billing for adapter, warehouse in WAREHOUSES.items() if warehouse.billing.units}
+
+
+def bill_duckdb(monkeypatch, billing):
+    monkeypatch.setitem(WAREHOUSES, "duckdb", evolve(WAREHOUSES["duckdb"], billing=billing))
+
+
 @pytest.mark.parametrize("adapter", BILLING)
 def test_the_queries_on_tables_shaped_like_the_views(adapter):
     connection = duckdb.connect().execute(f"set timezone = 'UTC'; {VIEWS[adapter]}")
@@ -282,7 +290,7 @@ def test_refresh_reads_the_views_through_dbt(catalog, ask, workspace, monkeypatc
             connection.execute(f"insert into {table} {more}")
     credits = UNITS["credits"]
     local = evolve(credits, query=on_duckdb(credits.query.format(days=14), "snowflake"))
-    monkeypatch.setitem(BILLING, "duckdb", Billing((local,), "select * from no_access"))
+    bill_duckdb(monkeypatch, Billing((local,), "select * from no_access"))
     for name, value in workspace.environment(OPENLINEAGE__TRANSPORT=None).items():
         monkeypatch.setenv(name, value)
     monkeypatch.chdir(workspace.project)
@@ -299,7 +307,7 @@ def test_refresh_reads_the_views_through_dbt(catalog, ask, workspace, monkeypatc
     for adapter, right in (("databricks", "databricks_pii_access"), ("redshift", "only to superusers")):
         unit = BILLING[adapter].units[0]
         hidden = evolve(unit, query=on_duckdb(unit.query.format(days=14), adapter))
-        monkeypatch.setitem(BILLING, "duckdb", Billing((hidden,)))
+        bill_duckdb(monkeypatch, Billing((hidden,)))
         done = ask("cost", "--refresh")
         assert (done.code, done.stdout) == (2, "") and right in done.stderr
         assert ("show no usage" in done.stderr) == (adapter == "databricks")

@@ -14,6 +14,7 @@ from tests.support.events import (
     lineage_of,
     names,
     run_of,
+    statistics,
 )
 from tests.support.workspace import Workspace
 
@@ -99,16 +100,15 @@ def test_a_tables_test_job_ends_when_dbt_does_if_only_some_tests_are_selected(bu
     assert names(events[-2]["outputs"]) == ["tiny.main_dbt_test__audit.unique_elsewhere_name"]
 
 
-def test_catalog_json_adds_types_and_statistics_but_the_runs_counts_win(built, tmp_path):
+def test_catalog_json_adds_types_and_no_statistics(built, tmp_path):
     space = built[0].copy_to(tmp_path)
     assert space.run("docs", "generate", "--target-path", "docs", "--no-compile").code == 0
     catalog = json.loads((space.project / "docs/catalog.json").read_bytes())
     catalog["nodes"]["model.tiny.stamped"]["stats"] = {"row_count": {"value": 99}, "bytes": {"value": 512}}
     space.write({"target/catalog.json": catalog})
-    (output,) = end_of(space.run("send-events").events, "stamped")["outputs"]
-    assert output["facets"]["schema"]["fields"][0] == {"name": "id", "type": "INTEGER"}
-    statistics = output["outputFacets"]["outputStatistics"]
-    assert (statistics["rowCount"], statistics["size"]) == (2, 512)
+    end = end_of(space.run("send-events").events, "stamped")
+    assert end["outputs"][0]["facets"]["schema"]["fields"][0] == {"name": "id", "type": "INTEGER"}
+    assert statistics(end) == {"rowCount": 2}
 
 
 @pytest.mark.parametrize("dbt", ["v1", "v2"])
@@ -149,3 +149,29 @@ def test_a_retry_keeps_the_jobs_and_a_failing_unit_test_shows_no_rows(tmp_path, 
     assert (built["eventType"], built["job"]["name"]) == ("COMPLETE", "tiny.main.a.build.run")
     assert end_of(retry.events, "u")["eventType"] == "FAIL"
     assert "actual-row" not in json.dumps(first.events + retry.events) + space.all_we_wrote()
+
+
+def test_a_hooks_count_is_not_the_tables_on_v2(tmp_path):
+    hook = "{{ config(materialized='table', post_hook='select * from range(7)') }}"
+    space = Workspace(tmp_path, "v2").with_project({"models/many.sql": f"{hook} select * from range(1000)"})
+    for command in ("run", "send-events"):
+        assert statistics(end_of(space.run(command).events, "many")) is None
+
+
+@pytest.mark.parametrize("dbt", [pytest.param("v1", marks=pytest.mark.slow), "v2"])
+def test_a_tests_type_has_the_package_that_defines_it(tmp_path, dbt):
+    body = "(model, column_name) %} select * from {{ model }} where false {% endtest %}"
+    tests = ["not_null", "own", "checks.packaged"]
+    space = Workspace(tmp_path, dbt).with_project(
+        {
+            "models/a.sql": "select 1 as id",
+            "models/a.yml": {"version": 2, "models": [{"name": "a", "columns": [{"name": "id", "data_tests": tests}]}]},
+            "macros/own.sql": "{% test own" + body,
+            "packages.yml": {"packages": [{"local": "checks"}]},
+            "checks/dbt_project.yml": {"name": "checks", "version": "1.0.0", "config-version": 2},
+            "checks/macros/packaged.sql": "{% test packaged" + body,
+        }
+    )
+    assert space.run("deps").code == 0
+    found = {each["assertion"] for each in assertions(space.run("build").events).values()}
+    assert found == {"not_null", "tiny.own", "checks.packaged"}

@@ -2,6 +2,7 @@ import re
 from pathlib import Path
 
 import pytest
+from sqlglot.dialects import DIALECTS
 
 from dbtol.warehouses import WAREHOUSES
 from tests.lineage.projects import edges, trace
@@ -30,4 +31,17 @@ def test_case(dialect, sql, expected):
 
 
 def test_every_dialect_has_cases():
-    assert {warehouse.dialect for warehouse in WAREHOUSES.values()} <= {case.values[0] for case in CASES}
+    named = {warehouse.sql.dialect for warehouse in WAREHOUSES.values() if warehouse.has_naming_rule}
+    assert named <= {case.values[0] for case in CASES}
+
+
+def test_every_dialect_of_sqlglot_that_an_adapter_speaks_is_used():
+    without_adapter = {"dax", "drill", "druid", "dune", "prql", "solr", "spark2", "tableau"}
+    assert {each.sql.dialect for each in WAREHOUSES.values()} == {name.lower() for name in DIALECTS} - without_adapter
+
+
+@pytest.mark.parametrize("adapter", [name for name, each in WAREHOUSES.items() if not each.has_naming_rule])
+def test_standard_sql_in_the_remaining_dialects(adapter):
+    for dialect, sql, expected in (case.values for case in CASES):
+        if dialect == "other":
+            test_case(adapter, sql, expected)

@@ -51,6 +51,11 @@ def assertions(events):
     }
 
 
+def statistics(event):
+    found = event["outputs"][0].get("outputFacets", {}).get("outputStatistics")
+    return found and {key: value for key, value in found.items() if not key.startswith("_")}
+
+
 def column_sources(event):
     fields = event["outputs"][0]["facets"]["columnLineage"]["fields"]
     return {column: sorted(f"{f['name']}.{f['field']}" for f in how["inputFields"]) for column, how in fields.items()}

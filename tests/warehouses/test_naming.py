@@ -35,6 +35,14 @@ def test_dataset_names(case):
         ),
         ({"type": "duckdb", "path": "ducklake:postgresql://u:pw@h/db"}, "duckdb://ducklake:postgresql://h/db"),
         ({"type": "snowflake", "account": "MyOrg_MyAcct"}, "snowflake://myorg_myacct"),
+        (
+            {"type": "fabric", "server": "A1.z8b.datawarehouse.fabric.microsoft.com,1433"},
+            "fabric-warehouse://a1.datawarehouse.fabric.microsoft.com",
+        ),
+        (
+            {"type": "fabric", "server": "a1.z8b.example.com", "port": 1444},
+            "fabric-warehouse://a1.z8b.example.com:1444",
+        ),
         ({"type": "oracle", "host": "o.example.com", "port": 1521}, "oracle://o.example.com:1521"),
     ],
 )

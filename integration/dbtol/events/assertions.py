@@ -47,7 +47,9 @@ def assertions_facet(tested: Tested, spelt: Callable[[str], str], secrets: Secre
 
 
 def type_of_test(node: Node) -> str:
-    return "unit" if node.kind is Kind.UNIT_TEST else (node.test and node.test.generic_name) or "singular"
+    if node.test is None or node.test.generic_name is None:
+        return "unit" if node.kind is Kind.UNIT_TEST else "singular"
+    return ".".join(filter(None, (node.test.package, node.test.generic_name)))
 
 
 def _facts(node: Node, result: NodeResult, secrets: Secrets) -> Json:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from dbtol.events.facets import Json, facet, present, tag_list, written
 from dbtol.lineage import Tracer
-from dbtol.model import Column, Kind, Node, Project, Table, Usage, WarehouseLocation
+from dbtol.model import Column, Kind, Node, Project, Table, WarehouseLocation
 from dbtol.model.tables_read import table_parents
 from dbtol.secrets import Secrets
 from dbtol.warehouses import dataset_name, dataset_namespace
@@ -131,14 +131,6 @@ class Datasets:
     def _schema(self, columns: tuple[Column, ...]) -> Json:
         fields = [self._field(column.name, column.data_type, column.description) for column in columns]
         return facet("schema", fields=fields) if fields else {}
-
-    def statistics(self, table: Table, usage: Usage) -> Json:
-        """The run's own counts, else those of catalog.json."""
-        rows, size = usage.rows, usage.bytes_read
-        seen = self._project.tables.get(table.unique_id or "")
-        if seen and seen.relation.dotted.lower() == table.relation.dotted.lower():
-            rows, size = seen.rows if rows is None else rows, seen.size_bytes if size is None else size
-        return {} if rows is None and size is None else facet("outputStatistics", rowCount=rows, size=size)
 
     def _new_field(self, name: str, data_type: str | None, description: str) -> Json:
         field = {"name": self.spelt(name), "type": data_type or UNKNOWN_TYPE}

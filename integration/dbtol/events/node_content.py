@@ -13,9 +13,10 @@ from dbtol.events.facets import Json, error_facet, facet, tag_list
 from dbtol.events.node_redaction import NodeRedactor
 from dbtol.events.size_limits import within_limit
 from dbtol.lineage import Tracer
-from dbtol.model import Invocation, Kind, Lineage, Node, NodeResult, Project, Status, Table, WarehouseLocation
+from dbtol.model import Invocation, Kind, Lineage, Node, NodeResult, Project, Status, Table, Usage, WarehouseLocation
 from dbtol.model.tables_read import tables_read
 from dbtol.settings import Settings
+from dbtol.warehouses import warehouse_for
 
 _COMPLETED = (Status.SUCCESS, Status.REUSED, Status.WARN)
 _WORST_FIRST = (
@@ -94,9 +95,14 @@ class NodeContent:
             output["facets"] |= column_lineage_facet(sent, self._datasets, self._shown(node))
             if result.status in _COMPLETED:
                 has_new_rows = result.status is not Status.REUSED and table.relation == node.relation
-                output["outputFacets"] = self._datasets.statistics(table, result.usage) if has_new_rows else {}
+                output["outputFacets"] = self._statistics(node, result.usage) if has_new_rows else {}
             content["outputs"].append(output)
         return content
+
+    def _statistics(self, node: Node, usage: Usage) -> Json:
+        counts = warehouse_for(self._location.adapter).counts
+        rows, size = counts.written(node, usage), counts.bytes_read(node, usage)
+        return {} if rows is None and size is None else facet("outputStatistics", rowCount=rows, size=size)
 
     def _standing(self, node: Node, sql: str | None, traced: Lineage, result: NodeResult) -> Lineage:
         """The lineage of the node's table as the result leaves it. Only a build teaches the memory."""

@@ -82,6 +82,8 @@ class Test(Struct, frozen=True, gc=False):
     # None leaves the choice to `--store-failures`.
     stores_failures: bool | None = None
     arguments: Mapping[str, Any] = {}
+    # The package that defines the generic test, unless it is dbt itself.
+    package: str | None = None
 
 
 class Snapshot(Struct, frozen=True):

@@ -41,6 +41,8 @@ class Usage(Struct, frozen=True, gc=False):
     bytes_billed: int | None = None
     slot_ms: int | None = None
     query_id: str | None = None
+    # `rows` is None because the adapter says the same for no rows as for no count.
+    may_be_no_rows: bool = False
 
 
 class NodeStart(Struct, frozen=True):

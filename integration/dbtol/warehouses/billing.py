@@ -5,7 +5,7 @@ since 1970) and `seconds`. One of usage adds `node_id`, `target_name` and `usage
 `relation`. dbt's default query comment is the only link from a query to its node.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from attrs import frozen
 
@@ -180,44 +180,37 @@ def _per(amount: int | None, size: int) -> float | None:
     return None if amount is None else amount / size
 
 
-BILLING: Mapping[str, Billing] = {
-    "snowflake": Billing(
-        (Unit("credits", "credits", Settings.price_per_credit, query=_SNOWFLAKE_USAGE, rights=_SNOWFLAKE_RIGHTS),),
-        _SNOWFLAKE_READERS,
+SNOWFLAKE = Billing(
+    (Unit("credits", "credits", Settings.price_per_credit, query=_SNOWFLAKE_USAGE, rights=_SNOWFLAKE_RIGHTS),),
+    _SNOWFLAKE_READERS,
+)
+BIGQUERY = Billing(
+    (
+        Unit("tib", "TiB billed", Settings.price_per_tib, lambda usage: _per(usage.bytes_billed, 2**40)),
+        Unit("slot_hours", "slot hours", Settings.price_per_slot_hour, lambda usage: _per(usage.slot_ms, 3_600_000)),
     ),
-    "bigquery": Billing(
-        (
-            Unit("tib", "TiB billed", Settings.price_per_tib, lambda usage: _per(usage.bytes_billed, 2**40)),
-            Unit("slot_hours", "slot hours", Settings.price_per_slot_hour, lambda u: _per(u.slot_ms, 3_600_000)),
+    _BIGQUERY_READERS,
+)
+DATABRICKS = Billing(
+    (Unit("dbus", "DBUs", Settings.price_per_dbu, query=_DATABRICKS_USAGE, rights=_DATABRICKS_RIGHTS),),
+    _DATABRICKS_READERS,
+)
+REDSHIFT = Billing(
+    (
+        Unit(
+            "rpu_hours",
+            "RPU-hours",
+            Settings.price_per_rpu_hour,
+            query=_REDSHIFT_SERVERLESS_USAGE,
+            rights=_REDSHIFT_RIGHTS,
         ),
-        _BIGQUERY_READERS,
-    ),
-    "databricks": Billing(
-        (Unit("dbus", "DBUs", Settings.price_per_dbu, query=_DATABRICKS_USAGE, rights=_DATABRICKS_RIGHTS),),
-        _DATABRICKS_READERS,
-    ),
-    "redshift": Billing(
-        (
-            Unit(
-                "rpu_hours",
-                "RPU-hours",
-                Settings.price_per_rpu_hour,
-                query=_REDSHIFT_SERVERLESS_USAGE,
-                rights=_REDSHIFT_RIGHTS,
-            ),
-            Unit(
-                "node_hours",
-                "node-hours",
-                Settings.price_per_node_hour,
-                query=_REDSHIFT_PROVISIONED_USAGE,
-                rights=_REDSHIFT_RIGHTS,
-            ),
+        Unit(
+            "node_hours",
+            "node-hours",
+            Settings.price_per_node_hour,
+            query=_REDSHIFT_PROVISIONED_USAGE,
+            rights=_REDSHIFT_RIGHTS,
         ),
-        _REDSHIFT_READERS,
     ),
-}
-UNITS: Mapping[str, Unit] = {unit.name: unit for billing in BILLING.values() for unit in billing.units}
-
-
-def billing_for(adapter: str | None) -> Billing:
-    return BILLING.get(adapter or "", Billing())
+    _REDSHIFT_READERS,
+)

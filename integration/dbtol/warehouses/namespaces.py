@@ -96,6 +96,12 @@ def _account_of(role_arn: object) -> str | None:
     return fields[4] if len(fields) > 4 else None
 
 
+def fabric(target: Target) -> str:
+    """As OpenLineage's Spark integration has it: without the zone's label or the default port."""
+    address = _address("fabric-warehouse", required(target, "host", "server"), target, None).removesuffix(":1433")
+    return re.sub(r"\.z[0-9a-f]{2}(?=\.datawarehouse\.fabric\.microsoft\.com\b)", "", address)
+
+
 def spark_port(target: Target) -> int:
     # The adapter dials 443 whatever the method; these are the ports that openlineage-dbt and Cosmos name.
     return {"thrift": 10001, "session": 10000}.get(str(target.get("method")), 443)

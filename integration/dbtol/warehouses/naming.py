@@ -5,7 +5,8 @@ from contextlib import suppress
 
 from dbtol.model import Relation, WarehouseLocation
 from dbtol.warehouses.namespaces import Target
-from dbtol.warehouses.table import Warehouse, warehouse_for
+from dbtol.warehouses.table import warehouse_for
+from dbtol.warehouses.warehouse import Warehouse
 
 
 def locate(target: Target, *, namespace: str | None = None, upstream_names: bool = False) -> WarehouseLocation:

@@ -29,7 +29,7 @@ from dbtol.messages import hide, one_line
 from dbtol.runfolders.archive import archive_folder
 from dbtol.secrets import MASK
 from dbtol.settings import Settings
-from dbtol.warehouses import WAREHOUSES
+from dbtol.warehouses import warehouse_for
 from dbtol.wording import counted
 from dbtol.wrapper.run_plan import RunPlan, make_plan
 
@@ -92,7 +92,7 @@ def _project(plan: RunPlan) -> Iterator[Check]:
         yield Check("target", "ok", f"{profile.target_name} ({location.adapter})")
         if MASK in location.namespace:
             yield Check("datasets", "fault", f"{location.namespace} has a secret in it, masked", _OVERRIDE)
-        elif location.adapter not in WAREHOUSES and not plan.settings.dataset_namespace:
+        elif not warehouse_for(location.adapter).has_naming_rule and not plan.settings.dataset_namespace:
             yield Check("datasets", "note", f"in {location.namespace}, a generic name", _OVERRIDE)
         else:
             yield Check("datasets", "ok", f"in {location.namespace}")

@@ -4,9 +4,9 @@ from datetime import timedelta
 
 from sqlalchemy import update
 
-from dbtol import model as m
 from dbtol.catalog.projects.environments import now
 from dbtol.catalog.store import tables
+from dbtol.warehouses import warehouse_for
 from tests.catalog import made
 from tests.catalog.made import check, exposure, model
 
@@ -22,7 +22,8 @@ def shop(**fields):
 
 def run(days_ago=0.0, nodes=None, rows=None, **more):
     days = (made.NOON - now()) / timedelta(days=1) + days_ago
-    usage = {name: m.Usage(rows=count) for name, count in (rows or {}).items()}
+    warehouse, is_v2 = warehouse_for(more.get("adapter")), more.get("dbt_version", "").startswith("2")
+    usage = {name: warehouse.usage({"rows_affected": count}, is_v2=is_v2) for name, count in (rows or {}).items()}
     nodes = nodes or shop()
     # They take no time, so that the next run of a test is later than all of this one.
     seconds = dict.fromkeys((each.name for each in nodes), 0) | more.pop("seconds", {})

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from typing import NamedTuple
+
+from attrs import frozen
 
 from dbtol.catalog.anomalies import records
 from dbtol.catalog.anomalies.forecast import Limits
@@ -15,13 +16,11 @@ from dbtol.catalog.ingest.run_history import executed
 from dbtol.lineage.standing_tables import is_refreshed
 from dbtol.model import Kind, Project, Run, Status
 from dbtol.model.project import BUILT_KINDS
-from dbtol.warehouses.row_counts import row_counts_of
-
-# The others write no rows, or as with a snapshot, only those that changed.
-_COUNTED = frozenset({"table", "incremental", "seed"})
+from dbtol.warehouses import warehouse_for
 
 
-class _Measurement(NamedTuple):
+@frozen
+class _Measurement:
     node_id: int
     kind: AnomalyKind
     series: str
@@ -90,7 +89,7 @@ def _silenced(nodes: NodeRecords, project: Project, current: dict[int, list[Anom
 def _of_builds(nodes: NodeRecords, run: Run, project: Project) -> Iterator[_Measurement]:
     # dbt Core v1 and v2 count rows in their own ways.
     engine = (run.invocation.dbt_version or project.dbt_version or "").partition(".")[0]
-    counts = row_counts_of(project.adapter)
+    counts = warehouse_for(project.adapter).counts
     for result in executed(run):
         node, record = project.nodes.get(result.unique_id), nodes.records.get(result.unique_id)
         if node is None or record is None or node.kind not in BUILT_KINDS or result.status is not Status.SUCCESS:
@@ -104,19 +103,17 @@ def _of_builds(nodes: NodeRecords, run: Run, project: Project) -> Iterator[_Meas
         slowness = DEFAULT_DURATION if tuning.duration is True else tuning.duration
         limits = slowness.limits(seconds) if slowness else None
         yield _Measurement(record.id, "duration", f"duration {node.materialized} {build}", at, seconds, limits)
-        # dbt counts a seed's rows itself, whatever the adapter.
-        if node.materialized not in _COUNTED or not (counts.in_results or node.kind is Kind.SEED):
+        # A snapshot writes only the rows that changed.
+        if node.kind is Kind.SNAPSHOT or not counts.are_given_for(node):
             continue
-        rows = result.usage.rows
-        # dbt Core v2 reports 0 where it has no count, so its readers give None for both.
-        is_doubtful = engine == "2" if rows is None else (rows == counts.none_or_unknown and not is_increment)
+        rows, is_doubtful = result.usage.rows, result.usage.may_be_no_rows
         if is_doubtful or rows is not None:
             series, limits = f"volume {build} v{engine}", _volume_limits(tuning, is_increment=is_increment)
             yield _Measurement(record.id, "volume", series, at, rows or 0, limits, is_increment, is_doubtful)
 
 
 def _of_tables(nodes: NodeRecords, project: Project) -> Iterator[_Measurement]:
-    for unique_id, facts in project.tables.items() if row_counts_of(project.adapter).in_catalog else ():
+    for unique_id, facts in project.tables.items() if warehouse_for(project.adapter).counts.in_catalog else ():
         node, record = project.nodes.get(unique_id), nodes.records.get(unique_id)
         # Otherwise the catalog.json is an older one, or another target's.
         if node and record and record.digests.facts_at == facts.seen_at and facts.rows is not None:

@@ -14,7 +14,7 @@ from dbtol.catalog.store.database import batches, fetch_values, upsert
 from dbtol.catalog.store.documents import Record
 from dbtol.errors import DbtOlError
 from dbtol.model import Kind
-from dbtol.warehouses.billing import billing_for
+from dbtol.warehouses import warehouse_for
 
 
 class UsageImport(Record, frozen=True):
@@ -28,7 +28,7 @@ class UsageImport(Record, frozen=True):
 def store_usage(view: EnvironmentView, rows: Iterable[QueryRow], unit: str | None = None) -> UsageImport:
     """`unit` is that of the rows that name none."""
     environment, relations = view.environment, _relations(view)
-    own = [each.name for each in billing_for(environment.adapter).units]
+    own = [each.name for each in warehouse_for(environment.adapter).billing.units]
     unit = unit or (own[0] if len(own) == 1 else None)
     kept: dict[tuple[str, int], dict[str, object]] = {}
     days: set[date] = set()

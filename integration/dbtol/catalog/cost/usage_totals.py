@@ -14,7 +14,7 @@ from dbtol.catalog.store import daily_totals, tables
 from dbtol.catalog.store.database import fetch, fetch_values
 from dbtol.catalog.store.documents import NEVER_BEGUN, UNFINISHED, NodeSummary, decode_run, decode_summary
 from dbtol.model import Invocation, Status
-from dbtol.warehouses.billing import UNITS
+from dbtol.warehouses import UNITS
 
 FROM_VIEWS = [name for name, unit in UNITS.items() if unit.query]
 # The warehouse's clock is not dbt's.

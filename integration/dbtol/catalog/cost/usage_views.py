@@ -19,7 +19,7 @@ from dbtol.errors import DbtOlError
 from dbtol.messages import log, one_line
 from dbtol.model.project import EMPTY
 from dbtol.settings import Settings
-from dbtol.warehouses.billing import UNITS, billing_for
+from dbtol.warehouses import UNITS, warehouse_for
 
 # dbt Core v1 prints {"show": [...]}, and v2 the list alone. Warnings may come before either.
 _ROWS = re.compile(r'^(?:\{\s*"show":\s*)?(?=\[\s*[{\]])', re.MULTILINE)
@@ -30,7 +30,7 @@ _QUOTED_LENGTH = 600
 def usage_queries(view: EnvironmentView, days: int, unit: str | None = None) -> dict[str | None, str]:
     """By the unit that each gives, the likeliest first. That of readers is under None."""
     adapter = view.environment.adapter
-    billing = billing_for(adapter)
+    billing = warehouse_for(adapter).billing
     if not billing.units:
         raise DbtOlError(
             f"{adapter or 'this adapter'} has no usage views to read",

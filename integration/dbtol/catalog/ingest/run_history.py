@@ -17,10 +17,10 @@ from dbtol.catalog.store import daily_totals, tables
 from dbtol.catalog.store.database import storable, write_rows
 from dbtol.catalog.store.documents import CONFIG, FAILED, UNFINISHED, Counts, RunStatus, RunSummary, digest, encode
 from dbtol.locations.base import STATE_COMMAND
-from dbtol.model import Invocation, Kind, NodeResult, Outcome, Run, Status
+from dbtol.model import Invocation, Kind, NodeResult, Outcome, Project, Run, Status
 from dbtol.model.project import BUILT_KINDS, CREATED_KINDS, TEST_KINDS
 from dbtol.selectors.selection import NodeSelector
-from dbtol.warehouses.billing import billing_for
+from dbtol.warehouses import warehouse_for
 
 # `compile` and `generate` write results too, all successes, for nodes that they never built.
 EXECUTING_COMMANDS = frozenset(KINDS_OF_COMMAND)
@@ -130,10 +130,16 @@ def _row(nodes: NodeRecords, run: Run, result: NodeResult) -> dict[str, object]:
         "start": (result.started_at - run.invocation.started_at).total_seconds(),
         "seconds": result.seconds,
         "failures": result.failures,
-        "row_count": result.usage.rows,
+        "row_count": _rows_written(run.project, result),
         "message": result.message and storable(result.message),
         "sql_digest": nodes.keep_sql(record, result.sql, result.ended_at) if result.sql else None,
     }
+
+
+def _rows_written(project: Project | None, result: NodeResult) -> int | None:
+    if project is None or (node := project.nodes.get(result.unique_id)) is None:
+        return None
+    return warehouse_for(project.adapter).counts.written(node, result.usage)
 
 
 def _summary(run: Run, status: RunStatus, results: Sequence[NodeResult], unreached: Sequence[NodeResult]) -> RunSummary:
@@ -179,7 +185,8 @@ def _status(run: Run, results: Iterable[NodeResult]) -> RunStatus:
 
 def _measures(nodes: NodeRecords, run: Run, results: Iterable[NodeResult]) -> Mapping[str, Mapping[int, float]]:
     measures: dict[str, dict[int, float]] = defaultdict(lambda: defaultdict(float))
-    units = [unit for unit in billing_for(run.project.adapter if run.project else "").units if unit.in_results]
+    billing = warehouse_for(run.project.adapter if run.project else None).billing
+    units = [unit for unit in billing.units if unit.in_results]
     for result in results:
         record, amounts = nodes.records[result.unique_id], {}
         node, failed = record.summary, result.status in FAILED

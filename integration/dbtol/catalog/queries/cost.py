@@ -15,7 +15,8 @@ from dbtol.catalog.store.daily_totals import usage_measure
 from dbtol.catalog.store.database import fetch
 from dbtol.catalog.store.documents import Record
 from dbtol.errors import DbtOlError
-from dbtol.warehouses.billing import UNITS, Unit, billing_for
+from dbtol.warehouses import UNITS, warehouse_for
+from dbtol.warehouses.billing import Unit
 
 Grouping = Literal["model", "job", "day", "day_and_job"]
 # A group's key: the store's id of a model, or a day and a job, of which one may be None.
@@ -146,7 +147,7 @@ def units_for(view: EnvironmentView, name: str | None) -> list[Unit]:
     """The named one, or else the adapter's, with those that have a price first."""
     if name and name not in UNITS:
         raise DbtOlError(f"there is no unit {name!r}", hint=f"The units are {', '.join(UNITS)}.")
-    units = [UNITS[name]] if name else billing_for(view.environment.adapter).units
+    units = [UNITS[name]] if name else warehouse_for(view.environment.adapter).billing.units
     return sorted(units, key=lambda unit: unit.price.of(view.database.settings) is None)
 
 

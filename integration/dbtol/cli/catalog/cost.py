@@ -12,7 +12,7 @@ from dbtol.catalog.queries.performance import DEFAULT_DAYS, MAX_DAYS
 from dbtol.cli.catalog.common import days_option, in_environment, job_option, print_records
 from dbtol.cli.output import format_option, print_json, print_rows, print_text
 from dbtol.messages import log
-from dbtol.warehouses.billing import UNITS
+from dbtol.warehouses import UNITS
 from dbtol.wording import amount, duration
 
 _KEYS = {"model": ["name"], "job": ["job"], "day": ["day"], "day_and_job": ["day", "job"]}

@@ -179,12 +179,24 @@ def _test(raw: RawNode, config: Config, parents: tuple[str, ...]) -> Test:
     stores_as = config.store_failures_as
     return Test(
         generic_name=intern(raw.test_metadata.name) if raw.test_metadata else None,
+        package=_test_package(raw),
         subject=intern(raw.attached_node) if raw.attached_node else _subject(parents, str(given.get("model", ""))),
         column=intern(column.strip('"`')) if isinstance(column, str) else None,
         severity=intern((config.severity or "error").lower()),
         stores_failures=stores_as != "ephemeral" if stores_as else config.store_failures,
         arguments={key: value for key, value in given.items() if key not in ("model", "column_name")},
     )
+
+
+def _test_package(raw: RawNode) -> str | None:
+    """YAML need not name a test's package, but the macros do. Several mean that one test wraps another of its name."""
+    if raw.test_metadata is None:
+        return None
+    macros = (each.split(".") for each in (raw.depends_on and raw.depends_on.macros) or ())
+    packages = [package for _, package, *name in macros if name == [f"test_{raw.test_metadata.name}"]]
+    packages.sort(key=lambda package: (package != raw.package_name, package == "dbt"))
+    found = raw.test_metadata.namespace or next(iter(packages), None)
+    return intern(found) if found and found != "dbt" else None
 
 
 def _subject(parents: tuple[str, ...], model_argument: str) -> str | None:

@@ -76,6 +76,7 @@ class DependsOn(ManifestPart):
 
 class TestMetadata(ManifestPart):
     name: str
+    namespace: str | None = None
     kwargs: dict[str, Any] | None = None
 
 

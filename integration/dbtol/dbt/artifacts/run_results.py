@@ -1,5 +1,6 @@
 """run_results.json and sources.json."""
 
+import re
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -29,6 +30,8 @@ _STATUSES = {
     "no-op": Status.REUSED,
     "reused": Status.REUSED,
 }
+# These give the count of a node's last statement, which may be a hook's query or a DROP.
+_V2_BEFORE_BETA_2 = re.compile(r"2\.0\.0-?(a|preview|b(eta\.)?1$)")
 UNIT_TEST_FAILED = "The actual rows differ from the expected rows."
 _ONE_ROW_OR_ERROR = "Got 1 failing row, or the test's SQL could not run: dbt Core v2 records both alike"
 
@@ -118,13 +121,14 @@ def read_results(path: Path, warehouse: Warehouse) -> RunResults:
     latest = file.metadata.generated_at - timedelta(seconds=file.elapsed_time)
     nodes, relation_names, lost = [], {}, False
     is_v2 = is_v2_version(file.metadata.dbt_version)
+    counts_any_statement = _V2_BEFORE_BETA_2.match(file.metadata.dbt_version or "")
     for raw in file.results:
         result = decode(raw, _Result, path)
         if result.is_placeholder:
             lost = True
             continue
         response = result.adapter_response or {}
-        if is_v2 and not response.get("rows_affected"):  # It says 0 when the adapter gives no count.
+        if counts_any_statement:
             response.pop("rows_affected", None)
         times = [utc(time) for step in result.timing for time in (step.started_at, step.completed_at) if time]
         # A skipped node has no times, and is listed after the node that it waited for.
@@ -138,7 +142,7 @@ def read_results(path: Path, warehouse: Warehouse) -> RunResults:
                 ended_at=max(times, default=latest),
                 message=with_failed_batches(result.safe_message, failed_batches),
                 failures=result.failures,
-                usage=warehouse.usage(response),
+                usage=warehouse.usage(response, is_v2=is_v2),
                 sql=result.compiled_code.strip() if result.compiled_code else None,
             )
         )

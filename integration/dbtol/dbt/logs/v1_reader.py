@@ -74,7 +74,7 @@ class _Running:
     started_at: datetime
     # Each batch of a microbatch model starts and finishes under the model's id, inside the model's own pair.
     depth: int = 1
-    batch_rows: list[int] = field(factory=list)
+    batch_rows: list[int | None] = field(factory=list)
     # The name and the error of the batch that each thread is on.
     batch_names: dict[str, str] = field(factory=dict)
     batch_errors: dict[str, str] = field(factory=dict)
@@ -264,7 +264,7 @@ class V1LogReader:
         status, usage = status_of(result.status), self._warehouse.usage(result.adapter_response)
         running.depth -= 1
         if running.depth:
-            running.batch_rows += [] if usage.rows is None else [usage.rows]
+            running.batch_rows += [usage.rows] if status is Status.SUCCESS else []
             error = running.batch_errors.pop(info.thread, result.message or "")
             if status is Status.ERROR:
                 name = running.batch_names.get(info.thread, "a batch")
@@ -283,9 +283,13 @@ class V1LogReader:
                 ended_at=_time(info),
                 message=with_failed_batches(message, running.failed_batches),
                 failures=result.num_failures if status in (Status.SUCCESS, Status.WARN, Status.FAIL) else None,
-                usage=replace(usage, rows=sum(running.batch_rows)) if running.batch_rows else usage,
+                usage=replace(usage, rows=_total(running.batch_rows)) if running.batch_rows else usage,
                 sql=running.sql,
             )
+
+
+def _total(counts: list[int | None]) -> int | None:
+    return None if None in counts else sum(filter(None, counts))
 
 
 def _time(info: LogInfo) -> datetime:

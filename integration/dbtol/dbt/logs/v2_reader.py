@@ -49,7 +49,6 @@ class _Attributes(Struct, gc=False):
     node_skip_upstream_detail: dict[str, Any] = {}
     node_cache_detail: dict[str, Any] = {}
     node_test_detail: dict[str, Any] | None = None
-    rows_affected: str | int | None = None
     sql: str = ""
     query_id: str | None = None
     query_outcome: str = ""
@@ -181,8 +180,8 @@ class V2TelemetryReader:
             ended_at=ended_at,
             message=with_failed_batches(message, opened.failed_batches) if status is Status.ERROR else message,
             failures=failures,
-            # It says 0 when the adapter gives no count.
-            usage=Usage(rows=max(int(about.rows_affected or 0), 0) or None, query_id=opened.query_id),
+            # The span's `rows_affected` is that of the node's last statement, which may be a hook's query or a DROP.
+            usage=Usage(query_id=opened.query_id),
             sql=opened.sql,
         )
 

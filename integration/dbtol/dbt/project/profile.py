@@ -18,7 +18,7 @@ from dbtol.messages import log
 from dbtol.model import WarehouseLocation
 from dbtol.secrets import MASK, Secrets
 from dbtol.settings import Settings
-from dbtol.warehouses import WAREHOUSES, locate
+from dbtol.warehouses import locate, warehouse_for
 
 _CREDENTIAL_KEY = re.compile(r"(?i)pass(word|wd|phrase)?$|pwd|secret$|token$|key(_id)?$|^pat$|authorization")
 _CREDENTIAL_IN_TEXT = re.compile(
@@ -91,7 +91,7 @@ def advise_on_naming(location: WarehouseLocation, settings: Settings) -> None:
     advice = f"Set {Settings.dataset_namespace.name} to name it yourself."
     if any(MASK in namespace for namespace in (location.namespace, *location.attached.values())):
         log.warning("a secret is part of the dataset namespace, so it is masked: %s. %s", location.namespace, advice)
-    elif location.adapter not in WAREHOUSES:
+    elif not warehouse_for(location.adapter).has_naming_rule:
         log.warning("no naming rule for the %s adapter, so using %s. %s", location.adapter, location.namespace, advice)
 
 
