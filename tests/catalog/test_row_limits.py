@@ -2,14 +2,18 @@
 
 import random
 import shutil
+from importlib import import_module
 
 import pytest
+from alembic.migration import MigrationContext
+from alembic.operations import Operations
 
 from dbtol import model as m
 from dbtol.catalog.anomalies.records import SERIES
 from dbtol.catalog.queries.performance import model_performance, performance
 from dbtol.catalog.queries.tests import describe_tests
 from dbtol.catalog.queries.unfinished_runs import unfinished_runs
+from dbtol.catalog.store import tables
 from dbtol.runfolders.reading import read_run
 from tests.catalog.made import check, exposure, model, run, take
 from tests.support.workspace import Workspace
@@ -111,3 +115,20 @@ def test_its_passes_and_times_are_left_out_of_pass_rates_and_performance(catalog
 
     assert [each.builds for each in performance(view, job="build --empty").longest] == [2]
     assert model_performance(view, "a", job="build --empty").average_seconds == 1
+
+
+def test_a_job_that_only_has_the_flag_in_its_name_counts(catalog):
+    take(catalog, run(NODES, 1, job=m.Job("dbt", "refill --empty partitions", "relation")))
+    assert [each.builds for each in performance(catalog.view()).longest] == [1]
+
+
+def test_a_catalog_of_revision_6_learns_which_runs_had_a_limit(catalog):
+    take(catalog, run(NODES, 2, seconds={"a": 10}), on_no_rows(1))
+    before = performance(catalog.view()), model_performance(catalog.view(), "a")
+    with catalog.database.writing() as connection:
+        for table in (tables.runs, tables.tallies):
+            connection.exec_driver_sql(f"ALTER TABLE {table.name} DROP COLUMN row_limit")
+        with Operations.context(MigrationContext.configure(connection)):
+            import_module("dbtol.catalog.store.migrations.versions.0007_row_limits").upgrade()
+    assert (performance(catalog.view()), model_performance(catalog.view(), "a")) == before
+    assert before[1].average_seconds == 10

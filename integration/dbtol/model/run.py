@@ -12,6 +12,7 @@ from dbtol.model.project import Kind, Node, Project
 JobNames = Literal["relation", "unique_id"]
 # dbt's `--empty` and `--sample`, with which a node reads none or only some of its inputs' rows.
 RowLimit = Literal["empty", "sample"]
+# Only the run folders of dbt-ol 0.2 have `reused`.
 PreParse = Literal["succeeded", "failed", "timed_out", "skipped", "not_needed", "reused"]
 
 
@@ -198,8 +199,6 @@ class Invocation(Struct, frozen=True):
     # What a variable said in place of the project's flag for latest version pointers.
     pointers_by_default: bool | None = None
     pre_parse: PreParse | None = None
-    # Of all that dbt Core v2 read to parse the project. A later run with the same one can take this run's manifest.
-    parse_digest: str | None = None
     # We saw dbt parse the whole project, whatever went wrong afterwards.
     parsed: bool = False
     secret_use: SecretUse = SecretUse()

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import date, datetime, timedelta
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
+from attrs import frozen
 from sqlalchemy import Connection, bindparam, delete, select, update
 
 from dbtol.catalog.cost.savings import update_savings
@@ -56,7 +57,8 @@ def _dbt_queries(connection: Connection, environment_id: int, day: date) -> Iter
     return fetch(connection, query.where(tables.queries.c.job.is_not(None)))
 
 
-class _Run(NamedTuple):
+@frozen
+class _Run:
     id: int
     job: str
     started_at: datetime
@@ -107,7 +109,8 @@ class _Runs:
         return {node_id: 0.0 if status in _UNTIMED else seconds for node_id, status, seconds in rows}
 
 
-class _Owners(NamedTuple):
+@frozen
+class _Owners:
     """The nodes that a node's queries count for."""
 
     ids: list[int]

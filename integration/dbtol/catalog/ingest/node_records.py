@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from sqlalchemy import Connection, bindparam, func, insert, select, update
 
 from dbtol.catalog.store import tables
-from dbtol.catalog.store.database import fetch, upsert, write_rows
+from dbtol.catalog.store.database import fetch, upsert
 from dbtol.catalog.store.documents import (
     CONFIG,
     DEFINITION,
@@ -112,8 +112,10 @@ class NodeRecords:
                 else:
                     updated.append(values | {"node": record.id})
                 record.stored = row
-        write_rows(self.connection, insert(tables.nodes), added)
-        write_rows(self.connection, update(tables.nodes).where(tables.nodes.c.id == bindparam("node")), updated)
+        if added:
+            self.connection.execute(insert(tables.nodes), added)
+        if updated:
+            self.connection.execute(update(tables.nodes).where(tables.nodes.c.id == bindparam("node")), updated)
 
     def save_documents(self) -> None:
         """After `save`, since they refer to its rows."""

@@ -14,7 +14,7 @@ from dbtol.catalog.ingest.critical_path import critical_path
 from dbtol.catalog.ingest.node_records import NodeRecords
 from dbtol.catalog.planned_nodes import KINDS_OF_COMMAND, is_run_by, selected_by
 from dbtol.catalog.store import daily_totals, tables
-from dbtol.catalog.store.database import storable, write_rows
+from dbtol.catalog.store.database import storable
 from dbtol.catalog.store.documents import CONFIG, FAILED, UNFINISHED, Counts, RunStatus, RunSummary, digest, encode
 from dbtol.locations.base import STATE_COMMAND
 from dbtol.model import Invocation, Kind, NodeResult, Outcome, Project, Run, Status
@@ -76,15 +76,16 @@ def record_run(nodes: NodeRecords, run: Run) -> bool:
     results += unreached
     path = critical_path(run.project, ran, gated=invocation.command == "build") if run.project else []
     values = {"started_at": invocation.started_at, "job": summary.job, "has_results": bool(results), "in_full": True}
-    adding = insert(tables.runs).values(**key, **values, summary=encode(summary), critical_path=encode(path))
+    adding = insert(tables.runs).values(
+        **key, **values, row_limit=invocation.row_limit, summary=encode(summary), critical_path=encode(path)
+    )
     run_id = connection.scalar(adding.returning(tables.runs.c.id))
     if results:
-        write_rows(
-            connection, insert(tables.results), [_row(nodes, run, each) | {"run_id": run_id} for each in results]
-        )
+        connection.execute(insert(tables.results), [_row(nodes, run, each) | {"run_id": run_id} for each in results])
         nodes.save_statements()
         day = invocation.started_at.astimezone(timezone.utc).date()
-        daily_totals.add(connection, nodes.environment_id, day, summary.job, _measures(nodes, run, results))
+        measures = _measures(nodes, run, results)
+        daily_totals.add(connection, nodes.environment_id, day, summary.job, measures, invocation.row_limit)
         update_savings(connection, nodes.environment_id, [day])
     return True
 

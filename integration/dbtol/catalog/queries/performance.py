@@ -211,7 +211,7 @@ def _slower(
 
 def _counted_runs(since: date, job: str | None) -> list[ColumnElement[bool]]:
     runs = tables.runs
-    always = [runs.c.started_at >= midnight(since), daily_totals.is_on_all_rows(runs.c.job, job)]
+    always = [runs.c.started_at >= midnight(since), daily_totals.is_on_all_rows(runs, job)]
     return [*always, daily_totals.of_job(runs.c.job, job)] if job else always
 
 

@@ -73,7 +73,7 @@ def ranked_tests(
 def describe_tests(view: EnvironmentView, unique_ids: Sequence[str]) -> list[TestEntry]:
     results, runs = tables.results, tables.runs
     query = select(results.c.node_id, runs.c.invocation_id, runs.c.started_at, results.c.status)
-    query = query.add_columns(is_on_all_rows(runs.c.job, None)).join(runs)
+    query = query.add_columns(is_on_all_rows(runs, None)).join(runs)
     history = defaultdict(list)
     with view.database.reading() as connection:
         for batch in batches(view.ids[each] for each in unique_ids):

@@ -4,10 +4,9 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import date
-from typing import get_args
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, or_, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Table, or_, select, tuple_
 
 from dbtol.catalog.store.database import fetch, fetch_values, storable, upsert
 from dbtol.catalog.store.tables import runs, tallies
@@ -102,10 +101,10 @@ def is_named(column: ColumnElement[str], job: str) -> ColumnElement[bool]:
     return or_(column == job, column.startswith(f"{job} (", autoescape=True))
 
 
-def is_on_all_rows(column: ColumnElement[str], job: str | None) -> ColumnElement[bool]:
-    """Leaves out the jobs with `--empty` or `--sample`, which have the flag in their name, unless `job` is one."""
-    unlimited = ~or_(*(column.contains(f" --{flag}") for flag in get_args(RowLimit)))
-    return or_(unlimited, column == storable(job)) if job else unlimited
+def is_on_all_rows(table: Table, job: str | None) -> ColumnElement[bool]:
+    """Leaves out the runs, or their totals, that had `--empty` or `--sample`, unless `job` is theirs."""
+    unlimited = table.c.row_limit.is_(None)
+    return or_(unlimited, table.c.job == storable(job)) if job else unlimited
 
 
 def read(
@@ -148,7 +147,7 @@ def _of(
     if job:
         conditions.append(of_job(tallies.c.job, job))
     if on_all_rows:
-        conditions.append(is_on_all_rows(tallies.c.job, job))
+        conditions.append(is_on_all_rows(tallies, job))
     return conditions
 
 
@@ -169,7 +168,12 @@ def totals(rows: Iterable[DailyTotals]) -> dict[int, float]:
 
 
 def add(
-    connection: Connection, environment_id: int, day: date, job: str, measures: Mapping[str, Mapping[int, float]]
+    connection: Connection,
+    environment_id: int,
+    day: date,
+    job: str,
+    measures: Mapping[str, Mapping[int, float]],
+    row_limit: RowLimit | None = None,
 ) -> None:
     key = {"environment_id": environment_id, "day": day, "job": job}
     query = select(tallies.c.measure, tallies.c.node_ids, tallies.c.amounts).filter_by(**key)
@@ -179,5 +183,5 @@ def add(
         summed = stored[measure].by_node() if measure in stored else {}
         for node_id, amount in amounts.items():
             summed[node_id] = summed.get(node_id, 0.0) + amount
-        rows.append(key | {"measure": measure} | _packed(summed))
+        rows.append(key | {"measure": measure, "row_limit": row_limit} | _packed(summed))
     upsert(connection, tallies, rows)

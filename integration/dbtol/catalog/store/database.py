@@ -6,26 +6,11 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib import import_module
-from operator import itemgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import (
-    URL,
-    Connection,
-    Engine,
-    Executable,
-    Insert,
-    Table,
-    Update,
-    create_engine,
-    event,
-    inspect,
-    make_url,
-    text,
-)
+from sqlalchemy import URL, Connection, Engine, Executable, Table, create_engine, event, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError
-from sqlalchemy.sql.compiler import SQLCompiler
 
 from dbtol.catalog.errors import StoreError
 from dbtol.catalog.store import tables
@@ -93,35 +78,12 @@ def fetch_values(connection: Connection, query: Executable) -> Sequence[Any]:
     return connection.scalars(query).all()
 
 
-def write_rows(connection: Connection, statement: Insert | Update, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Runs the statement for each row. All rows have the same keys, and give every value that it binds.
-
-    `connection.execute` prepares values row by row, which takes half as long as storing them. This goes by column.
-    """
-    if not rows:
-        return
-    dialect = connection.dialect
-    compiled = statement.compile(dialect=dialect, column_keys=list(rows[0]))
-    assert isinstance(compiled, SQLCompiler)
-    names = compiled.positiontup or list(rows[0])
-    columns = []
-    for name in names:
-        convert = compiled.binds[name].type.dialect_impl(dialect).bind_processor(dialect)
-        column = map(itemgetter(name), rows)
-        columns.append(map(convert, column) if convert else column)
-    values = zip(*columns, strict=True)
-    if dialect.positional:
-        connection.exec_driver_sql(compiled.string, list(values))
-    else:
-        connection.exec_driver_sql(compiled.string, [dict(zip(names, each, strict=True)) for each in values])
-
-
 def upsert(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
     """Insert rows, or update those whose primary key is there. All rows have the same keys."""
     if rows:
         insert = import_module(f"sqlalchemy.dialects.{connection.dialect.name}").insert(table)
         changes = {name: insert.excluded[name] for name in rows[0] if name not in table.primary_key.columns}
-        write_rows(connection, insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes), rows)
+        connection.execute(insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes), rows)
 
 
 def batches(values: Iterable[T]) -> Iterator[list[T]]:

@@ -22,7 +22,7 @@ from sqlalchemy import (
     false,
 )
 
-REVISION = "0006"
+REVISION = "0007"
 # Of our own, so that the catalog can share a PostgreSQL schema with another program that uses Alembic.
 VERSION_TABLE = "catalog_version"
 metadata = MetaData()
@@ -228,6 +228,8 @@ runs = Table(
     Column("dag_run_id", Text),
     # Whether such a row stands for this one.
     Column("is_part", Boolean, nullable=False, server_default=false()),
+    # `empty` or `sample`, if dbt had that flag.
+    Column("row_limit", Text),
     Index("catalog_runs_by_dag_run", "environment_id", "dag_run_id"),
     UniqueConstraint("environment_id", "invocation_id"),
     Index("catalog_runs_by_time", "environment_id", "started_at"),
@@ -263,6 +265,8 @@ tallies = Table(
     Column("total", Double, nullable=False),
     Column("node_ids", LargeBinary, nullable=False),
     Column("amounts", LargeBinary, nullable=False),
+    # That of the job's runs, in the measures that their results give.
+    Column("row_limit", Text),
 )
 
 # Rows of the warehouse's usage views: a query that built or tested a node, or that read its table.
