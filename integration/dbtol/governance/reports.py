@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,7 +21,12 @@ from dbtol.governance.gate.check import apply_rules
 from dbtol.governance.policy import Policy, TeamsFrom
 from dbtol.governance.policy_file import read_policy
 from dbtol.governance.refs import cross_team
+from dbtol.lineage.memory import StoredMemory
+from dbtol.lineage.standing_tables import standing_of
+from dbtol.lineage.store import LineageStore
 from dbtol.model import Project
+from dbtol.model.memory import BuiltTable, PackedLineage
+from dbtol.runfolders.invocation_record import read_record
 from dbtol.runfolders.run_memory import trace_cache
 from dbtol.secrets import Secrets
 from dbtol.settings import Settings
@@ -66,7 +72,8 @@ def audit_pii(
 
     settings, artifacts, policy = _read_inputs(project_dir, manifest, rules, target_path, env)
     project = artifacts.project
-    graph = manifest_graph(project, with_kept_columns(project, _lineages(settings, project)))
+    lineages = with_kept_columns(project, _lineages(settings, project), _remembered_tables(settings, artifacts))
+    graph = manifest_graph(project, lineages)
     return _finished(PiiAudit(project, graph, policy).report(), artifacts, settings)
 
 
@@ -142,6 +149,20 @@ def _lineages(settings: Settings, project: Project) -> dict[str, "NodeLineage"]:
 
     with trace_cache(settings, project) as cache:
         return project_lineages(project, cache)
+
+
+def _remembered_tables(settings: Settings, artifacts: Artifacts) -> dict[str, tuple[BuiltTable, PackedLineage]]:
+    """The tables that builds keep, as dbt-ol last built them. Only its record of a run says which warehouse that is."""
+    project, record = artifacts.project, read_record(artifacts.folder)
+    if record is None or record.location is None:
+        return {}
+    with closing(LineageStore(settings)) as store:
+        memory = StoredMemory(store, record.location, project_secrets(settings, artifacts.project_dir))
+        return {
+            unique_id: found
+            for unique_id, node in project.nodes.items()
+            if node.relation and standing_of(node, project.adapter) and (found := memory.standing(node.relation))
+        }
 
 
 def _path(given: AnyPath | None) -> Path | None:

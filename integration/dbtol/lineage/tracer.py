@@ -11,7 +11,14 @@ from dbtol.lineage.ephemeral import with_ephemeral_tables
 from dbtol.lineage.known_columns import KnownColumns
 from dbtol.lineage.limits import UntraceableError
 from dbtol.lineage.memory import Memory
-from dbtol.lineage.standing_tables import TABLE_MATERIALIZATIONS, adds_to_table_of, is_added_to, table_lineage
+from dbtol.lineage.standing_tables import (
+    is_refreshed,
+    keeps_table_of,
+    may_be_kept,
+    standing_of,
+    table_lineage,
+    was_dropped,
+)
 from dbtol.lineage.trace_cache import TraceCache
 from dbtol.model import Column, Edge, EdgeKind, Kind, Lineage, Node, Project, Relation, Table
 from dbtol.model.graph_walks import parents_first
@@ -38,6 +45,7 @@ class Tracer:
         self._cache = cache
         self._memory = memory or Memory(project.recalled)
         self._known = KnownColumns(self._project, self._rules, self._memory)
+        self._built_at: dict[str, datetime] = {}
 
     def trace(self, node: Node, sql: str | None) -> Lineage:
         """A model's or snapshot's lineage. Trace parents first. Bad SQL gives a gap, never an error."""
@@ -62,30 +70,46 @@ class Tracer:
         return lineage
 
     def add_to_remembered(self, node: Node, traced: Lineage, *, full_refresh: bool) -> Lineage:
-        """As `add_to`, for the table that the memory has, unless dbt replaces what built that."""
-        if node.relation is None or not is_added_to(node):
+        """As `add_to`, for the table that the memory has, unless dbt replaces that."""
+        adapter = self._project.adapter
+        if node.relation is None or not standing_of(node, adapter) or is_refreshed(node, full_refresh):
             return traced
-        if standing := self._memory.standing(node.relation):
-            built, packed = standing
-            if adds_to_table_of(node, built.added_to_as):
-                return self.add_to(node, traced, packed.unpacked(), built.at, full_refresh=full_refresh)
+        if remembered := self._memory.standing(node.relation):
+            built, before = remembered[0], remembered[1].unpacked()
+            read = [table.unique_id for table in before.tables if table.unique_id]
+            is_gone = was_dropped(self._project, node, read, built.at, self._last_built)
+            if keeps_table_of(node, adapter, built.added_to_as) and not is_gone:
+                return self.add_to(node, traced, before, built.at)
         elif node.kind is Kind.SNAPSHOT:
             # It is never replaced, so it still has the columns of a catalog.json of any age.
-            return self.add_to(node, traced, Lineage({}), _LONG_AGO, full_refresh=False)
+            return self.add_to(node, traced, Lineage({}), _LONG_AGO)
         return traced
 
-    def add_to(self, node: Node, traced: Lineage, standing: Lineage, at: datetime, *, full_refresh: bool) -> Lineage:
-        """Call after `trace`. Gives the lineage of a table that was last built `at`, once dbt has added to it."""
-        assert node.relation
+    def _last_built(self, node: Node) -> datetime | None:
+        if node.unique_id in self._built_at:
+            return self._built_at[node.unique_id]
+        earlier = node.relation and self._memory.built(node.relation)
+        return earlier.at if earlier else None
+
+    def add_to(self, node: Node, traced: Lineage, before: Lineage, at: datetime) -> Lineage:
+        """Call after `trace`. Gives the lineage of a table that was last built `at`, after a build that keeps it."""
+        standing = standing_of(node, self._project.adapter)
+        if standing is None or node.relation is None:
+            return traced
         if seen := self._known.seen_since(Table(node.relation, node.unique_id), at):
-            known = {name.lower(): edges for name, edges in standing.columns.items()}
-            # An open `*` may give any column of which we know no more than the name.
-            names = [name for name in seen if traced.whole or name.lower() in known]
-            standing = Lineage({name: _confirmed(known.get(name.lower(), ())) for name in names}, whole=True)
-        lineage = table_lineage(node, traced, standing, full_refresh=full_refresh)
+            known = {name.lower(): edges for name, edges in before.columns.items()}
+            if not standing.keeps_query:
+                # An open `*` may give any column of which we know no more than the name.
+                names = [name for name in seen if traced.whole or name.lower() in known]
+                before = Lineage({name: _confirmed(known.get(name.lower(), ())) for name in names}, whole=True)
+            elif before.whole and known.keys() != set(map(str.lower, seen)):
+                return traced  # It was created anew without us.
+        lineage = table_lineage(standing, traced, before)
         if lineage is traced:
             return traced
         self.remember_standing(node, list(lineage.columns), lineage.whole, only_declared(lineage.columns))
+        if standing.keeps_query:
+            return lineage
         columns = {
             name: edges if name in traced.columns else tuple(each for each in edges if self._is_readable(each, traced))
             for name, edges in lineage.columns.items()
@@ -130,9 +154,10 @@ class Tracer:
         """Teach the memory that the node was built, from the SQL that was last traced. A seed has no `lineage`."""
         if lineage is None:
             self.remember(node, (), whole=False)
+        self._built_at[node.unique_id] = at
         for relation in node.relations:
             built = self.as_built(Table(relation, node.unique_id), at)
-            if node.materialized in TABLE_MATERIALIZATIONS and relation == node.relation:
+            if may_be_kept(node, self._project.adapter) and relation == node.relation:
                 built = replace(built, added_to_as=node.materialized)
             self._memory.learn_build(relation, built, lineage, formulas=formulas)
 

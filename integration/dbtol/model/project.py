@@ -109,6 +109,7 @@ class Source(Struct, frozen=True):
     loaded_at: str | None = None
     warn_after: FreshnessRule | None = None
     error_after: FreshnessRule | None = None
+    freshness_filter: str | None = None
 
 
 class Exposure(Struct, frozen=True):
@@ -152,6 +153,8 @@ class Node(Struct, frozen=True, gc=False, omit_defaults=True):
     pointer: Relation | None = None
     # The settings of an incremental model, under dbt's names.
     incremental: Mapping[str, Any] | None = None
+    # The config of that name. An incremental model has it among its settings.
+    full_refresh: bool | None = None
     # The secret variables and vars in its SQL, from its own code or through macros and ephemeral models.
     secret_variables: tuple[str, ...] = ()
     # Those in its descriptions, meta or config, and those that only an error can show, such as a hook's.

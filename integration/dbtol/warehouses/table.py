@@ -16,6 +16,7 @@ WAREHOUSES: Mapping[str, Warehouse] = {
         ns.athena,
         glue_namespace=ns.athena_glue_catalog,
         default_catalog="AwsDataCatalog",
+        replaces_seeds=True,
         counts=_IN_RESULTS,
     ),
     "bigquery": Warehouse(
@@ -23,14 +24,18 @@ WAREHOUSES: Mapping[str, Warehouse] = {
         lambda _: "bigquery",
         query_id_forms=("{project_id}:{location}.{job_id}", "{job_id}"),
         constant_namespace="bigquery",
+        replaces_seeds=True,
         counts=RowCounts(in_results=True, in_catalog=True),
         billing=billing.BIGQUERY,
     ),
-    "clickhouse": Warehouse(dialects.CLICKHOUSE, ns.clickhouse, ns.as_typed("clickhouse")),
+    "clickhouse": Warehouse(dialects.CLICKHOUSE, ns.clickhouse, ns.as_typed("clickhouse"), keeps_query=()),
     "databricks": Warehouse(
         dialects.DATABRICKS,
         lambda target: f"databricks://{ns.bare_host(ns.required(target, 'host'))}",
         ns.as_typed("databricks", port=False),
+        keeps_query=(),
+        has_schema_evolution=True,
+        replaces_seeds=True,
         billing=billing.DATABRICKS,
     ),
     "dremio": Warehouse(
@@ -45,12 +50,19 @@ WAREHOUSES: Mapping[str, Warehouse] = {
         counts=RowCounts(in_catalog=True),
     ),
     "glue": Warehouse(dialects.SPARK, ns.glue, glue_names=True),
-    "postgres": Warehouse(dialects.POSTGRES, ns.server("postgres", 5432), ns.as_typed("postgres"), counts=_IN_RESULTS),
+    "postgres": Warehouse(
+        dialects.POSTGRES,
+        ns.server("postgres", 5432),
+        ns.as_typed("postgres"),
+        drops_dependent_views=True,
+        counts=_IN_RESULTS,
+    ),
     "presto": _PRESTO,
     "redshift": Warehouse(
         dialects.REDSHIFT,
         ns.redshift,
         ns.as_typed("redshift"),
+        drops_dependent_views=True,
         # Its catalog counts deleted rows until a vacuum, which would look like a fall.
         counts=_IN_RESULTS,
         billing=billing.REDSHIFT,
@@ -60,6 +72,7 @@ WAREHOUSES: Mapping[str, Warehouse] = {
         ns.snowflake,
         ns.snowflake_upstream,
         folds_up=True,
+        keeps_query=("dynamic_table",),
         # CREATE TABLE AS gives the status row if the table is empty, or the connector is older than 4.2.
         counts=RowCounts(in_results=True, in_catalog=True, has_status_row=True),
         billing=billing.SNOWFLAKE,
@@ -68,9 +81,12 @@ WAREHOUSES: Mapping[str, Warehouse] = {
         dialects.SPARK,
         ns.spark,
         lambda target: f"spark://{target['host']}:{target.get('port') or ns.spark_port(target)}",
+        replaces_seeds=True,
     ),
     "sqlserver": Warehouse(dialects.TSQL, ns.server("mssql", 1433, "host", "server"), ns.as_typed("mssql", "server")),
-    "trino": Warehouse(dialects.TRINO, ns.server("trino", 8080), ns.as_typed("trino"), counts=_IN_RESULTS),
+    "trino": Warehouse(
+        dialects.TRINO, ns.server("trino", 8080), ns.as_typed("trino"), replaces_seeds=True, counts=_IN_RESULTS
+    ),
     "watsonx_presto": _PRESTO,
     # Of the rest, we know only the SQL.
     "doris": Warehouse(dialects.DORIS),
@@ -86,7 +102,9 @@ WAREHOUSES: Mapping[str, Warehouse] = {
     **dict.fromkeys(("hive", "impala"), Warehouse(dialects.HIVE)),
     **dict.fromkeys(("mysql", "mysql5", "mariadb", "tidb"), Warehouse(dialects.MYSQL)),
     **dict.fromkeys(("fabricspark", "iomete", "watsonx_spark"), Warehouse(dialects.SPARK)),
-    **dict.fromkeys(("alloydb", "greenplum", "timescaledb", "yellowbrick"), Warehouse(dialects.POSTGRES)),
+    **dict.fromkeys(
+        ("alloydb", "greenplum", "timescaledb", "yellowbrick"), Warehouse(dialects.POSTGRES, drops_dependent_views=True)
+    ),
 }
 UNITS: Mapping[str, billing.Unit] = {unit.name: unit for each in WAREHOUSES.values() for unit in each.billing.units}
 _GENERIC = Warehouse(dialects.GENERIC)

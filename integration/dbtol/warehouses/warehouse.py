@@ -34,6 +34,14 @@ class Warehouse:
     constant_namespace: str | None = None
     # The catalog that is there by default, spelt as Airflow spells it. The warehouse takes it in any case.
     default_catalog: str | None = None
+    # The materializations that dbt only refreshes, whatever has become of their SQL, until a full refresh.
+    keeps_query: tuple[str, ...] = ("materialized_view",)
+    # dbt drops a replaced table with CASCADE, which takes the views over it along.
+    drops_dependent_views: bool = False
+    # An incremental model's `merge_with_schema_evolution` adds its new columns.
+    has_schema_evolution: bool = False
+    # A seed's table is created anew by each build, and not just emptied and filled.
+    replaces_seeds: bool = False
     counts: RowCounts = field(factory=RowCounts)
     billing: Billing = field(factory=Billing)
 

@@ -17,7 +17,7 @@ from dbtol.catalog.ingest.run_history import executed, invocation_key
 from dbtol.catalog.ingest.semantic_layer import refresh_semantic_layer
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.documents import BUILT, FACTS, UNFINISHED, Definition, LastResult, digest
-from dbtol.lineage.standing_tables import adds_to_table_of, is_refreshed
+from dbtol.lineage.standing_tables import is_refreshed, keeps_table_of
 from dbtol.lineage.trace_cache import TraceCache
 from dbtol.model import Column, Invocation, Kind, Node, NodeResult, Outcome, Project, Run, Status, TableFacts
 from dbtol.model.graph_walks import reachable
@@ -70,13 +70,13 @@ def apply_run(
 
 
 def _added_to(nodes: NodeRecords, project: Project, full_refresh: bool) -> dict[str, datetime]:
-    """The tables that a build in this run would add to and not replace, and when each was last built."""
+    """The tables that a build in this run would keep, and when each was last built."""
     found = {}
     for unique_id, node in project.nodes.items():
         record = nodes.records.get(unique_id)
-        if record and record.state.built_at and node.relation and adds_to_table_of(node, record.summary.materialized):
-            is_same = record.summary.relation == node.relation.dotted
-            if is_same and not is_refreshed(node, full_refresh):
+        if record and record.state.built_at and node.relation and record.summary.relation == node.relation.dotted:
+            is_kept = keeps_table_of(node, project.adapter, record.summary.materialized)
+            if is_kept and not is_refreshed(node, full_refresh):
                 found[unique_id] = record.state.built_at
     return found
 

@@ -12,13 +12,13 @@ from dbtol.catalog.store import tables
 from dbtol.catalog.store.database import storable, upsert
 from dbtol.catalog.store.documents import COLUMNS, FACTS, LINEAGE, Definition, KnownColumn, digest, encode, read_sql
 from dbtol.lineage import Tracer
-from dbtol.lineage.column_graph import TRACED_KINDS
+from dbtol.lineage.column_graph import TRACED_KINDS, all_inputs
 from dbtol.lineage.declared_edges import only_declared
 from dbtol.lineage.node_lineage import NodeLineage, node_lineage
-from dbtol.lineage.standing_tables import STANDING_GAPS, differs_from_sql, is_added_to
+from dbtol.lineage.standing_tables import STANDING_GAPS, differs_from_sql, standing_of, was_dropped
 from dbtol.lineage.tables_named_in_code import NamedTables
 from dbtol.lineage.trace_cache import TraceCache
-from dbtol.model import Column, Edge, EdgeKind, Kind, Lineage, Node, Project, TableFacts
+from dbtol.model import Column, Edge, EdgeKind, Influence, Kind, Lineage, Node, Project, Relation, Table, TableFacts
 from dbtol.model.graph_walks import parents_first
 from dbtol.model.project import TABLE_KINDS
 
@@ -131,7 +131,7 @@ class _StoredSqlTracer:
         if node.compiled_sql is None:
             self._tracer.not_built(node)
         elif standing and at:
-            traced = self._tracer.add_to(node, traced, _with_edges(standing, traced), at, full_refresh=False)
+            traced = self._tracer.add_to(node, traced, self._as_traced(standing, traced), at)
         elif node.kind is Kind.SNAPSHOT:
             traced = self._tracer.add_to_remembered(node, traced, full_refresh=False)
         if record.digests.withheld:
@@ -148,17 +148,22 @@ class _StoredSqlTracer:
         elif node.compiled_sql:
             self._tracer.remember(node, list(lineage.columns), lineage.whole, declared)
 
-
-def _with_edges(stored: NodeLineage, traced: Lineage) -> Lineage:
-    """The stored columns, with their inputs from the tables that are still read."""
-    read = {table.unique_id or table.relation.dotted: table for table in traced.tables}
-    columns = {
-        name: tuple(
-            Edge(read[each.table], each.column, each.kind, each.formula) for each in inputs if each.table in read
+    def _as_traced(self, stored: NodeLineage, traced: Lineage) -> Lineage:
+        """A stored lineage, in the tracer's records."""
+        tables = {table.unique_id or table.relation.dotted: table for table in traced.tables}
+        for name in {each.table for each in all_inputs(stored)} - tables.keys():
+            node = self._project.nodes.get(name)
+            tables[name] = Table((node and node.relation) or Relation("", "", name), name if node else None)
+        return Lineage(
+            columns={
+                name: tuple(Edge(tables[each.table], each.column, each.kind, each.formula) for each in inputs)
+                for name, inputs in stored.columns.items()
+            },
+            influences=tuple(Influence(tables[each.table], each.column, each.use) for each in stored.row_inputs),
+            tables=tuple(tables.values()),
+            gaps=stored.gaps,
+            whole=stored.whole,
         )
-        for name, inputs in stored.columns.items()
-    }
-    return Lineage(columns, whole=stored.whole)
 
 
 def _is_fully_traced(lineage: NodeLineage) -> bool:
@@ -182,13 +187,20 @@ def _retraced(
     stored = LINEAGE.read(nodes.connection, (record.id for _, record in in_order if record.digests.shape))
     reshaped: set[str] = set()
     fresh, lineages, all_touched = {}, {}, set()
+
+    def built_at(node: Node) -> datetime | None:
+        return nodes.records[node.unique_id].state.built_at
+
     for node, record in in_order:
         traced = stored.get(record.id)
         touched = node.unique_id in nodes.changed or not reshaped.isdisjoint(node.depends_on)
         # A table keeps its columns until it is built again, whatever becomes of its parents'.
         settled = traced and _is_fully_traced(traced) and node.unique_id not in built
         stood_at = added_to.get(node.unique_id) if node.unique_id in built else None
-        if traced and is_added_to(node) and node.unique_id not in built:
+        if traced and stood_at:
+            read = {each.table for each in all_inputs(traced)}
+            stood_at = None if was_dropped(project, node, read, stood_at, built_at) else stood_at
+        if traced and standing_of(node, project.adapter) and node.unique_id not in built:
             stood_at = record.state.built_at
             settled = settled and not _is_corrected(traced, stood_at, project.tables.get(node.unique_id))
         if touched and not settled and _is_traceable(record):

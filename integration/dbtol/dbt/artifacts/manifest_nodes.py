@@ -25,6 +25,7 @@ def to_node(unique_id: str, raw: RawNode) -> Node:
     config = raw.config or _NO_CONFIG
     depends_on = tuple(dict.fromkeys(map(intern, (raw.depends_on and raw.depends_on.nodes) or ())))
     sql = raw.compiled_code or raw.compiled_sql
+    is_incremental = config.materialized == "incremental"
     return Node(
         unique_id=intern(unique_id),
         kind=kind,
@@ -47,7 +48,8 @@ def to_node(unique_id: str, raw: RawNode) -> Node:
         group=raw.group or config.group,
         version=None if raw.version is None else str(raw.version),
         latest_version=None if raw.latest_version is None else str(raw.latest_version),
-        incremental=_incremental(config) if config.materialized == "incremental" else None,
+        incremental=_incremental(config) if is_incremental else None,
+        full_refresh=None if config.full_refresh is None or is_incremental else bool(config.full_refresh),
         test=_test(raw, config, depends_on) if kind in TEST_KINDS else None,
         snapshot=_snapshot(config) if kind is Kind.SNAPSHOT else None,
         source=_source(raw, config) if kind is Kind.SOURCE else None,
@@ -163,6 +165,7 @@ def _incremental(config: Config) -> Mapping[str, Any]:
         "incremental_predicates": list(_listed(config.incremental_predicates or config.predicates)) or None,
         "on_schema_change": config.on_schema_change,
         "full_refresh": config.full_refresh,
+        "merge_with_schema_evolution": str(config.merge_with_schema_evolution).lower() == "true" or None,
     }
     if config.incremental_strategy == "microbatch":
         settings |= {key: getattr(config, key) for key in ("event_time", "batch_size", "begin", "lookback")}
@@ -234,4 +237,5 @@ def _source(raw: RawNode, config: Config) -> Source:
         loaded_at=raw.loaded_at_field or config.loaded_at_field or raw.loaded_at_query,
         warn_after=rule("warn_after"),
         error_after=rule("error_after"),
+        freshness_filter=freshness.get("filter"),
     )

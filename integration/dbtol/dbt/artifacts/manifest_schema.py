@@ -65,6 +65,7 @@ class Config(Labels):
     lookback: Any = None
     partition_by: Any = None
     full_refresh: Any = None
+    merge_with_schema_evolution: Any = None
     freshness: Any = None
     loaded_at_field: Any = None
 
