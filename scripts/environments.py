@@ -29,8 +29,17 @@ ENVIRONMENTS = {
     "snowflake": ("3.11", "dbt-core<1.12", "dbt-snowflake"),
     "fakesnow": ("3.11", "fakesnow[server]==0.12.*", "snowflake-connector-python<5"),
     "trino": ("3.11", "dbt-core<1.12", "dbt-trino"),
-    "spark": ("3.11", "dbt-core<1.12", "dbt-spark[session]"),
+    "spark": ("3.11", "dbt-core<1.12", "dbt-spark[PyHive,session]"),
     "bigquery": ("3.11", "dbt-core<1.12", "dbt-bigquery"),
+    # The emulator does not start without DuckDB's spatial extension, which it would download.
+    "bqemulator": (
+        "3.11",
+        "bqemulator==1.4.*",
+        "duckdb==1.5.5",
+        "numpy",
+        "duckdb-extensions",
+        "duckdb-extension-spatial==1.5.5",
+    ),
     "peer": ("3.11", "dbt-core<1.12", "openlineage-dbt==1.54.0"),
     "dlin": ("3.11", "dlin-cli==0.2.6"),
     "airflow": (
