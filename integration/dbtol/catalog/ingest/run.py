@@ -16,7 +16,7 @@ from dbtol.catalog.projects.cross_project_links import relink
 from dbtol.catalog.projects.environments import ensure_environment, ensure_project, mark_changed, type_from_name
 from dbtol.catalog.projects.retention import forget_old_runs
 from dbtol.catalog.store import tables
-from dbtol.catalog.store.documents import Record
+from dbtol.catalog.store.documents import Record, encode
 from dbtol.lineage.store import LineageStore
 from dbtol.lineage.trace_cache import TraceCache
 from dbtol.model import Run
@@ -107,5 +107,6 @@ def _facts(run: Run, row: Any, newest: bool) -> dict[str, object]:
         "target": invocation.target_exists and invocation.target_name,
         "adapter": run.project and run.project.adapter,
         "namespace": invocation.location and invocation.location.namespace,
+        "groups": run.project and has_sound_manifest(run) and encode(run.project.groups),
     }
     return {name: value for name, value in facts.items() if value and (newest or getattr(row, name) is None)}

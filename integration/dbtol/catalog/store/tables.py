@@ -22,7 +22,7 @@ from sqlalchemy import (
     false,
 )
 
-REVISION = "0007"
+REVISION = "0008"
 # Of our own, so that the catalog can share a PostgreSQL schema with another program that uses Alembic.
 VERSION_TABLE = "catalog_version"
 metadata = MetaData()
@@ -114,6 +114,8 @@ environments = Table(
     Column("manifest_at", Utc),
     # The LINEAGE_VERSION that its column lineage was traced with.
     Column("lineage_version", Integer, nullable=False, server_default="1"),
+    # The newest manifest's groups, by name.
+    Column("groups", LargeBinary),
     UniqueConstraint("project_id", "name"),
 )
 
@@ -230,6 +232,8 @@ runs = Table(
     Column("is_part", Boolean, nullable=False, server_default=false()),
     # `empty` or `sample`, if dbt had that flag.
     Column("row_limit", Text),
+    # Whether its failures have been made incidents.
+    Column("is_tracked", Boolean, nullable=False, server_default=false()),
     Index("catalog_runs_by_dag_run", "environment_id", "dag_run_id"),
     UniqueConstraint("environment_id", "invocation_id"),
     Index("catalog_runs_by_time", "environment_id", "started_at"),
@@ -322,6 +326,7 @@ alert_rules = Table(
     Column("service", Text, nullable=False),
     Column("scope", LargeBinary, nullable=False),
     Column("created_at", Utc, nullable=False),
+    Column("remind_seconds", Integer),
 )
 
 incidents = Table(
@@ -332,6 +337,10 @@ incidents = Table(
     Column("started_at", Utc, nullable=False),
     Column("ended_at", Utc),
     Column("body", LargeBinary, nullable=False),
+    # `opened` or `ended`, until messages have been queued for that.
+    Column("news", Text),
+    Column("suspects", LargeBinary),
+    Column("acknowledgement", LargeBinary),
     Index("catalog_incidents_by_end", "environment_id", "ended_at"),
 )
 
@@ -349,6 +358,10 @@ alert_messages = Table(
     Column("attempted_at", Utc),
     Column("problem", Text),
     Column("body", LargeBinary, nullable=False),
+    # `opening`, `reminder` or `recovery`.
+    Column("role", Text, nullable=False, server_default="opening"),
+    # The attempts in which the service took the request, and never answered.
+    Column("unanswered", Integer, nullable=False, server_default="0"),
 )
 
 # The messages that tell of an incident.
@@ -358,4 +371,26 @@ incident_messages = Table(
     owner_key("incident_id", "incidents", primary_key=True),
     owner_key("message_id", "alert_messages", primary_key=True),
     Index("catalog_incident_messages_by_message", "message_id"),
+)
+
+mutes = Table(
+    "catalog_mutes",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    owner_key("environment_id", "environments"),
+    # Empty for the whole environment.
+    Column("selector", Text, nullable=False),
+    Column("started_at", Utc, nullable=False),
+    Column("ends_at", Utc, nullable=False),
+    Column("author", Text, nullable=False),
+    Column("note", Text, nullable=False),
+    Column("is_end_told", Boolean, nullable=False),
+)
+
+# One row, which changes with any rule, incident, mute or message, so that open pages follow.
+alert_revision = Table(
+    "catalog_alert_revision",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("revision", Text, nullable=False),
 )
