@@ -15,11 +15,11 @@ from msgspec.structs import replace
 
 from dbtol import model as m
 from dbtol.events.builder import EventBuilder
-from dbtol.events.node_redaction import NodeRedactor
 from dbtol.lineage import Tracer
 from dbtol.model.memory import Recalled
 from dbtol.runfolders.run_memory import RunMemory
 from dbtol.secrets import Secrets
+from dbtol.secrets.node_text import NodeRedactor
 from dbtol.settings import Settings
 from tests.lineage.projects import node
 

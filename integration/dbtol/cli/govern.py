@@ -8,6 +8,8 @@ import click
 import msgspec
 
 from dbtol.cli.output import format_option, print_json, print_rows, print_table, print_text
+from dbtol.dbt.options import Options
+from dbtol.dbt.version_options import local_options
 from dbtol.errors import DbtOlError
 from dbtol.governance import reports
 from dbtol.governance.formats.markdown import diff_to_markdown, to_markdown
@@ -15,6 +17,7 @@ from dbtol.governance.formats.report import Report, shown
 from dbtol.governance.formats.sarif import to_sarif
 from dbtol.governance.policy import TeamsFrom
 from dbtol.messages import hide, log
+from dbtol.secrets.origins import ProjectSecrets
 
 FINDINGS = 1
 _PATH = click.Path(path_type=Path)
@@ -28,7 +31,7 @@ class _Govern(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         """Python's exit code for a crash is 1, which CI would take for findings."""
         try:
-            hide(reports.project_secrets(ctx.obj).text)
+            hide(ProjectSecrets(local_options(Options(settings=ctx.obj)).env).text)
             return super().invoke(ctx)
         except (DbtOlError, click.ClickException, click.Abort, click.exceptions.Exit):
             raise

@@ -12,7 +12,6 @@ from dbtol.events.envelope import Envelope, Event
 from dbtol.events.facets import error_facet
 from dbtol.events.job_names import node_job_name, table_tests_job_name
 from dbtol.events.node_content import NodeContent, end_type, worst
-from dbtol.events.node_redaction import NodeRedactor
 from dbtol.lineage import Tracer
 from dbtol.model import (
     Invocation,
@@ -29,6 +28,7 @@ from dbtol.model import (
     WarehouseLocation,
 )
 from dbtol.model.project import CREATED_KINDS, TEST_KINDS
+from dbtol.secrets.node_text import NodeRedactor
 from dbtol.settings import Settings
 
 _FAILURES_NAMED = 10

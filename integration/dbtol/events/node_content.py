@@ -10,11 +10,11 @@ from dbtol.events.assertions import NOT_RUN, Tested, assertions_facet, results_f
 from dbtol.events.column_lineage import column_lineage_facet, columns_named, extraction_error_facet
 from dbtol.events.datasets import Datasets
 from dbtol.events.facets import Json, error_facet, facet, tag_list
-from dbtol.events.node_redaction import NodeRedactor
 from dbtol.events.size_limits import within_limit
 from dbtol.lineage import Tracer
 from dbtol.model import Invocation, Kind, Lineage, Node, NodeResult, Project, Status, Table, Usage, WarehouseLocation
 from dbtol.model.tables_read import tables_read
+from dbtol.secrets.node_text import NodeRedactor
 from dbtol.settings import Settings
 from dbtol.warehouses import warehouse_for
 
@@ -163,14 +163,14 @@ class NodeContent:
 
     def sql_facet(self, node: Node, sql: str | None) -> Json:
         holds_rows = node.kind in (Kind.SEED, Kind.UNIT_TEST)
-        shown = sql and node.language == "sql" and not holds_rows and self._redactor.show(node, sql)
+        shown = sql and node.language == "sql" and not holds_rows and self._redactor.show(node, sql, is_sql=True)
         return facet("sql", query=shown, dialect=self._location.adapter) if shown else {}
 
     def query_facet(self, query_id: str | None) -> Json:
         return facet("externalQuery", externalQueryId=query_id, source=self._location.namespace) if query_id else {}
 
     def _shown(self, node: Node) -> Callable[[str], str | None]:
-        return (lambda _: None) if self._redactor.has_secret(node) else self._secrets.text
+        return (lambda _: None) if self._redactor.has_secret(node) else self._secrets.sql
 
     def _stores_failures(self, test: Node) -> bool:
         configured = test.test.stores_failures if test.test else None

@@ -9,11 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import asdict, evolve
 
-from dbtol.dbt.options import Options
-from dbtol.dbt.project.credential_detection import secrets_of
-from dbtol.dbt.project.project_file import project_above
-from dbtol.dbt.project.typed_credentials import without_typed
-from dbtol.dbt.version_options import local_options
 from dbtol.errors import check_choice
 from dbtol.governance.find_artifacts import Artifacts, read_artifacts
 from dbtol.governance.formats.report import Provenance, Report
@@ -28,7 +23,9 @@ from dbtol.model import Project
 from dbtol.model.memory import BuiltTable, PackedLineage
 from dbtol.runfolders.invocation_record import read_record
 from dbtol.runfolders.run_memory import trace_cache
-from dbtol.secrets import Secrets
+from dbtol.runfolders.target_and_namespace import secrets_of_artifacts
+from dbtol.secrets.origins import ProjectSecrets
+from dbtol.secrets.replay import masked_like, read_nodes
 from dbtol.settings import Settings
 
 if TYPE_CHECKING:
@@ -105,10 +102,12 @@ def diff(old: AnyPath | Project, new: AnyPath, *, rules: AnyPath | None = None, 
         artifacts = read_artifacts(settings, Path(old))
         before, stamp = artifacts.project, artifacts.stamp()
     after = read_artifacts(settings, Path(new))
+    secrets = _secrets(after, settings)
+    read_nodes(secrets, before.nodes.values())
+    releases = masked_like(before, after.project, secrets), masked_like(after.project, before, secrets)
     with trace_cache(settings, before, after.project) as cache:
-        report = compare(before, after.project, _policy(rules, after), cache)
-    report = report.plain(lambda text: without_typed(text, settings.env))  # It quotes formulas and configs.
-    return _finished(report, after, settings, {f"old_{key}": value for key, value in asdict(stamp).items()})
+        report = compare(*releases, _policy(rules, after), cache)
+    return _finished(report, after, settings, {f"old_{key}": value for key, value in asdict(stamp).items()}, secrets)
 
 
 def unused(
@@ -131,9 +130,10 @@ def unused(
     return _finished(report, artifacts, settings)
 
 
-def project_secrets(settings: Settings, project_dir: Path | None = None) -> Secrets:
-    env = local_options(Options(settings=settings)).env
-    return secrets_of(env, project_dir=project_dir or project_above(Path.cwd()))
+def _secrets(artifacts: Artifacts, settings: Settings) -> ProjectSecrets:
+    secrets = secrets_of_artifacts(artifacts.folder, artifacts.project_dir, settings)
+    read_nodes(secrets, artifacts.project.nodes.values())
+    return secrets
 
 
 def _read_inputs(
@@ -157,7 +157,7 @@ def _remembered_tables(settings: Settings, artifacts: Artifacts) -> dict[str, tu
     if record is None or record.location is None:
         return {}
     with closing(LineageStore(settings)) as store:
-        memory = StoredMemory(store, record.location, project_secrets(settings, artifacts.project_dir))
+        memory = StoredMemory(store, record.location, _secrets(artifacts, settings))
         return {
             unique_id: found
             for unique_id, node in project.nodes.items()
@@ -176,9 +176,14 @@ def _policy(rules: AnyPath | None, artifacts: Artifacts) -> Policy:
 
 
 def _finished(
-    report: Report, artifacts: Artifacts, settings: Settings, more: Mapping[str, Any] | None = None
+    report: Report,
+    artifacts: Artifacts,
+    settings: Settings,
+    more: Mapping[str, Any] | None = None,
+    secrets: ProjectSecrets | None = None,
 ) -> Report:
     stamp = {"date": datetime.now(timezone.utc).replace(microsecond=0), **asdict(artifacts.stamp()), **(more or {})}
-    secrets = project_secrets(settings, artifacts.project_dir)
+    secrets = secrets or _secrets(artifacts, settings)
     stamped = evolve(report, stamp=stamp, project_dir=artifacts.project_dir)
-    return stamped.plain(None if secrets.is_empty else secrets.text)
+    # It is made of names and formulas, and a name must stay as it is.
+    return stamped.plain(None if secrets.is_empty else secrets.sql)

@@ -55,8 +55,8 @@ class FolderLocation:
 
     def read(self, name: str) -> Run:
         from dbtol.dbt.project.project_file import project_above
-        from dbtol.runfolders.masking import masked_run
         from dbtol.runfolders.target_and_namespace import identified
+        from dbtol.secrets.replay import masked_run
 
         folder = self._path / name
         return masked_run(*identified(read_run(folder, detail=True), project_above(folder), self._settings))

@@ -26,9 +26,9 @@ from dbtol.model.project import EMPTY
 from dbtol.runfolders.archive import RUN_NAME
 from dbtol.runfolders.invocation_record import RECORD
 from dbtol.runfolders.journal import JOURNAL
-from dbtol.runfolders.masking import masked_run, secrets_from_env
 from dbtol.runfolders.reading import read_run
 from dbtol.runfolders.recalled_tables import RECALLED
+from dbtol.secrets.replay import masked_run, secrets_from_env
 from dbtol.settings import Settings
 
 if TYPE_CHECKING:

@@ -160,6 +160,8 @@ class Node(Struct, frozen=True, gc=False, omit_defaults=True):
     # Those in its descriptions, meta or config, and those that only an error can show, such as a hook's.
     secret_variables_in_properties: tuple[str, ...] = ()
     secret_variables_in_messages: tuple[str, ...] = ()
+    # The other environment variables that it reads. Only a value can tell whether one is private.
+    variables_read: tuple[str, ...] = ()
     test: Test | None = None
     snapshot: Snapshot | None = None
     source: Source | None = None

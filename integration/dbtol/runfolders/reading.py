@@ -11,10 +11,12 @@ from dbtol.dbt.artifacts.files import CATALOG, MANIFEST, RUN_RESULTS, SOURCES, f
 from dbtol.dbt.artifacts.latest_version_pointers import with_optional_pointers
 from dbtol.dbt.artifacts.manifest import read_manifest
 from dbtol.dbt.artifacts.run_results import RunResults, read_freshness, read_results
-from dbtol.dbt.artifacts.secrets_in_manifest import places_of, with_places
-from dbtol.dbt.artifacts.whole_project import with_side_files
+from dbtol.dbt.artifacts.secrets_in_manifest import code_and_names
+from dbtol.dbt.artifacts.whole_project import SUPPLEMENT, with_side_files
 from dbtol.dbt.installed_version import is_v2_version
-from dbtol.dbt.project.project_file import project_above
+from dbtol.dbt.options import Options
+from dbtol.dbt.project.project_file import PROJECT_FILE, project_above
+from dbtol.dbt.project.source_files import code_and_file_names
 from dbtol.dbt.row_limits import row_limit_in_sql
 from dbtol.errors import ArtifactError
 from dbtol.model import FreshnessResult, Invocation, Kind, NodeResult, Outcome, Project, Run, Status
@@ -23,6 +25,9 @@ from dbtol.model.run_ids import run_id
 from dbtol.runfolders.invocation_record import read_record
 from dbtol.runfolders.journal import ended_together, read_journal
 from dbtol.runfolders.recalled_tables import read_recalled
+from dbtol.secrets.errors import AlreadyMasked, ErrorMasker
+from dbtol.secrets.replay import places_of, with_places
+from dbtol.settings import Settings
 from dbtol.warehouses import warehouse_for
 
 # The commands whose results say what was built and tested. `compile` and `generate` write results too.
@@ -44,7 +49,9 @@ def read_run(folder: Path, *, detail: bool = False, project_dir: Path | None = N
     journal = read_journal(folder) if record else []
     if record and journal and record.outcome is Outcome.ABORTED:
         record, journal = ended_together(record, journal)
-    checked, freshness = read_freshness(path) if (path := find_artifact(folder, SOURCES)) else (None, ())
+    project_dir = project_dir or project_above(folder)
+    errors = _error_masker(folder, project_dir)
+    checked, freshness = read_freshness(path, errors) if (path := find_artifact(folder, SOURCES)) else (None, ())
     if record and record.command == "freshness":
         freshness, journal = _with_logged_checks(freshness, journal), []
     manifest = find_artifact(folder, MANIFEST)
@@ -58,10 +65,9 @@ def read_run(folder: Path, *, detail: bool = False, project_dir: Path | None = N
         if record and _may_lack_manifest(record):
             return Run(record, None, None, freshness if record.command == "freshness" else ())
         raise ArtifactError(f"there is no {MANIFEST} in {folder}", hint="Run dbt first, without --no-write-json.")
-    project_dir = project_dir or project_above(folder)
     project = read_manifest(manifest, detail=detail, project_dir=project_dir)
     path = find_artifact(folder, RUN_RESULTS)
-    results = read_results(path, warehouse_for(project.adapter)) if path else None
+    results = read_results(path, warehouse_for(project.adapter), errors) if path else None
 
     if record and results and record.invocation_id != results.metadata.invocation_id:
         record, results = (record, None) if record.started_at > results.started_at else (None, results)
@@ -98,6 +104,14 @@ def read_run(folder: Path, *, detail: bool = False, project_dir: Path | None = N
         invocation = replace(invocation, row_limit=invocation.row_limit or row_limit_in_sql(project, in_order))
     arguments = results.arguments if results else RunArguments()
     return Run(replace(invocation, corrections=()), project, in_order, freshness, arguments)
+
+
+def _error_masker(folder: Path, project_dir: Path | None) -> ErrorMasker:
+    if find_artifact(folder, SUPPLEMENT):  # Only the archive writes one.
+        return AlreadyMasked()
+    if project_dir and (project_dir / PROJECT_FILE).is_file():
+        return ErrorMasker(lambda: code_and_file_names(project_dir, Options(settings=Settings())))
+    return ErrorMasker(lambda: code_and_names(path) if (path := find_artifact(folder, MANIFEST)) else ())
 
 
 def _last_words(results: Iterable[NodeResult]) -> tuple[NodeResult, ...]:

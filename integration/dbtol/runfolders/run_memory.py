@@ -8,9 +8,7 @@ from pathlib import Path
 
 from dbtol.dbt.artifacts.catalog_json import read_tables
 from dbtol.dbt.artifacts.files import CATALOG, find_artifact
-from dbtol.dbt.artifacts.secrets_in_manifest import places_of
 from dbtol.dbt.options import Options
-from dbtol.dbt.project.credential_detection import credentials_by_form, secrets_of
 from dbtol.dbt.version_options import local_options
 from dbtol.errors import ArtifactError
 from dbtol.lineage import Tracer
@@ -22,6 +20,9 @@ from dbtol.model.memory import Recalled
 from dbtol.runfolders.invocation_record import read_record
 from dbtol.runfolders.other_builds import OtherBuilds
 from dbtol.secrets import Secrets
+from dbtol.secrets.origins import ProjectSecrets
+from dbtol.secrets.replay import read_nodes
+from dbtol.secrets.values import credentials_by_form
 from dbtol.settings import Settings
 
 
@@ -35,7 +36,7 @@ class RunMemory:
         self.folders: list[Path] = []
         self.more_tables: Callable[[], Collection[TableFacts]] = tuple
         self._secrets = secrets
-        self._cache = TraceCache(self.store, lambda text: text in unmaskable_sql or secrets.text(text) != text)
+        self._cache = TraceCache(self.store, lambda text: text in unmaskable_sql or secrets.sql(text) != text)
         self._until = until
         self._stored: StoredMemory | None = None
 
@@ -90,11 +91,12 @@ def trace_cache(settings: Settings, *projects: Project) -> Iterator[TraceCache]:
 
     @cache
     def secrets() -> Secrets:
-        used = {name for project in projects for node in project.nodes.values() for name in places_of(node).names}
-        return secrets_of(local_options(Options(settings=settings)).env, used=used)
+        found = ProjectSecrets(local_options(Options(settings=settings)).env)
+        read_nodes(found, (node for project in projects for node in project.nodes.values()))
+        return found
 
     def holds_secret(text: str) -> bool:
-        return secrets().text(text) != text or any(credentials_by_form(text))
+        return secrets().sql(text) != text or any(credentials_by_form(text))
 
     with closing(LineageStore(settings)) as store:
         yield TraceCache(store, holds_secret)

@@ -6,18 +6,18 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from dbtol.dbt.artifacts.secrets_in_manifest import places_of
+from dbtol.dbt.artifacts.files import RUN_RESULTS
+from dbtol.dbt.artifacts.run_results import read_arguments
 from dbtol.dbt.installed_version import Installation
 from dbtol.dbt.options import Options
 from dbtol.dbt.project.profile import Profile, read_profile
 from dbtol.dbt.project.project_file import read_project_file
-from dbtol.dbt.project.typed_credentials import add_typed, typed_in_packages, typed_in_project
-from dbtol.dbt.version_options import options_for
+from dbtol.dbt.project.source_files import package_texts, source_texts
+from dbtol.dbt.version_options import local_options, options_for
 from dbtol.errors import DbtOlError, ProjectError
 from dbtol.model import Run, SecretUse, WarehouseLocation
-from dbtol.model.run import RunArguments
-from dbtol.runfolders.masking import secrets_from_env
-from dbtol.secrets import Secrets
+from dbtol.secrets.origins import ProjectSecrets
+from dbtol.secrets.replay import secrets_from_env
 from dbtol.settings import Settings
 from dbtol.warehouses import warehouse_for
 
@@ -26,7 +26,7 @@ def identify(
     run: Run, given: Options, folder: Path | None = None, *, started_in: Path | None = None
 ) -> tuple[Run, Profile]:
     """Flags outrank what the artifacts in `folder` say of the run, which outranks the environment."""
-    arguments = run.arguments if folder else RunArguments()
+    arguments = run.arguments
     options = options_for(Installation("dbt", run.invocation.dbt_version), given, folder=started_in)
     known = {"--profile": options.flag("--profile") or run.invocation.profile_name}
     ran_here = (
@@ -35,11 +35,11 @@ def identify(
     if ran_here and os.path.isfile(f"{arguments.profiles_dir}/profiles.yml"):
         known["--profiles-dir"] = options.text("--profiles-dir") or arguments.profiles_dir
     options = options.with_flags(known)
-    project = read_project_file(options, arguments.variables)
+    project = read_project_file(options, run.arguments.variables)
     profile = read_profile(options, project, run.invocation.target_name)
-    if run.project and any(places_of(node).names for node in run.project.nodes.values()):
-        typed = typed_in_project(project.directory, options.env) | typed_in_packages(project.directory, options)
-        add_typed(profile.secrets, typed)
+    if run.project and run.invocation.secret_use != SecretUse(is_complete=True):
+        profile.secrets.read_code(source_texts(project.directory, options.env, project.effective_variables))
+        profile.secrets.read_code(package_texts(project.directory, options))
     if run.invocation.job:
         return run, profile
     if profile.location is None:
@@ -61,15 +61,33 @@ def identify(
     return replace(run, invocation=invocation), profile
 
 
-def identified(run: Run, project_dir: Path | None, settings: Settings) -> tuple[Run, Secrets]:
+def identified(run: Run, project_dir: Path | None, settings: Settings) -> tuple[Run, ProjectSecrets]:
     """With its target, location and the profile's secrets if the project's files give them, and otherwise as it is."""
     if project_dir:
-        beside = project_dir if (project_dir / "profiles.yml").is_file() else None
-        options = Options(settings=settings).with_flags({"--project-dir": project_dir, "--profiles-dir": beside})
         with suppress(DbtOlError):
-            run, profile = identify(run, options, started_in=project_dir)
+            run, profile = identify(run, _options_in(project_dir, settings), started_in=project_dir)
             return run, profile.secrets
     return run, secrets_from_env(run, settings.env)
+
+
+def secrets_of_artifacts(folder: Path, project_dir: Path | None, settings: Settings) -> ProjectSecrets:
+    """As far as the environment, the --vars of the folder's run and the project's files tell them."""
+    options, variables = local_options(_options_in(project_dir, settings)), None
+    with suppress(DbtOlError):
+        variables = read_arguments(folder / RUN_RESULTS).variables
+    secrets = ProjectSecrets(options.env, given_vars=variables)
+    if project_dir:
+        with suppress(DbtOlError):
+            project = read_project_file(options, variables)
+            secrets.add_vars(project.effective_variables)
+            secrets = read_profile(options, project).secrets
+        secrets.read_code(source_texts(project_dir, options.env))
+    return secrets
+
+
+def _options_in(project_dir: Path | None, settings: Settings) -> Options:
+    beside = project_dir if project_dir and (project_dir / "profiles.yml").is_file() else None
+    return Options(settings=settings).with_flags({"--project-dir": project_dir, "--profiles-dir": beside})
 
 
 def with_namespace(run: Run, settings: Settings, pinned: str | None = None) -> Run:

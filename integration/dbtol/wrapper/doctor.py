@@ -15,7 +15,6 @@ from dbtol.dbt.command_line import CommandLine
 from dbtol.dbt.executable import find_dbt
 from dbtol.dbt.installed_version import Installation, inspect
 from dbtol.dbt.options import Options
-from dbtol.dbt.project.credential_detection import secrets_of
 from dbtol.dbt.version_options import local_options
 from dbtol.delivery.outbox.folder import batch_statuses, outbox_folder
 from dbtol.delivery.sending.event_loop import run_to_end
@@ -28,6 +27,7 @@ from dbtol.events.job_names import job_for
 from dbtol.messages import hide, one_line
 from dbtol.runfolders.archive import archive_folder
 from dbtol.secrets import MASK
+from dbtol.secrets.origins import ProjectSecrets
 from dbtol.settings import Settings
 from dbtol.warehouses import warehouse_for
 from dbtol.wording import counted
@@ -46,7 +46,7 @@ class Check:
 
 def examine(line: CommandLine, settings: Settings) -> Iterator[Check]:
     with suppress(ProjectError):  # The project's check reports it.
-        hide(secrets_of(local_options(Options(settings=settings)).env).name)
+        hide(ProjectSecrets(local_options(Options(settings=settings)).env).name)
     if settings.disabled:
         yield Check("dbt-ol", "fault", "turned off, so every command is plain dbt", f"Unset {Settings.disabled.name}.")
     try:

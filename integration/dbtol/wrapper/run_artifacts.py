@@ -23,6 +23,7 @@ from dbtol.errors import ArtifactError
 from dbtol.messages import log
 from dbtol.model import Invocation, Project
 from dbtol.secrets import Secrets
+from dbtol.secrets.errors import ErrorMasker
 from dbtol.warehouses import Warehouse
 from dbtol.wrapper.log.capture import MARK
 
@@ -31,7 +32,16 @@ _CLOCK_SLACK_SECONDS = 60
 
 
 class RunArtifacts:
-    def __init__(self, folder: Path, command: str, started_at: datetime, mark: str | None, invocation_id: str | None):
+    def __init__(
+        self,
+        folder: Path,
+        command: str,
+        started_at: datetime,
+        mark: str | None,
+        invocation_id: str | None,
+        errors: ErrorMasker,
+    ):
+        self._errors = errors
         self._folder = folder
         self._command = command
         self._started_at = started_at
@@ -50,7 +60,7 @@ class RunArtifacts:
         if not self._may_be_new(RUN_RESULTS):
             return None
         try:
-            results = read_results(self._folder / RUN_RESULTS, warehouse)
+            results = read_results(self._folder / RUN_RESULTS, warehouse, self._errors)
         except ArtifactError as error:
             log.warning("%s", error)
             return None
@@ -66,7 +76,7 @@ class RunArtifacts:
                     path = self._folder / name
                     artifact, content = decode_as_standard(read_bytes(path), AnyArtifact, path)
                     if (name == CATALOG and MANIFEST in kept) or artifact.metadata.invocation_id == self.invocation_id:
-                        kept[name] = redact_artifact(content, path, secrets)
+                        kept[name] = redact_artifact(content, path, secrets, self._errors)
         if project and MANIFEST in kept:
             kept[SUPPLEMENT] = secrets.artifact(msgspec.json.encode(supplement_of(project, self._folder, invocation)))
         return kept

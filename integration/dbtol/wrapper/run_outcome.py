@@ -8,11 +8,11 @@ from dbtol.dbt.artifacts.files import MANIFEST
 from dbtol.dbt.artifacts.run_results import RunResults
 from dbtol.dbt.artifacts.secrets_in_manifest import found_secrets
 from dbtol.errors import ArtifactError
-from dbtol.events.node_redaction import NodeRedactor
 from dbtol.model import Kind, NodeResult, Outcome, SecretUse, Status
 from dbtol.model.project import CREATED_KINDS, TEST_KINDS
 from dbtol.runfolders.reading import outcome_of
 from dbtol.secrets import Secrets
+from dbtol.secrets.node_text import NodeRedactor
 from dbtol.wrapper.run_plan import RunPlan
 
 _ERRORS_KEPT = 5

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from dbtol.dbt.command_line import CommandLine
 from dbtol.dbt.installed_version import inspect
 from dbtol.dbt.options import Options
-from dbtol.dbt.project.credential_detection import secrets_of
 from dbtol.dbt.project.profile import profiles_path, targets_of
 from dbtol.dbt.project.project_file import PROJECT_FILE, project_directory
 from dbtol.dbt.version_options import options_for
@@ -20,6 +19,7 @@ from dbtol.errors import ProjectError
 from dbtol.model import Invocation, Outcome
 from dbtol.model.run_ids import run_id
 from dbtol.secrets import MASK
+from dbtol.secrets.origins import ProjectSecrets
 from dbtol.settings import Settings
 from dbtol.wrapper.process.supervisor import Supervisor
 from dbtol.wrapper.run_plan import command_of, exclusion_of, other_filters_of, selection_of
@@ -58,7 +58,7 @@ def unreadable_run(dbt_path: str, line: CommandLine, settings: Settings, fault: 
     profile_name = options.text("--profile") or _plain_value(project_file, "profile")
     targets, default = targets_of(profiles_path(options), profile_name, options)
     target = options.text("--target") or default
-    secrets = secrets_of(options.env)
+    secrets = ProjectSecrets(options.env)
     mask, now = secrets.name, datetime.now(timezone.utc)
     invocation = Invocation(
         run_id=run_id(now, os.urandom(16).hex()),

@@ -12,12 +12,12 @@ from dbtol.catalog.environment_view import EnvironmentView
 from dbtol.catalog.queries.cost import units_for
 from dbtol.dbt.executable import find_dbt
 from dbtol.dbt.options import Options
-from dbtol.dbt.project.credential_detection import secrets_of
 from dbtol.dbt.project.project_file import read_project_file
 from dbtol.dbt.version_options import local_options
 from dbtol.errors import DbtOlError
 from dbtol.messages import log, one_line
 from dbtol.model.project import EMPTY
+from dbtol.secrets.origins import ProjectSecrets
 from dbtol.settings import Settings
 from dbtol.warehouses import UNITS, warehouse_for
 
@@ -107,5 +107,5 @@ def _show(sql: str, folder: str, flags: Sequence[str], settings: Settings) -> li
         except ValueError as error:
             raise DbtOlError(f"dbt show printed rows that are not JSON: {error}") from error
         return [query_row(row, f"row {number} of the usage view") for number, row in enumerate(rows, 1)]
-    said = secrets_of(local_options(Options(settings=settings)).env).text(_COLOUR.sub("", done.stderr) + output)
+    said = ProjectSecrets(local_options(Options(settings=settings)).env).text(_COLOUR.sub("", done.stderr) + output)
     raise DbtOlError(f"dbt could not read the usage views: {one_line(said)[:_QUOTED_LENGTH]}")

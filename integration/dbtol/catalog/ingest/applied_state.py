@@ -22,7 +22,7 @@ from dbtol.lineage.trace_cache import TraceCache
 from dbtol.model import Column, Invocation, Kind, Node, NodeResult, Outcome, Project, Run, Status, TableFacts
 from dbtol.model.graph_walks import reachable
 from dbtol.model.project import BUILT_KINDS, TEST_KINDS
-from dbtol.runfolders.masking import WITHHELD
+from dbtol.secrets.replay import WITHHELD
 
 # The fields of a node that only a build changes.
 _CODE = (

@@ -94,8 +94,8 @@ def _send_older_events(settings: Settings) -> _Stalls:
 
 def _forward(database: Database, project: ProjectSettings, queued_id: int, stalls: _Stalls) -> list[str]:
     from dbtol.delivery.replay.run_folder import check_sendable, connected_client, send_run
-    from dbtol.runfolders.masking import secrets_from_env
     from dbtol.runfolders.target_and_namespace import with_namespace
+    from dbtol.secrets.replay import secrets_from_env
 
     with database.reading() as connection:
         row = connection.execute(select(tables.forwards).filter_by(id=queued_id, project_id=project.id)).first()

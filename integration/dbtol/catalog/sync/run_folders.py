@@ -15,12 +15,12 @@ from dbtol.catalog.projects.environments import list_projects, location_key, rea
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.database import Database, batches, storable, upsert
 from dbtol.catalog.store.documents import Record
-from dbtol.dbt.project.credential_detection import secrets_of
 from dbtol.errors import ArtifactError, DbtOlError
 from dbtol.locations import ArchiveLocation, LocationError, RunLocation
 from dbtol.messages import log, one_line
 from dbtol.model import Run
 from dbtol.runfolders.archive import archive_folder
+from dbtol.secrets.origins import ProjectSecrets
 from dbtol.settings import Settings
 
 if TYPE_CHECKING:
@@ -230,4 +230,4 @@ def _is_done(connection: Connection, mark: _Mark) -> bool:
 
 def problem_of(error: Exception, settings: Settings) -> str:
     problem = str(error) if isinstance(error, DbtOlError) else f"{type(error).__name__}: {one_line(error)[:300]}"
-    return storable(secrets_of(settings.env).text(problem))
+    return storable(ProjectSecrets(settings.env).text(problem))

@@ -14,11 +14,11 @@ from msgspec import Raw, Struct
 from dbtol.dbt.artifacts.files import RUN_RESULTS, SOURCES, Metadata, decode, read, utc
 from dbtol.dbt.artifacts.microbatch_errors import with_failed_batches
 from dbtol.dbt.artifacts.run_arguments import run_arguments
-from dbtol.dbt.error_redaction import without_row_values
 from dbtol.dbt.installed_version import is_v2_version
 from dbtol.model import FreshnessResult, NodeResult, Status
 from dbtol.model.run import RunArguments
 from dbtol.secrets import Secrets
+from dbtol.secrets.errors import ErrorMasker
 from dbtol.warehouses import Warehouse
 
 _STATUSES = {
@@ -42,15 +42,17 @@ def status_of(word: str) -> Status:
 
 
 def result_message(
-    unique_id: str, status: Status, message: str | None, failures: int | None, sql: str | None = None
+    unique_id: str, status: Status, message: str | None, failures: int | None, errors: ErrorMasker, *code: str | None
 ) -> str | None:
+    """`code` is the node's SQL, and the name of its table."""
     if status is Status.FAIL and unique_id.startswith("unit_test."):
         return UNIT_TEST_FAILED
     if status in (Status.WARN, Status.FAIL) and failures and " " not in (message or ""):  # v2 says only `Error`.
         return f"Got {failures} failing {'row' if failures == 1 else 'rows'}"
-    if status is Status.SUCCESS or not message:
+    if status in (Status.SUCCESS, Status.REUSED) or not message:
         return message or None
-    return without_row_values(message, sql, sql_is_rows=unique_id.startswith(("seed.", "unit_test.")))
+    is_made_of_rows = unique_id.startswith("unit_test.")
+    return errors.mask(message, " ".join(filter(None, [unique_id, *(() if is_made_of_rows else code)])))
 
 
 class _Timing(Struct, gc=False):
@@ -86,12 +88,11 @@ class _Result(Struct, gc=False):
         cancelled = self.status == "error" and "TaskCancelled" in str(self.message)
         return Status.INTERRUPTED if cancelled else status_of(self.status)
 
-    @property
-    def safe_message(self) -> str | None:
+    def safe_message(self, errors: ErrorMasker) -> str | None:
         if self.unique_id.startswith("test.") and (self.status, self.message, self.failures) == ("fail", "Error", 1):
             return _ONE_ROW_OR_ERROR
-        message = None if self.message is None else str(self.message)
-        return result_message(self.unique_id, self.outcome, message, self.failures, self.compiled_code)
+        message, sql = None if self.message is None else str(self.message), self.compiled_code
+        return result_message(self.unique_id, self.outcome, message, self.failures, errors, sql, self.relation_name)
 
 
 class _RunResultsFile(Struct):
@@ -116,7 +117,7 @@ class RunResults:
         return self.arguments.command or "run"
 
 
-def read_results(path: Path, warehouse: Warehouse) -> RunResults:
+def read_results(path: Path, warehouse: Warehouse, errors: ErrorMasker) -> RunResults:
     file = read(path, _RunResultsFile)
     latest = file.metadata.generated_at - timedelta(seconds=file.elapsed_time)
     nodes, relation_names, lost = [], {}, False
@@ -140,7 +141,7 @@ def read_results(path: Path, warehouse: Warehouse) -> RunResults:
                 status=result.outcome,
                 started_at=min(times, default=latest),
                 ended_at=max(times, default=latest),
-                message=with_failed_batches(result.safe_message, failed_batches),
+                message=with_failed_batches(result.safe_message(errors), failed_batches),
                 failures=result.failures,
                 usage=warehouse.usage(response, is_v2=is_v2),
                 sql=result.compiled_code.strip() if result.compiled_code else None,
@@ -160,24 +161,24 @@ def read_arguments(path: Path) -> RunArguments:
     return run_arguments(file.args, file.metadata.invocation_id)
 
 
-def redact_artifact(content: bytes, path: Path, secrets: Secrets) -> bytes:
+def redact_artifact(content: bytes, path: Path, secrets: Secrets, errors: ErrorMasker) -> bytes:
     """Any artifact, as the archive may have it."""
     if path.name == RUN_RESULTS:
-        content = _redact_results(content, path, secrets)
+        content = _redact_results(content, path, secrets, errors)
     elif path.name == SOURCES:
-        content = _redact_freshness(content, path, secrets)
+        content = _redact_freshness(content, path, secrets, errors)
     return secrets.artifact(content)
 
 
-def _redact_freshness(content: bytes, path: Path, secrets: Secrets) -> bytes:
+def _redact_freshness(content: bytes, path: Path, secrets: Secrets, errors: ErrorMasker) -> bytes:
     file = decode(content, dict[str, Any], path)
     for result in file.get("results") or ():
         if result.get("error"):
-            result["error"] = secrets.text(without_row_values(str(result["error"])))
+            result["error"] = secrets.text(errors.mask(str(result["error"])))
     return msgspec.json.encode(file)
 
 
-def _redact_results(content: bytes, path: Path, secrets: Secrets) -> bytes:
+def _redact_results(content: bytes, path: Path, secrets: Secrets, errors: ErrorMasker) -> bytes:
     """Without `--vars` values, the command line that holds them, and row values."""
     file = decode(content, dict[str, Raw], path)
     shaped = decode(content, _RunResultsFile, path)
@@ -186,9 +187,8 @@ def _redact_results(content: bytes, path: Path, secrets: Secrets) -> bytes:
         result = decode(raw, _Result, path)
         if result.outcome is Status.SUCCESS:
             return raw
-        return decode(raw, dict[str, Raw], path) | {
-            "message": result.safe_message and secrets.text(result.safe_message)
-        }
+        message = result.safe_message(errors)
+        return decode(raw, dict[str, Raw], path) | {"message": message and secrets.text(message)}
 
     arguments = {key: value for key, value in shaped.args.items() if key not in ("vars", "invocation_command")}
     return msgspec.json.encode(file | {"args": arguments, "results": [kept(raw) for raw in shaped.results]})
@@ -207,7 +207,7 @@ class _Sources(Struct):
     results: list[_Freshness]
 
 
-def read_freshness(path: Path) -> tuple[Metadata, tuple[FreshnessResult, ...]]:
+def read_freshness(path: Path, errors: ErrorMasker) -> tuple[Metadata, tuple[FreshnessResult, ...]]:
     file = read(path, _Sources)
     statuses: dict[str, Literal["pass", "warn"]] = {"pass": "pass", "warn": "warn"}
     return file.metadata, tuple(
@@ -217,7 +217,7 @@ def read_freshness(path: Path) -> tuple[Metadata, tuple[FreshnessResult, ...]]:
             checked_at=file.metadata.generated_at,
             max_loaded_at=result.max_loaded_at and utc(result.max_loaded_at),
             age_seconds=result.max_loaded_at_time_ago_in_s,
-            message=without_row_values(str(result.error)) if result.error else None,
+            message=errors.mask(str(result.error)) if result.error else None,
         )
         for result in file.results
     )

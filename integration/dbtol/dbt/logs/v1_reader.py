@@ -16,7 +16,6 @@ from msgspec.structs import replace
 from dbtol.dbt.artifacts.compiled_sql import is_microbatch, read_compiled
 from dbtol.dbt.artifacts.microbatch_errors import with_failed_batches
 from dbtol.dbt.artifacts.run_results import result_message, status_of
-from dbtol.dbt.error_redaction import without_row_values
 from dbtol.dbt.logs.file_tail import FileTail
 from dbtol.dbt.logs.log_events import DbtEvent, DbtFailure, InvocationStarted, TargetChosen, bare_node
 from dbtol.dbt.logs.v1_writer import LogInfo, LogWriter, decoded_lines
@@ -24,6 +23,7 @@ from dbtol.errors import ArtifactError
 from dbtol.messages import log
 from dbtol.model import Kind, Node, NodeResult, NodeStart, Project, Relation, Statement, Status
 from dbtol.secrets import MASK
+from dbtol.secrets.errors import ErrorMasker
 from dbtol.warehouses import Warehouse
 
 # A snapshot has no compiled file, but dbt's macros put its SQL in these places, on a first run and on later ones.
@@ -92,6 +92,7 @@ class V1LogReader:
         target_dir: Path,
         warehouse: Warehouse,
         read_project: Callable[[], Project],
+        errors: ErrorMasker,
         *,
         secret_values: Iterable[str],
         statements: bool,
@@ -101,6 +102,7 @@ class V1LogReader:
         self._target_dir = target_dir
         self._warehouse = warehouse
         self._read_project = read_project
+        self._errors = errors
         self._statements = statements
         self._secret_values = list(secret_values)
         self._decode_data = msgspec.json.Decoder(_Data).decode
@@ -154,7 +156,7 @@ class V1LogReader:
             yield TargetChosen(data.target_name)
 
     def _error(self, info: LogInfo, data: _Data) -> Iterator[DbtEvent]:
-        yield DbtFailure(without_row_values(data.exc))
+        yield DbtFailure(self._errors.mask(data.exc))
 
     def _parsed(self, info: LogInfo, data: _Data) -> Iterator[DbtEvent]:
         if not self._expects_manifest:
@@ -268,14 +270,15 @@ class V1LogReader:
             error = running.batch_errors.pop(info.thread, result.message or "")
             if status is Status.ERROR:
                 name = running.batch_names.get(info.thread, "a batch")
-                running.failed_batches.append(f"{name}: {without_row_values(error)}")
+                running.failed_batches.append(f"{name}: {self._errors.mask(error, running.sql or '')}")
             return
         yield from self._announce(running)
         # A statement that fails gets no status line.
         yield from self._close_statement(running, info, failed=status is Status.ERROR)
         del self._running[unique_id]
         if MASK not in result.status and not (running.node.is_ephemeral and status is not Status.ERROR):
-            message = result_message(unique_id, status, result.message, result.num_failures, running.sql)
+            code = running.sql, running.node.relation.dotted if running.node.relation else None
+            message = result_message(unique_id, status, result.message, result.num_failures, self._errors, *code)
             yield NodeResult(
                 unique_id=unique_id,
                 status=status,

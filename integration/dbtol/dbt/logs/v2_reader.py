@@ -11,10 +11,10 @@ from msgspec import Raw, Struct
 
 from dbtol.dbt.artifacts.microbatch_errors import with_failed_batches
 from dbtol.dbt.artifacts.run_results import result_message
-from dbtol.dbt.error_redaction import without_row_values
 from dbtol.dbt.logs.file_tail import FileTail
 from dbtol.dbt.logs.log_events import DbtEvent, DbtFailure, InvocationStarted, TargetChosen, bare_node
 from dbtol.model import Node, NodeResult, NodeStart, Relation, Statement, Status, Usage
+from dbtol.secrets.errors import ErrorMasker
 
 _TEST_OUTCOMES = {"TEST_OUTCOME_WARNED": Status.WARN, "TEST_OUTCOME_FAILED": Status.FAIL}
 # A batch has no record of its own, but dbt limits its inputs to the batch's times.
@@ -75,7 +75,8 @@ class _Open:
 class V2TelemetryReader:
     """The file may hold earlier invocations, and later ones may add to it: we take the first from now on."""
 
-    def __init__(self, tail: FileTail, *, statements: bool) -> None:
+    def __init__(self, tail: FileTail, errors: ErrorMasker, *, statements: bool) -> None:
+        self._errors = errors
         self._tail = tail
         self._statements = statements
         self._decode_record = msgspec.json.Decoder(_Record).decode
@@ -162,7 +163,7 @@ class V2TelemetryReader:
             opened.errors.append(record.body)
             opened.cancelled |= cancelled
         elif not cancelled and (not about.unique_id or about.unique_id.startswith("operation.")):
-            yield DbtFailure(without_row_values(record.body))
+            yield DbtFailure(self._errors.mask(record.body))
 
     def _node_closed(self, record: _Record, about: _Attributes) -> Iterator[DbtEvent]:
         if (opened := self._open.pop(about.unique_id, None)) is None:
@@ -172,7 +173,8 @@ class V2TelemetryReader:
         ended_at = _time(record.end_time_unix_nano)
         test = about.node_test_detail
         failures = None if test is None or status is Status.ERROR else int(test.get("failing_rows", 0))
-        message = result_message(about.unique_id, status, message, failures, opened.sql)
+        code = opened.sql, opened.node.relation.dotted if opened.node.relation else None
+        message = result_message(about.unique_id, status, message, failures, self._errors, *code)
         yield NodeResult(
             unique_id=about.unique_id,
             status=status,

@@ -10,13 +10,13 @@ from urllib.parse import unquote
 from attrs import frozen
 
 from dbtol.dbt.options import Options
-from dbtol.dbt.project.credential_detection import secrets_of
 from dbtol.dbt.project.jinja import Renderer
 from dbtol.dbt.project.project_file import ProjectFile, read_yaml
 from dbtol.errors import ProjectError
 from dbtol.messages import log
 from dbtol.model import WarehouseLocation
-from dbtol.secrets import MASK, Secrets
+from dbtol.secrets import MASK
+from dbtol.secrets.origins import ProjectSecrets
 from dbtol.settings import Settings
 from dbtol.warehouses import locate, warehouse_for
 
@@ -36,7 +36,8 @@ class Profile:
     target_name: str
     # None if the profile has no such target, which is for dbt to report.
     location: WarehouseLocation | None
-    secrets: Secrets
+    # They lack what only the project's files tell, until `read_code` has had those.
+    secrets: ProjectSecrets
     secret_variables_in_names: tuple[str, ...]
     # `config:`, the older place of the project's `flags:`.
     flags: Mapping[str, Any]
@@ -61,14 +62,13 @@ def read_profile(options: Options, project: ProjectFile, target_name: str | None
     masked = masking.render(target) if location else {}
     _strings(masked, _NAME_KEYS)
     in_names = tuple(sorted(masking.secrets_used))
-    secrets = secrets_of(
-        options.env,
-        variables=project.effective_variables,
-        project_dir=project.directory,
-        of_profile=credentials_in(clear["outputs"]),
-        public=[project.name, *_strings(masked, _PUBLIC_KEYS)],
-        in_names=[options.env.get(name, "") for name in in_names],
-    )
+    public = [project.name, *_strings(masked, _PUBLIC_KEYS)]
+    adapter = location.adapter if location else ""
+    secrets = ProjectSecrets(options.env, given_vars=project.variables, adapter=adapter, public=public)
+    secrets.add_vars(project.effective_variables)
+    secrets.add_names_of_tables(in_names)
+    for credential in credentials_in(clear["outputs"]):
+        secrets.add(credential, "profiles.yml")
     flags = profiles["config"] if isinstance(profiles.get("config"), dict) else {}
     return Profile(path, str(project.profile_name), chosen, location, secrets, in_names, flags)
 

@@ -59,6 +59,19 @@ def source_texts(project_dir: Path, env: Mapping[str, str], variables: Mapping[s
             yield source_text(path)
 
 
+def package_texts(project_dir: Path, options: Options) -> Iterator[str]:
+    for folder in package_dirs_of_run(project_dir, options):
+        yield from source_texts(folder, options.env)
+
+
+def code_and_file_names(project_dir: Path, options: Options, variables: Mapping[str, Any] = EMPTY) -> Iterator[str]:
+    """With its packages. A model or a seed is named after its file."""
+    yield from source_texts(project_dir, options.env, variables)
+    yield from package_texts(project_dir, options)
+    for _, paths in source_folders(project_dir, options.env, variables):
+        yield from map(os.path.basename, paths)
+
+
 def source_text(path: str) -> str:
     with open(path, "rb", buffering=0) as file:
         return file.read().decode(errors="replace")

@@ -18,9 +18,9 @@ from dbtol.locations import RunLocation
 from dbtol.locations.base import STATE_COMMAND, fingerprint
 from dbtol.messages import hide, log
 from dbtol.model import Run
-from dbtol.runfolders.masking import secrets_from_env
 from dbtol.runfolders.target_and_namespace import identify
-from dbtol.secrets import Secrets
+from dbtol.secrets.origins import ProjectSecrets
+from dbtol.secrets.replay import secrets_from_env
 from dbtol.settings import Settings
 from dbtol.settings.home import make_private
 
@@ -115,7 +115,7 @@ def send_new_runs(
     return replay
 
 
-def _identified_here(run: Run, options: Options) -> tuple[Run, Secrets]:
+def _identified_here(run: Run, options: Options) -> tuple[Run, ProjectSecrets]:
     """A run of plain dbt is named by the local project's profile, if this is that project."""
     if run.invocation.job is None:
         try:

@@ -16,15 +16,15 @@ from dbtol.errors import ArtifactError, DbtOlError
 from dbtol.events.builder import EventBuilder
 from dbtol.events.envelope import Event
 from dbtol.events.job_names import job_for
-from dbtol.events.node_redaction import NodeRedactor
 from dbtol.locations.named_catalog import NamedCatalog
 from dbtol.messages import log
 from dbtol.model import Outcome, Run
-from dbtol.runfolders.masking import Replayable, replayable
 from dbtol.runfolders.reading import SENDING_COMMANDS
 from dbtol.runfolders.run_memory import RunMemory
 from dbtol.runfolders.target_and_namespace import with_namespace
-from dbtol.secrets import Secrets
+from dbtol.secrets.node_text import NodeRedactor
+from dbtol.secrets.origins import ProjectSecrets
+from dbtol.secrets.replay import Replayable, replayable
 from dbtol.settings import Settings
 
 
@@ -61,7 +61,7 @@ def check_sendable(run: Run, folder: Path | str) -> None:
 def send_run(
     run: Run,
     client: Client,
-    secrets: Secrets,
+    secrets: ProjectSecrets,
     options: Options,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> list[DeliveryResult]:

@@ -20,9 +20,9 @@ from dbtol.model import Run
 from dbtol.runfolders import read_run
 from dbtol.runfolders.archive import archive_folder, archived_runs
 from dbtol.runfolders.invocation_record import read_record
-from dbtol.runfolders.masking import secrets_from_env
 from dbtol.runfolders.target_and_namespace import identify
-from dbtol.secrets import Secrets
+from dbtol.secrets.origins import ProjectSecrets
+from dbtol.secrets.replay import secrets_from_env
 from dbtol.settings import Settings
 from dbtol.wording import counted
 
@@ -98,7 +98,7 @@ def _production_environment(environments: list[CloudEnvironment]) -> str:
     return str(chosen[0].id)
 
 
-def _identified(run: Run, options: Options, folder: Path) -> tuple[Run, Secrets]:
+def _identified(run: Run, options: Options, folder: Path) -> tuple[Run, ProjectSecrets]:
     recorded = run.invocation
     try:
         run, profile = identify(run, options, folder)

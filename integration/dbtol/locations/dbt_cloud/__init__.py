@@ -22,7 +22,7 @@ from dbtol.locations.download import scratch_folder
 from dbtol.locations.kinds import DBT_CLOUD
 from dbtol.model import Project, Run
 from dbtol.model.project import EMPTY
-from dbtol.runfolders.masking import masked_run, secrets_from_env
+from dbtol.secrets.replay import masked_run, secrets_from_env
 from dbtol.settings import Settings
 
 # Stands for a run in which no step left artifacts worth reading.

@@ -14,6 +14,7 @@ from dbtol.locations.base import STATE_COMMAND, LocationError
 from dbtol.locations.dbt_cloud.api import Api
 from dbtol.model import Column, FreshnessResult, Invocation, Node, NodeResult, Outcome, Project, Run, Status, TableFacts
 from dbtol.model.run_ids import run_id
+from dbtol.secrets.errors import ErrorMasker
 
 _PAGE = 500
 _EXECUTION = (
@@ -145,7 +146,10 @@ def _result(node: Node, ran: _Execution, is_read: Callable[[int | None], bool]) 
     failed = status in (Status.ERROR, Status.FAIL, Status.WARN)
     if failed and ran.last_run_generated_at and not is_read(ran.last_run_id):
         at = utc(ran.last_run_generated_at)
-        message = result_message(node.unique_id, status, ran.last_run_error, ran.last_run_failures)
+        code = node.raw_sql, node.compiled_sql, node.relation.dotted if node.relation else None
+        message = result_message(
+            node.unique_id, status, ran.last_run_error, ran.last_run_failures, ErrorMasker(), *code
+        )
         return NodeResult(node.unique_id, status, at, at, message, ran.last_run_failures)
     # A test's last success says nothing once a later run has tested again.
     if ran.execute_completed_at and not is_read(ran.last_success_run_id) and not (failed and node.test):

@@ -7,7 +7,6 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from dbtol.dbt.artifacts.files import CATALOG, RUN_RESULTS, SOURCES, AnyArtifact, read
-from dbtol.dbt.error_redaction import without_row_values
 from dbtol.dbt.installed_version import is_v2_version
 from dbtol.errors import ArtifactError
 from dbtol.locations.dbt_cloud.api import Api
@@ -15,6 +14,7 @@ from dbtol.locations.dbt_cloud.runs import ARTIFACTS, CANCELLED, SUCCESS, CloudR
 from dbtol.model import Invocation, Job, Outcome, Run
 from dbtol.model.run_ids import run_id
 from dbtol.runfolders.reading import read_run
+from dbtol.secrets.errors import ErrorMasker
 
 
 def read_step(api: Api, cloud_run: CloudRun, step: RunStep, folder: Path, project_name: Callable[[], str]) -> Run:
@@ -81,5 +81,5 @@ def _selection(step: RunStep) -> tuple[str, ...]:
 
 
 def _reason(cloud_run: CloudRun) -> str:
-    said = without_row_values(cloud_run.status_message or "")
+    said = ErrorMasker().mask(cloud_run.status_message or "")
     return said or f"dbt Cloud run {cloud_run.id} failed. Its log has the reason."

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from dbtol.delivery.publisher import Publisher
 from dbtol.events.builder import EventBuilder, TracerFactory
 from dbtol.events.envelope import Event
-from dbtol.events.node_redaction import NodeRedactor
 from dbtol.model import Invocation, Kind, NodeResult, NodeStart, Project, Statement, Status
+from dbtol.secrets.node_text import NodeRedactor
 from dbtol.settings import Settings
 from dbtol.wrapper.error_boundary import LESS_DETAIL, MISSING_EVENTS, never_fails_dbt
 from dbtol.wrapper.live.provisional_events import ProvisionalEvents

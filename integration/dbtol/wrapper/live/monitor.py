@@ -18,15 +18,17 @@ from dbtol.dbt.artifacts.whole_project import read_project, with_side_files
 from dbtol.dbt.logs.log_events import DbtEvent, DbtFailure, InvocationStarted, LogReader, TargetChosen
 from dbtol.dbt.project.git_commit import current_commit
 from dbtol.dbt.project.profile import advise_on_naming
-from dbtol.dbt.project.typed_credentials import Typed, add_typed, typed_in_packages, typed_in_project
+from dbtol.dbt.project.source_files import code_and_file_names, package_texts, source_texts
 from dbtol.errors import ArtifactError, DbtOlError
 from dbtol.events.job_names import job_for
-from dbtol.events.node_redaction import NodeRedactor
 from dbtol.messages import masked
 from dbtol.model import NodeResult, NodeStart, Outcome, Project, SecretUse, Status
 from dbtol.model.run_ids import run_id
 from dbtol.runfolders.invocation_record import write_record
 from dbtol.runfolders.reading import SENDING_COMMANDS
+from dbtol.secrets.errors import ErrorMasker
+from dbtol.secrets.node_text import NodeRedactor
+from dbtol.secrets.origins import ProjectSecrets
 from dbtol.warehouses import warehouse_for
 from dbtol.wrapper.error_boundary import LESS_DETAIL, NO_EVENTS, never_fails_dbt
 from dbtol.wrapper.live.background_parse import BackgroundParse
@@ -63,8 +65,15 @@ class RunMonitor:
         self._results: dict[str, NodeResult] = {}
         self._errors: list[str] = []
         self._journal = RunJournal(plan.command)
-        # Read while dbt loads. None once they are among the secrets.
-        self._typed: set[Typed] | None = typed_in_project(plan.project.directory, plan.options.env)
+        project = plan.project
+        self._error_masker = ErrorMasker(
+            lambda: [
+                *code_and_file_names(project.directory, plan.options, project.effective_variables),
+                *plan.profile.secrets.public,
+            ]
+        )
+        self._has_read_packages = False
+        self._read_own_code()  # while dbt loads
 
     def run(self, followed: FollowedLog | None, temporary: Path | None, *, sends_events: bool) -> RunResult:
         """Returns when dbt has ended, and its events are sent or kept."""
@@ -146,7 +155,7 @@ class RunMonitor:
         if followed.log_writer is None:
             from dbtol.dbt.logs.v2_reader import V2TelemetryReader
 
-            return V2TelemetryReader(followed.tail, statements=statements)
+            return V2TelemetryReader(followed.tail, self._error_masker, statements=statements)
         from dbtol.dbt.logs.v1_reader import V1LogReader
 
         target_dir, warehouse = self._plan.project.target_dir, warehouse_for(self._adapter)
@@ -156,6 +165,7 @@ class RunMonitor:
             target_dir,
             warehouse,
             self._read_project,
+            self._error_masker,
             secret_values=self._plan.profile.secrets.variables.values(),
             statements=statements,
         )
@@ -212,7 +222,7 @@ class RunMonitor:
             with never_fails_dbt("events may name the wrong target"):
                 self._use_target(dbt_event.name)
             return
-        self._add_typed_credentials()
+        self._read_packages()
         if isinstance(dbt_event, DbtFailure):
             self._errors.append(dbt_event.message)
             return
@@ -228,19 +238,27 @@ class RunMonitor:
         if self._live_events:
             self._live_events.handle(dbt_event)
 
-    def _add_typed_credentials(self) -> None:
+    def _read_own_code(self) -> None:
+        plan = self._plan
+        plan.profile.secrets.read_code(
+            source_texts(plan.project.directory, plan.options.env, plan.project.effective_variables)
+        )
+
+    def _read_packages(self) -> None:
         """Not before dbt has parsed the project, since v2 first installs any missing packages."""
-        if self._typed is not None:
-            found = self._typed | typed_in_packages(self._plan.project.directory, self._plan.options)
+        if not self._has_read_packages:
+            self._has_read_packages = True
             for secrets in {self._redactor.secrets, self._plan.profile.secrets}:
-                add_typed(secrets, found)
-            self._typed = None
+                assert isinstance(secrets, ProjectSecrets)
+                secrets.read_code(package_texts(self._plan.project.directory, self._plan.options))
 
     def _use_target(self, name: str) -> None:
         """dbt's word outranks our reading, which cannot see what a script around dbt sets."""
         if name == self._plan.profile.target_name:
             return
         self._plan = self._plan.on_target(name)
+        self._read_own_code()
+        self._has_read_packages = False
         profile = self._plan.profile
         self._invocation = replace(self._invocation, target_name=profile.secrets.name(name))
         if profile.location is None:
@@ -261,10 +279,15 @@ class RunMonitor:
     def _end(self, code: int, dbt_ended: float, ended_at: datetime) -> str | None:
         plan, output = self._plan, self._output
         self._begin(InvocationStarted(None, None))
-        self._add_typed_credentials()
+        self._read_packages()
         invocation = self._invocation
         artifacts = RunArtifacts(
-            plan.project.target_dir, plan.command, invocation.started_at, self._capture.mark, invocation.invocation_id
+            plan.project.target_dir,
+            plan.command,
+            invocation.started_at,
+            self._capture.mark,
+            invocation.invocation_id,
+            self._error_masker,
         )
         unseen: list[NodeResult] = []
         sql: dict[str, str] = {}

@@ -4,9 +4,9 @@ import time
 
 from dbtol.delivery.publisher import Publisher
 from dbtol.events.builder import EventBuilder
-from dbtol.events.node_redaction import NodeRedactor
 from dbtol.lineage import Tracer
 from dbtol.model import Invocation, NodeResult, NodeStart, Project, Statement
+from dbtol.secrets.node_text import NodeRedactor
 from dbtol.settings import Settings
 
 # From the first node's start. A shorter run has its manifest by then, and is spared the work.

@@ -20,10 +20,11 @@ class NodeRedactor:
         """A formula is cut and rewritten from the SQL, which could disguise a secret from masking."""
         return node.unique_id in self._unmaskable or node.unique_id in self.masked
 
-    def show(self, node: Node, text: str) -> str | None:
+    def show(self, node: Node, text: str, *, is_sql: bool = False) -> str | None:
         if node.unique_id in self._unmaskable:
             return None
-        masked = self.secrets.text(text)
+        names: set[str] = set()
+        masked = self.secrets.sql(text, names) if is_sql else self.secrets.text(text, names)
         if masked != text:
-            self.masked[node.unique_id].update(self.secrets.names_in(text))
+            self.masked[node.unique_id] |= names
         return masked

@@ -9,7 +9,8 @@ import string
 
 import pytest
 
-from dbtol.dbt.project.credential_detection import credentials_by_form, secrets_of
+from dbtol.secrets.origins import ProjectSecrets
+from dbtol.secrets.values import credentials_by_form
 from tests.support.events import end_of
 from tests.support.programs import free_port
 from tests.support.workspace import Workspace
@@ -185,7 +186,7 @@ def test_a_replay_of_plain_dbt_withholds_what_a_built_or_ambiguous_name_or_a_pac
 def test_many_secrets_are_found_at_every_offset():
     generator = random.Random(4)
     values = [marked_secret(generator, "é'")[: generator.randrange(6, 30)] for _ in range(40)]
-    secrets = secrets_of({f"PASSWORD{index}": value for index, value in enumerate(values)})
+    secrets = ProjectSecrets({f"PASSWORD{index}": value for index, value in enumerate(values)})
     for value, before, after in itertools.product(values, range(5), range(4)):
         text = " " * before + value + " " * after
         assert secrets.text(text).strip() == "*****"
@@ -226,7 +227,9 @@ RANDOM = "k3Yw8Qm1Zx7Lp0Vb5Tn2"
     ],
 )
 def test_a_credential_by_its_name_or_its_form(name, value, secret):
-    assert secrets_of({name: value}).text(f"select '{secret or value}', 'shop-1234'") == "select '*****', 'shop-1234'"
+    assert (
+        ProjectSecrets({name: value}).text(f"select '{secret or value}', 'shop-1234'") == "select '*****', 'shop-1234'"
+    )
 
 
 @pytest.mark.parametrize(
@@ -236,7 +239,7 @@ def test_a_credential_by_its_name_or_its_form(name, value, secret):
     + ["AKIA" + "Q" * 16, "ASIA" + "Q" * 16, "AIza" + "q" * 35, "dapi" + "a" * 32],
 )
 def test_each_kind_of_token_is_known_on_sight(token):
-    assert token.removeprefix("Bearer ") in credentials_by_form(f"select '{token}'")
+    assert token.removeprefix("Bearer ") in dict(credentials_by_form(f"select '{token}'"))
 
 
 @pytest.mark.parametrize(
@@ -259,18 +262,20 @@ def test_each_kind_of_token_is_known_on_sight(token):
         ("SHOW_PASSWORD", "false"),
     ],
 )
-def test_a_harmless_variable(name, value):
-    assert secrets_of({name: value}, used=[name]).is_empty
+def test_a_var_of_the_project_that_is_no_credential(name, value):
+    secrets = ProjectSecrets({})
+    secrets.add_vars({name: value})
+    assert secrets.is_empty
 
 
 def test_the_setting_also_exempts_a_name():
-    assert secrets_of({"BASE_TOKEN": "USDC-2", "OPENLINEAGE_DBT_SECRET_NAMES": "*_pin, !base_token"}).is_empty
+    assert ProjectSecrets({"BASE_TOKEN": "USDC-2", "OPENLINEAGE_DBT_SECRET_NAMES": "*_pin, !base_token"}).is_empty
 
 
 @pytest.mark.parametrize("user", ["a", "ab", "abc"])
 def test_a_password_inside_a_basic_authorization_header(user):
     header = base64.b64encode(f"{user}:{RANDOM}".encode()).decode()
-    assert len(secrets_of({"CRM_PASSWORD": RANDOM}).text(header).replace("*****", "")) <= 12
+    assert len(ProjectSecrets({"CRM_PASSWORD": RANDOM}).text(header).replace("*****", "")) <= 12
 
 
 @pytest.mark.parametrize(
@@ -279,4 +284,4 @@ def test_a_password_inside_a_basic_authorization_header(user):
 def test_a_long_value_is_no_trouble(piece):
     """A pattern that took quadratic time would run for minutes."""
     env = {"NOTES_KEY": piece * (500_000 // len(piece)) + "!", "CRM_PASSWORD": RANDOM}
-    assert secrets_of(env).text(f"{RANDOM} {'...' * 10_000}").startswith("***** ")
+    assert ProjectSecrets(env).text(f"{RANDOM} {'...' * 10_000}").startswith("***** ")

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from dbtol.dbt.project.typed_credentials import without_typed
+from dbtol.secrets.origins import ProjectSecrets
 from tests.support.events import end_of
 from tests.support.workspace import Workspace
 
@@ -48,6 +48,12 @@ def marks_in(space, *runs):
     if record.exists():
         everything = everything.replace(text := record.read_text(), text.replace("Zq9_argument", ""))
     return re.findall(r".{0,80}Zq9[-=_].{0,20}", everything)
+
+
+def without_typed(code):
+    secrets = ProjectSecrets({})
+    secrets.read_code([code])
+    return secrets.text(code)
 
 
 def sql_of(done, name):
@@ -125,7 +131,7 @@ def test_a_word_is_masked_only_where_it_is_a_password(tmp_path):
     ],
 )
 def test_sql_that_only_handles_credentials_or_keys_is_left_alone(sql):
-    assert without_typed(sql, {}) == sql
+    assert without_typed(sql) == sql
 
 
 @pytest.mark.parametrize(
@@ -133,7 +139,7 @@ def test_sql_that_only_handles_credentials_or_keys_is_left_alone(sql):
     ["host=db password=',Zq9 x'", "select 'a', 'x?token=(Zq9*)'", "'pg://me:[^Zq9]@db'", "key=Zq9aB3dE5f.G7hI9jK1"],
 )
 def test_a_credential_that_resembles_such_sql_is_masked(sql):
-    assert "Zq9" not in without_typed(sql, {})
+    assert "Zq9" not in without_typed(sql)
 
 
 @pytest.mark.slow

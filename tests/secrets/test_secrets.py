@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dbtol.dbt.error_redaction import without_row_values
 from dbtol.dbt.project.profile import credentials_in
 from dbtol.secrets import Secrets
 from tests.support.events import assert_whole_and_in_order, end_of
@@ -137,20 +136,6 @@ def test_no_escaping_of_a_secret_survives_in_an_artifact(middle, ascii_only):
     forms = [secret, secret.replace("'", "''"), json.dumps(secret), repr(secret)]
     document = json.dumps({"nodes": {"a": {"compiled_code": forms, secret: 1}}}, ensure_ascii=ascii_only).encode()
     assert "Zq9" not in json.dumps(json.loads(Secrets([secret]).artifact(document)))
-
-
-@pytest.mark.parametrize(
-    "message",
-    [
-        'Duplicate row detected during DML action\nRow Values: ["ada@example.com", 1]\ncompiled code at x',
-        'null value in column "id"\nDETAIL:  Failing row contains (null, ada@example.com).',
-        "DETAIL:  Key (email)=(ada@example.com) already exists.",
-        'Constraint Error: Duplicate key "email: ada@example.com" violates unique constraint',
-    ],
-)
-def test_row_values_stay_out_of_messages(message):
-    assert "ada@" not in without_row_values(message)
-    assert without_row_values(message)[:7] == message[:7]
 
 
 @pytest.mark.parametrize(

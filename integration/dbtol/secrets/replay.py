@@ -1,20 +1,18 @@
 """Keeps secrets out of a run whose folder is as dbt left it. What we have no value to mask is withheld."""
 
-import os
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
 import msgspec
 from attrs import frozen
 from msgspec.structs import replace
 
-from dbtol.dbt.artifacts.secrets_in_manifest import places_of, with_places
-from dbtol.dbt.project.credential_detection import credentials_by_form, secrets_of
-from dbtol.dbt.project.typed_credentials import Typed, typed_in_nodes, with_typed
 from dbtol.errors import ArtifactError
-from dbtol.model import Node, NodeResult, Run, Status
+from dbtol.model import Node, NodeResult, Project, Run, Status
 from dbtol.model.run import SecretPlaces
-from dbtol.secrets import MASK, Secrets
+from dbtol.secrets.masking import MASK
+from dbtol.secrets.origins import ProjectSecrets
 
 T = TypeVar("T")
 
@@ -26,6 +24,7 @@ _PLAIN_CONFIG = frozenset(
     "access alias contract database enabled group incremental_strategy materialized on_schema_change schema severity "
     "strategy tags unique_key".split()
 )
+_LITERAL_OR_WORD = re.compile(r"""'((?:[^']|'')*)'|"([^"]*)"|\$\w*\$([^$]*)\$\w*\$|--(.*)|(\w+)""")
 
 
 @frozen
@@ -33,22 +32,81 @@ class Replayable:
     """A run without the properties and messages that cannot be masked. Its SQL is whole, to be traced."""
 
     run: Run
-    secrets: Secrets
+    secrets: ProjectSecrets
     # The nodes whose SQL must not be shown.
     unmaskable: frozenset[str]
 
 
-def secrets_from_env(run: Run, env: Mapping[str, str]) -> Secrets:
+def places_of(node: Node) -> SecretPlaces:
+    return SecretPlaces(node.secret_variables, node.secret_variables_in_properties, node.secret_variables_in_messages)
+
+
+def with_places(node: Node, places: SecretPlaces) -> Node:
+    """For when `places` are all that the node holds."""
+    if places == places_of(node) and not node.variables_read:
+        return node
+    return replace(
+        node,
+        secret_variables=places.sql,
+        secret_variables_in_properties=places.properties,
+        secret_variables_in_messages=places.messages,
+        variables_read=(),
+    )
+
+
+def secrets_from_env(run: Run, env: Mapping[str, str]) -> ProjectSecrets:
     """For when there is no profile."""
-    used = {name for node in _nodes(run).values() for name in places_of(node).names}
-    return secrets_of(env, used=used, in_names=_secrets_in_names(run, env))
+    secrets = ProjectSecrets(
+        env, given_vars=run.arguments.variables, adapter=run.project.adapter if run.project else ""
+    )
+    secrets.add_names_of_tables(run.invocation.secret_use.variables_in_names)
+    return secrets
 
 
-def replayable(run: Run, secrets: Secrets) -> Replayable:
-    _secrets_in_names(run, secrets.variables)  # A profile's secrets may lack one too.
+def read_nodes(secrets: ProjectSecrets, nodes: Iterable[Node]) -> None:
+    """Adds what a manifest tells: the code that it keeps, and the variables that its nodes read."""
+    nodes = list(nodes)
+    settings = {_encoded([n.config, n.unrendered_config, n.test and n.test.arguments]).decode() for n in nodes}
+    secrets.read_code({node.raw_sql for node in nodes} | settings)
+    secrets.read_variables({name for node in nodes for name in (*places_of(node).names, *node.variables_read)})
+    for node in nodes:
+        if node.variables_read:
+            _add_what_a_variable_may_have_given(secrets, node, node.compiled_sql or "")
+
+
+def _add_what_a_variable_may_have_given(secrets: ProjectSecrets, node: Node, sql: str) -> None:
+    """Where we lack the value that a variable had, all that is neither harmless nor in the code may be that value."""
+    arguments, source_meta = node.test and node.test.arguments, node.source and node.source.meta
+    columns = [[column.description, column.meta] for column in node.columns]
+    properties: list[object] = [
+        node.description,
+        node.meta,
+        node.config,
+        node.incremental,
+        arguments,
+        source_meta,
+        columns,
+    ]
+    properties += [node.source and node.source.description, node.exposure and node.exposure.url]
+    if not secrets.has_values_in(node.variables_read, f"{sql} {properties} {node.relation}"):
+        secrets.add_outside("", [properties, ["".join(each) for each in set(_LITERAL_OR_WORD.findall(sql))]])
+
+
+def replayable(run: Run, secrets: ProjectSecrets) -> Replayable:
+    """It adds to `secrets` what the run itself tells of."""
     nodes, use = _nodes(run), run.invocation.secret_use
+    if run.project and (missing := [name for name in use.variables_in_names if name not in secrets.variables]):
+        raise ArtifactError(
+            f"the run's table names contain the secret {missing[0]}, which is not set and so cannot be masked",
+            hint="Set it to the value that it had during the run.",
+        )
+    read_nodes(secrets, [*nodes.values(), *(run.project.disabled.values() if run.project else ())])
+    for result in run.results or ():
+        if result.sql and (node := nodes.get(result.unique_id)) and node.variables_read:
+            _add_what_a_variable_may_have_given(secrets, node, result.sql)
     if not use.is_complete:
-        secrets = with_typed(secrets, set(map(Typed, _credentials_in_sight(run))))
+        for text in _texts(run):
+            secrets.read_forms(text)
     holders = {each: places for each, node in nodes.items() if (places := places_of(node)).names}
     unknown = _unknown_variables(run, holders, secrets)
     unmaskable = {each for each, places in holders.items() if unknown.intersection(places.sql)}
@@ -78,22 +136,17 @@ def replayable(run: Run, secrets: Secrets) -> Replayable:
     return Replayable(Run(run.invocation, project, results, freshness), secrets, frozenset(unmaskable))
 
 
-def masked_run(run: Run, secrets: Secrets) -> Run:
+def masked_run(run: Run, secrets: ProjectSecrets) -> Run:
     """The run as it may be stored."""
-    nodes = [*run.project.nodes.values(), *run.project.disabled.values()] if run.project else []
-    replay = replayable(run, with_typed(secrets, typed_in_nodes(nodes, os.environ)))
-    run, secrets = replay.run, replay.secrets
+    replay = replayable(run, secrets)
+    run = replay.run
 
     def masked(record: T) -> T:
-        if secrets.is_empty:
-            return record
-        plain = _encoded(record)
-        safe = secrets.artifact(plain)
-        return record if safe is plain else msgspec.json.decode(safe, type=type(record))
+        return _masked(record, secrets)
 
     def safe_node(node: Node) -> Node:
         if node.unique_id in replay.unmaskable:
-            return masked(replace(node, compiled_sql=node.compiled_sql and WITHHELD))
+            return masked(replace(node, compiled_sql=node.compiled_sql and WITHHELD, variables_read=()))
         return masked(with_places(node, SecretPlaces()))
 
     def safe_result(result: NodeResult) -> NodeResult:
@@ -112,6 +165,28 @@ def masked_run(run: Run, secrets: Secrets) -> Run:
     return Run(masked(run.invocation), project, results, tuple(map(masked, freshness)))
 
 
+def masked_like(project: Project, other: Project, secrets: ProjectSecrets) -> Project:
+    """With those nodes masked that `other` has masked, as the archive does. A mask then does not pass for an edit."""
+
+    def comparable(node: Node) -> Node:
+        twin = other.nodes.get(node.unique_id, node)
+        is_twin_masked = twin != node and _encoded(twin).count(MASK.encode()) > _encoded(node).count(MASK.encode())
+        return _masked(node, secrets) if is_twin_masked else node
+
+    return (
+        project
+        if secrets.is_empty
+        else replace(project, nodes={each: comparable(node) for each, node in project.nodes.items()})
+    )
+
+
+def _masked(record: T, secrets: ProjectSecrets) -> T:
+    if secrets.is_empty:
+        return record
+    safe = secrets.artifact(plain := _encoded(record))
+    return record if safe is plain else msgspec.json.decode(safe, type=type(record))
+
+
 def _nodes(run: Run) -> Mapping[str, Node]:
     return run.project.nodes if run.project else {}
 
@@ -120,37 +195,25 @@ def _encoded(record: object) -> bytes:
     return msgspec.json.encode(record, enc_hook=dict)
 
 
-def _secrets_in_names(run: Run, env: Mapping[str, str]) -> list[str]:
-    """Refuses a run whose names hold a secret that we do not have."""
-    variables = run.invocation.secret_use.variables_in_names if run.project else ()
-    if missing := [name for name in variables if not env.get(name)]:
-        raise ArtifactError(
-            f"the run's table names contain the secret {missing[0]}, which is not set and so cannot be masked",
-            hint="Set it to the value that it had during the run.",
-        )
-    return [env[name] for name in variables]
-
-
-def _credentials_in_sight(run: Run) -> set[str]:
+def _texts(run: Run) -> set[str]:
     """The name DATABASE_URL does not say that it had a password, but the URL in the SQL does."""
     texts = [each.message for each in run.results or () if each.status is not Status.SUCCESS]
     texts += [each.message for each in run.freshness]
     for node in _nodes(run).values():
         texts += [node.compiled_sql, node.description, _encoded([node.meta, node.source]).decode()]
     texts.append("\n".join({column.description for node in _nodes(run).values() for column in node.columns}))
-    return {value for text in set(texts) if text for value in credentials_by_form(text)}
+    return set(filter(None, texts))
 
 
-def _unknown_variables(run: Run, holders: Mapping[str, SecretPlaces], secrets: Secrets) -> set[str]:
+def _unknown_variables(run: Run, holders: Mapping[str, SecretPlaces], secrets: ProjectSecrets) -> set[str]:
     """A variable may have changed since the run, so its value counts only if the run's own text has it."""
-    unknown = {name for places in holders.values() for name in places.names}
+    found: set[str] = set()
     for result in run.results or ():
-        if unknown and result.unique_id in holders and result.message:
-            unknown -= secrets.names_wholly_in(result.message)
-    for unique_id, places in holders.items():
-        if unknown & places.names:
-            unknown -= secrets.names_in_artifact(_encoded(_nodes(run)[unique_id]))
-    return unknown
+        if result.unique_id in holders:
+            secrets.whole_values(result.message or "", found)  # A piece may as well be of an earlier value.
+    for unique_id in holders:
+        secrets.artifact(_encoded(_nodes(run)[unique_id]), found)
+    return {name for places in holders.values() for name in places.names} - found
 
 
 def _without_config(node: Node) -> Node:
@@ -173,7 +236,8 @@ def _without_properties(node: Node) -> Node:
         meta=keys_alone(node.meta),
         columns=tuple(replace(column, description="", meta=keys_alone(column.meta)) for column in node.columns),
         test=node.test and replace(node.test, arguments=keys_alone(node.test.arguments)),
-        source=node.source and replace(node.source, description="", meta=keys_alone(node.source.meta)),
+        source=node.source
+        and replace(node.source, description="", freshness_filter=None, meta=keys_alone(node.source.meta)),
         exposure=node.exposure and replace(node.exposure, url=None),
         semantic=None,
     )

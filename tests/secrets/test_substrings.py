@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from dbtol.substrings import Substrings
+from dbtol.secrets.substrings import Substrings
 
 
 @pytest.mark.parametrize("shortest", [1, *range(6, 38)])

@@ -6,11 +6,12 @@ import re
 import psycopg
 import pytest
 
-from dbtol.dbt.error_redaction import without_row_values
+from dbtol.secrets.errors import ErrorMasker
 from tests.support.events import end_of
 from tests.support.workspace import Workspace
 
 pytestmark = pytest.mark.slow
+without_row_values = ErrorMasker().mask
 
 # Made of parts, so that it is in no SQL. It has a line break, both quotes and a bracket.
 VALUE = "'Zq' || '9a' || chr(10) || chr(39) || chr(34) || ') Zq' || '9b'"

@@ -1,0 +1,302 @@
+"""Takes private values out of names, text, SQL and whole documents."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Iterable, Mapping
+from enum import Enum, auto
+from functools import cached_property
+
+from attrs import define
+from msgspec import Raw
+from msgspec.json import decode, encode
+
+from dbtol.secrets.escapings import SHORT, spellings
+from dbtol.secrets.substrings import Substrings
+from dbtol.secrets.values import is_random, is_wordlike
+
+MASK = "*****"
+VARIABLE_PREFIX = "DBT_ENV_SECRET"
+# Follows a mask in stored SQL, so that SQL with another value reads differently.
+_TAG = re.compile(r"(?<=\*{5})#[\da-f]{4}")
+
+# Where dbt's artifacts and our events hold SQL, free text and names, at any depth below.
+_SQL_KEYS = (
+    "compiled_code compiled_sql expression filter freshness_filter loaded_at loaded_at_query macro_sql query raw_code "
+    "raw_sql sql sql_header where"
+)
+_TEXT_KEYS = (
+    "_message comment config description env error external kwargs message meta source_meta unrendered_config url"
+)
+_NAME_KEYS = re.compile(
+    r"alias|database|group|materialized|schema|tags|unique_key|updated_at|event_time|(?:partition|cluster)_by"
+    r"|column_name|\w*(?:cols|columns|field)"
+)
+_MODES = dict.fromkeys(_SQL_KEYS.split(), "sql") | dict.fromkeys(_TEXT_KEYS.split(), "text")
+
+# Holds a value's place while the SQL is read, so that the value's own quotes do not count. No decoded text has it.
+_SLOT = "\ud800"
+_SQL_TOKEN = re.compile(
+    rf"""(?P<text> --[^\n]* | /\*.*?(?:\*/|\Z) | \$(?P<label>\w*)\$.*?(?:\$(?P=label)\$|\Z) | \{{[{{%].*?(?:[}}%]\}}|\Z)
+        | '(?:\{{\{{[^{{}}]{{0,500}}\}}\}}|\\\\|\\'(?![\s,)|])|[^'])*'?)
+    | (?P<quoted> "[^"]*" | `[^`]*`)
+    | (?:\d+\.)?[\w{_SLOT}][\w${_SLOT}]*(?:\.\d+\b)?""",
+    re.VERBOSE | re.DOTALL,
+)
+_BEFORE_A_NAME = re.compile(r"(?i)(?:\.|\b(?:as|from|join)\s+)\Z")
+_LIKE_A_NAME = re.compile(r"[a-z]\w*[_.][\w.]*")
+# These quote names with backticks, and take double quotes for a string.
+_BACKTICK_ADAPTERS = frozenset("bigquery databricks doris glue hive impala mysql spark starrocks".split())
+
+_IN_A_DOTTED_NAME = r"(?<![\w\"`\]]\.)(?<![\"`\]]\.[\"`\[]){}(?![\"`\]]?\.[\"`\[\w])"
+# How databases quote the one word of SQL that they stumbled on.
+_REFUSED_WORD = re.compile(r"""((?:at or near|column|identifier|unexpected) ["']|Unrecognized name: )(\w{4,})""")
+_SHORTEST_PIECE = 4
+# A longer secret may be a JSON document, whose words are those of any project.
+_LONGEST_PASSWORD = 64
+
+
+class Kind(Enum):
+    """In rising order of reach."""
+
+    # A credential that could be a name by chance, such as `postgres`. Masked in free text and in SQL's literals.
+    WORD = auto()
+    # Private only for coming from outside the repository. Masked unless it serves as a name.
+    OUTSIDE = auto()
+    # Masked wherever it stands.
+    CREDENTIAL = auto()
+
+
+@define
+class _Secret:
+    kind: Kind
+    # Of its variables and vars.
+    names: set[str]
+    any_case: bool
+
+
+class Secrets:
+    """`values` are credentials. Each method that takes `found` adds to it the names of the variables that it masks."""
+
+    def __init__(self, values: Iterable[str] = (), *, adapter: str = "", public: Iterable[str] = ()) -> None:
+        """`public` are the profile's own names, such as its database and user."""
+        self.public = list(public)
+        # The values of DBT_ENV_SECRET_*, by name.
+        self.variables: dict[str, str] = {}
+        self._name_quote = "`" if adapter in _BACKTICK_ADAPTERS else '"'
+        self._secrets: dict[str, _Secret] = {}
+        self._replacements: dict[str, str] = {}
+        for value in values:
+            self.add(value)
+
+    def add(self, value: str, *names: str, kind: Kind | None = None, any_case: bool = False) -> None:
+        """A credential, unless `kind` says otherwise. Without `any_case`, a word is masked only as it is spelt."""
+        if not value.strip():
+            return
+        if kind is None:
+            kind = Kind.WORD if is_wordlike(value) or self.is_public(value) else Kind.CREDENTIAL
+        secret = self._secrets.setdefault(value, _Secret(kind, set(), any_case=False))
+        secret.kind = max(secret.kind, kind, key=lambda each: each.value)
+        secret.names.update(names)
+        secret.any_case |= any_case or kind is not Kind.WORD
+        vars(self).pop("_index", None)
+
+    def add_in_context(self, word: str, context: str) -> None:
+        """For a word that is a credential in one place alone, as in `ftp://me:password@`."""
+        self._replacements[context] = MASK.join(context.rsplit(word, 1))
+        vars(self).pop("_index", None)
+
+    def is_public(self, value: str) -> bool:
+        return any(value.lower() in name.lower() for name in self.public)
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._secrets and not self._replacements
+
+    @cached_property
+    def _index(self) -> "_Index":
+        return _Index(self._secrets, self._replacements)
+
+    def name(self, name: str, found: set[str] | None = None) -> str:
+        return self._index.in_names.replace(name, lambda form: self._mask(form, found))
+
+    def text(self, text: str, found: set[str] | None = None) -> str:
+        """For messages and descriptions."""
+        text = self.whole_values(text, found)
+        if "Error" in text and self._secrets:
+            text = _REFUSED_WORD.sub(lambda match: self._without_refused_word(match, found), text)
+        return self._without_pieces(text, found) if "..." in text else text
+
+    def whole_values(self, text: str, found: set[str] | None = None) -> str:
+        return self._index.in_text.replace(without_tags(text), lambda form: self._mask(form, found))
+
+    def sql(self, sql: str, found: set[str] | None = None, *, tagged: bool = False) -> str:
+        """Leaves its names as they are, and leaves it fit to parse. `tagged` is for SQL that is stored."""
+        sql = sql if tagged else without_tags(sql)
+        forms: list[str] = []
+
+        def hold(form: str) -> str:
+            if form in self._replacements:
+                return self._replacements[form]
+            forms.append(form)
+            return _SLOT
+
+        marked = self._index.in_sql.replace(sql, hold)
+        if not forms:
+            return marked
+        forms.reverse()
+        has_double_quoted_strings = self._name_quote != '"' or "def model(" in sql
+
+        def mask_token(token: re.Match[str]) -> str:
+            if _SLOT not in token[0]:
+                return token[0]
+            is_text = bool(token["text"] or (has_double_quoted_strings and token[0].startswith('"')))
+            return self._mask_token(token, forms, found, is_text=is_text, tagged=tagged)
+
+        return _SQL_TOKEN.sub(mask_token, marked)
+
+    def _mask_token(
+        self, token: re.Match[str], forms: list[str], found: set[str] | None, *, is_text: bool, tagged: bool
+    ) -> str:
+        before, after = token.string[max(0, token.start() - 30) : token.start()], token.string[token.end() :][:1]
+        is_text |= before.endswith("'") and after == "'"  # Its dialect has comments or escapes that misled us.
+        is_alone = token[0].strip('"`') == _SLOT and not _BEFORE_A_NAME.search(before) and after != "."
+        is_number = not (is_text or token["quoted"]) and token[0].replace(_SLOT, forms[-1])[0].isdigit()
+        is_number &= not before.endswith(".") and after != "."
+        is_name = not (is_text or is_number)
+
+        def mask_slot(_: re.Match[str]) -> str:
+            kind = self._secrets[self._index.values[form := forms.pop()]].kind
+            if kind is Kind.WORD and (is_name or (is_number and len(form) < _SHORTEST_PIECE)):
+                return form
+            is_a_name = re.fullmatch(r"[\w.-]+", form) and (not is_alone or _LIKE_A_NAME.fullmatch(form.lower()))
+            if kind is Kind.OUTSIDE and is_name and is_a_name:
+                return form
+            has_tag = tagged and (not is_name or (is_alone and not token["quoted"]))
+            return self._mask(form, found) + (self._tag(form) if has_tag else "")
+
+        masked = re.sub(_SLOT, mask_slot, token[0])
+        if is_text or token["quoted"] or MASK not in masked:
+            return masked
+        quote = "'" if is_number or is_alone else self._name_quote
+        return f"{quote}{masked}{quote}"
+
+    def _tag(self, form: str) -> str:
+        """Two bytes of a hash. A value that could be guessed is left out of it, and its variable's name stands in."""
+        value = self._index.values[form]
+        name = min(filter(None, self._secrets[value].names), default="")
+        rank = sum(other < value for other, secret in self._secrets.items() if name in secret.names)
+        identity = form if is_random(value) else f"{name} {rank}"
+        return "#" + hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:4]
+
+    def event(self, document: bytes) -> bytes:
+        """A last pass over a whole event, for the fields that others add."""
+        return self._document(document, self._index.in_events, None, tagged=False)
+
+    def artifact(self, document: bytes, found: set[str] | None = None) -> bytes:
+        return self._document(document, self._index.in_sql, found, tagged=True)
+
+    def may_be_in(self, document: bytes) -> bool:
+        return self._index.in_sql.may_be_in(document)
+
+    def _document(self, document: bytes, search: "_Search", found: set[str] | None, *, tagged: bool) -> bytes:
+        """Decodes only the parts that may hold a secret, so a large manifest costs little more than a search."""
+
+        def masked(raw: bytes, mode: str, parent: str) -> bytes:
+            if not search.may_be_in(raw):
+                return raw
+            value = decode(raw, type=dict[str, Raw] | list[Raw] | str | float | bool | None)
+            if isinstance(value, dict):
+                parts = {}
+                for key, part in value.items():
+                    is_name = parent in ("config", "unrendered_config", "kwargs") and _NAME_KEYS.fullmatch(key)
+                    inner = "name" if is_name else _MODES.get(key, mode)
+                    parts[self.name(key, found)] = Raw(masked(bytes(part), inner, key))
+                return encode(parts)
+            if isinstance(value, list):
+                return encode([Raw(masked(bytes(part), mode, parent)) for part in value])
+            text = value if isinstance(value, str) else raw.decode()  # A number may be a secret too.
+            if mode == "sql":
+                safe = self.sql(text, found, tagged=tagged)
+            elif mode == "text" and (isinstance(value, str) or (len(text) >= _SHORTEST_PIECE and text.isdigit())):
+                safe = self.whole_values(text, found)
+            else:
+                safe = self.name(text, found) if isinstance(value, str) else text
+            return raw if safe == text else encode(safe)
+
+        return masked(document, "name", "")
+
+    def _mask(self, form: str, found: set[str] | None) -> str:
+        if found is not None and form in self._index.values:
+            found |= self._secrets[self._index.values[form]].names
+        return self._replacements.get(form, MASK)
+
+    def _without_refused_word(self, match: re.Match[str], found: set[str] | None) -> str:
+        """A quote inside a secret ends its SQL literal, and the error then names the secret's next word."""
+        for value, secret in self._secrets.items():
+            is_password = secret.kind is not Kind.WORD and len(value) <= _LONGEST_PASSWORD
+            if is_password and match[2].lower() in re.split(r"\W+", value.lower()):
+                return match[1] + self._mask(value, found)
+        return match[0]
+
+    def _without_pieces(self, text: str, found: set[str] | None) -> str:
+        """Databases clip the line that they quote in an error, and the cut can fall inside a secret."""
+        parts = text.split("...")
+        for index, part in enumerate(parts):
+            cut_before, cut_after = index > 0, index < len(parts) - 1
+            for form in (each for each in self._index.values if len(each) > SHORT):
+                sizes = range(min(len(form), len(part)), _SHORTEST_PIECE - 1, -1)
+                if cut_before and cut_after and sizes and part in form:
+                    part = self._mask(form, found)
+                if cut_after and (size := next((n for n in sizes if part.endswith(form[:n])), 0)):
+                    part = part[:-size] + self._mask(form, found)
+                if cut_before and (size := next((n for n in sizes if part.startswith(form[-n:])), 0)):
+                    part = self._mask(form, found) + part[size:]
+            parts[index] = part
+        return "...".join(parts)
+
+
+def without_tags(text: str) -> str:
+    return _TAG.sub("", text) if "*#" in text else text
+
+
+class _Index:
+    """Every spelling of every secret, and which of them to look for in each kind of place."""
+
+    def __init__(self, secrets: Mapping[str, _Secret], contexts: Iterable[str]) -> None:
+        by_reach = sorted(secrets.items(), key=lambda each: each[1].kind.value)
+        self.values = {form: value for value, each in by_reach for form in spellings(value, any_case=each.any_case)}
+        kinds = {form: secrets[value].kind for form, value in self.values.items()}
+        patterns = {form: _pattern(form, kind) for form, kind in kinds.items()}
+        in_context = {context: re.escape(context) for context in contexts}
+        words = {form: _IN_A_DOTTED_NAME.format(patterns[form]) for form in kinds if kinds[form] is Kind.WORD}
+        self.in_names = _Search({form: patterns[form] for form in kinds if kinds[form] is Kind.CREDENTIAL})
+        self.in_events = _Search({form: patterns[form] for form in kinds if form not in words})
+        self.in_sql = _Search(patterns | in_context)
+        self.in_text = _Search(patterns | words | in_context)
+
+
+def _pattern(form: str, kind: Kind) -> str:
+    """A short value may be part of a longer word or number by chance."""
+    if len(form) > SHORT or not (kind is Kind.WORD or is_wordlike(form)):
+        return re.escape(form)
+    edge = r"\w" if kind is Kind.WORD else r"\d" if form.isdigit() else r"[^\W_]"
+    return f"(?<!{edge}){re.escape(form)}(?!{edge})"
+
+
+class _Search:
+    def __init__(self, patterns: Mapping[str, str]) -> None:
+        self._patterns = patterns
+        self._in_text = Substrings(form.encode(errors="replace") for form in patterns)
+        in_json = (json.dumps(form, ensure_ascii=escaped)[1:-1] for form in patterns for escaped in (True, False))
+        self.may_be_in = Substrings(form.encode(errors="replace") for form in in_json).any_in
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        return re.compile("|".join(self._patterns[form] for form in sorted(self._patterns, key=len, reverse=True)))
+
+    def replace(self, text: str, replacement: Callable[[str], str]) -> str:
+        # Searching for plain strings first is many times quicker than the pattern.
+        if self._patterns and self._in_text.any_in(text.encode(errors="replace")):
+            return self._pattern.sub(lambda found: replacement(found[0]), text)
+        return text

@@ -1,0 +1,82 @@
+"""What the look of a value tells: that it is harmless, that it is random, or that it can only be a credential."""
+
+import re
+from collections.abc import Iterator
+from urllib.parse import unquote
+
+_DATE = re.compile(
+    r"(?<!\d)(?:19|20)\d\d([-/_.]?)[01]\d(?:\1[0-3]\d"
+    r"(?:[T _]?\d\d(?::?\d\d){0,2}(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)?)?)?(?!\d)"
+)
+_SEPARATORS = re.compile(r"[-_./\\:,]+")
+_WORDS = re.compile(r"(?:[a-z]{1,20}|[A-Z]{1,20}|[A-Z]?[a-z]{2,20}(?:[A-Z][a-z]{2,20}){0,6})?\d*|\d+[a-z]{1,6}")
+_UNPRONOUNCEABLE = re.compile(r"[b-df-hj-np-tv-xzB-DF-HJ-NP-TV-XZ][b-df-hj-np-tv-xz]{4}|[B-DF-HJ-NP-TV-XZ]{5}")
+_MOST_DIGITS = 4
+# A web address is not among them, since its path may be a key.
+_PATH = re.compile(
+    r"(?:(?!http)[a-z\d]+://|(?:dbfs:|~|\.{1,2})?/[A-Za-z][a-z]+/|[A-Z]:\\)(?:[\w.*/\\-]|:\d+/|@(?=\w+\.))*"
+)
+_BETWEEN_TERMS = re.compile(r"""[\s,()\[\]'"=<>;|*]+|!=""")
+_SHORTEST = 4
+_RUN = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
+
+_TOKEN = re.compile(
+    r"(?<![\w-])(?:A[KS]IA[A-Z\d]{16}\b|AIza[\w-]{35}|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]+|dapi[a-f\d]{32}"
+    r"|(?:gh[pousr]_|github_pat_|glpat-|xox[abps]-|[sr]k_(?:live|test)_|sk-|dbt[cu]_)(?=[\w-]{0,40}\d)[\w-]{20,})"
+    r"|(?<=hooks\.slack\.com/services/)[\w/]+|(?<=Bearer )[\w.+/=~-]{16,}"
+)
+_VALUE = r"""=(?:'(?![,)])([^'\n]{1,200})'|"([^"\n]{1,200})"|\{([^{}\n]{1,200})\}|([^\s&;'"]+))"""
+# Each form has text to look for first, which is many times quicker than its pattern.
+_FORMS = [
+    (marks.split(), re.compile(pattern))
+    for marks, pattern in {
+        "akia asia aiza eyj dapi ghp_ gho_ ghu_ ghs_ ghr_ _pat_ glpat- xox k_live_ k_test_ sk- dbtc_ dbtu_ slack.com "
+        "bearer": f"({_TOKEN.pattern})",
+        "key-----": r"PRIVATE KEY-----([\sA-Za-z\d+/=\\]{40,})",
+        "://": r"://[^/:@\s]*:([^/\s]+)@",
+        "jdbc:oracle: @tcp(": r"""(?:jdbc:oracle:\w+:\w+/|:(?=[^\s:]{1,200}@tcp\())([^\s'"]{1,200})@""",
+        # In a connection string or a URL's query. SQL has `a.token=b.token` too, so a setting must come before.
+        "password= pwd= secret= token= tkey= t_key= skey= s_key= ikey= i_key= sig= signature=": (
+            r"""(?i)(?:[;?&] ?|(?:host|user|dbname)=[^\s=]{1,200} |['"]|^)"""
+            rf"(?:\w{{0,30}}(?:password|pwd|secret|token|(?:account|access|api)_?key|signature)|sig){_VALUE}"
+        ),
+    }.items()
+]
+# What code has in a credential's place: a mask, Jinja, a concatenation, a format's field, or a pattern.
+_PLACEHOLDER = re.compile(r"\*{5}|\{[{%]|\|\||^\s|^(?:\$?\{\w+\}|<\w+>|%s|[%_]+)$|\[\^.?.?.?\]|\[\^$|[.\]wSd][*+]\??\)")
+
+
+def is_plain(text: str) -> bool:
+    """Whether it is made of words, dates and small or round numbers, as a name is."""
+    pieces = _SEPARATORS.split(_DATE.sub("", text))
+    digits = sum(len(number.rstrip("0")) for piece in pieces for number in re.findall(r"\d+", piece))
+    return digits <= _MOST_DIGITS and all(map(_WORDS.fullmatch, pieces)) and not _UNPRONOUNCEABLE.search(text)
+
+
+def private_parts(value: str) -> set[str]:
+    """What cannot be shown harmless. Of a sentence or a piece of SQL, that is only its odd terms."""
+    if len(value := value.strip()) < _SHORTEST or is_plain(value) or _PATH.fullmatch(value):
+        return set()
+    terms = [term for term in _BETWEEN_TERMS.split(value) if term]
+    odd = [term for term in terms if not is_plain(term)]
+    is_phrase = (" " in value or "','" in value) and len(odd) * 2 <= len(terms) and any(map(str.isalpha, terms))
+    return {part for part in (odd if is_phrase else [value, *odd]) if len(part) >= _SHORTEST}
+
+
+def is_wordlike(value: str) -> bool:
+    """Whether it could be a name or a number in any project, by chance."""
+    return bool(re.fullmatch(r"(?s).{1,5}|\d{1,8}", value) or (value.isidentifier() and is_plain(value)))
+
+
+def is_random(value: str) -> bool:
+    """Long, and changing between digits and cases more often than what people make up."""
+    return len(value) >= 16 and len(_RUN.findall(value)) >= 8 and not is_plain(value)
+
+
+def credentials_by_form(text: str) -> Iterator[tuple[str, str]]:
+    """Vendors' tokens, private keys, and the passwords in addresses. Each comes with the text around it."""
+    lower = text.lower()
+    for marks, pattern in _FORMS:
+        for found in pattern.finditer(text) if any(mark in lower for mark in marks) else ():
+            if not _PLACEHOLDER.search(value := found[found.lastindex or 0]):
+                yield from ((each, found[0]) for each in {value, unquote(value)})
