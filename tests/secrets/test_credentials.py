@@ -227,9 +227,9 @@ RANDOM = "k3Yw8Qm1Zx7Lp0Vb5Tn2"
     ],
 )
 def test_a_credential_by_its_name_or_its_form(name, value, secret):
-    assert (
-        ProjectSecrets({name: value}).text(f"select '{secret or value}', 'shop-1234'") == "select '*****', 'shop-1234'"
-    )
+    secrets = ProjectSecrets({})
+    secrets.add_vars({name: value})
+    assert secrets.text(f"select '{secret or value}', 'shop-1234'") == "select '*****', 'shop-1234'"
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,9 @@ _TOKEN = re.compile(
     r"|(?:gh[pousr]_|github_pat_|glpat-|xox[abps]-|[sr]k_(?:live|test)_|sk-|dbt[cu]_)(?=[\w-]{0,40}\d)[\w-]{20,})"
     r"|(?<=hooks\.slack\.com/services/)[\w/]+|(?<=Bearer )[\w.+/=~-]{16,}"
 )
-_VALUE = r"""=(?:'(?![,)])([^'\n]{1,200})'|"([^"\n]{1,200})"|\{([^{}\n]{1,200})\}|([^\s&;'"]+))"""
+_KEY = r"(?:\w{0,30}(?:password|pwd|secret|token|(?:account|access|api)_?key|signature)|sig)="
+_SETTING = r"""(?:'([^'\n]{1,200})'|"([^"\n]{1,200})"|\{([^{}\n]{1,200})\}|([^;&='"\n]{1,200});|([^\s&;'"]+))"""
+_KEY_MARKS = "password= pwd= secret= token= tkey= t_key= skey= s_key= ikey= i_key= sig= signature="
 # Each form has text to look for first, which is many times quicker than its pattern.
 _FORMS = [
     (marks.split(), re.compile(pattern))
@@ -35,15 +37,15 @@ _FORMS = [
         "key-----": r"PRIVATE KEY-----([\sA-Za-z\d+/=\\]{40,})",
         "://": r"://[^/:@\s]*:([^/\s]+)@",
         "jdbc:oracle: @tcp(": r"""(?:jdbc:oracle:\w+:\w+/|:(?=[^\s:]{1,200}@tcp\())([^\s'"]{1,200})@""",
-        # In a connection string or a URL's query. SQL has `a.token=b.token` too, so a setting must come before.
-        "password= pwd= secret= token= tkey= t_key= skey= s_key= ikey= i_key= sig= signature=": (
-            r"""(?i)(?:[;?&] ?|(?:host|user|dbname)=[^\s=]{1,200} |['"]|^)"""
-            rf"(?:\w{{0,30}}(?:password|pwd|secret|token|(?:account|access|api)_?key|signature)|sig){_VALUE}"
+        # A URL's query, a later setting of a connection string, and a first one. SQL has `a.token=b.token` too.
+        _KEY_MARKS: (
+            rf"""(?i)[?&]{_KEY}([^\s&'"]+)|(?:; ?|(?:host|user|dbname)=[^\s=]{{1,200}} ){_KEY}{_SETTING}"""
+            rf"""|(?<![^'"]){_KEY}(?!\d+\b|\w+\.)([^\s&;'"]+)"""
         ),
     }.items()
 ]
 # What code has in a credential's place: a mask, Jinja, a concatenation, a format's field, or a pattern.
-_PLACEHOLDER = re.compile(r"\*{5}|\{[{%]|\|\||^\s|^(?:\$?\{\w+\}|<\w+>|%s|[%_]+)$|\[\^.?.?.?\]|\[\^$|[.\]wSd][*+]\??\)")
+_PLACEHOLDER = re.compile(r"\*{5}|\{[{%]|\|\||^\s|^(?:\$?\{\w+\}|<\w+>|%s|[%_]+)$|\[\^(?:[@:/]|$)|[.\]wSd][*+]\??\)")
 
 
 def is_plain(text: str) -> bool:
