@@ -8,6 +8,7 @@ from urllib.parse import quote, quote_plus
 _HTML = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "'": "&#39;", '"': "&#34;"})
 _BETWEEN_WORDS = re.compile(r"([-\s({\[<]+)")
 SHORT = 8
+_LONGEST_RECASED = 1000
 
 
 def spellings(value: str, *, any_case: bool) -> set[str]:
@@ -16,7 +17,7 @@ def spellings(value: str, *, any_case: bool) -> set[str]:
     lines = {line for line in map(str.strip, value.splitlines()) if len(line) > SHORT and "-----" not in line}
     parts = {value, value.strip(), *lines}
     forms = {form for part in parts for form in _escaped(part)}
-    if any_case:
+    if any_case and len(value) <= _LONGEST_RECASED:
         forms |= {change(form) for form in forms for change in (str.lower, str.upper)}
         forms |= {form for part in parts for recased in _in_any_case(part) for form in _escaped(recased)}
     if len(value) > SHORT:

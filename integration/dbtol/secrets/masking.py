@@ -291,12 +291,11 @@ class _Search:
         in_json = (json.dumps(form, ensure_ascii=escaped)[1:-1] for form in patterns for escaped in (True, False))
         self.may_be_in = Substrings(form.encode(errors="replace") for form in in_json).any_in
 
-    @cached_property
-    def _pattern(self) -> re.Pattern[str]:
-        return re.compile("|".join(self._patterns[form] for form in sorted(self._patterns, key=len, reverse=True)))
-
     def replace(self, text: str, replacement: Callable[[str], str]) -> str:
-        # Searching for plain strings first is many times quicker than the pattern.
-        if self._patterns and self._in_text.any_in(text.encode(errors="replace")):
-            return self._pattern.sub(lambda found: replacement(found[0]), text)
-        return text
+        # Searching for plain strings first is many times quicker than a pattern.
+        if not self._patterns or not self._in_text.any_in(text.encode(errors="replace")):
+            return text
+        present = sorted(filter(text.__contains__, self._patterns), key=len, reverse=True)
+        return re.sub(
+            "|".join(map(self._patterns.__getitem__, present)) or "(?!)", lambda found: replacement(found[0]), text
+        )
