@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from dbtol.dbt.installed_version import inspect
 from scripts.environments import bin_folder
 from tests.support.events import (
     assert_whole_and_in_order,
@@ -212,3 +213,26 @@ def test_v2_replays_its_sql_after_a_parse_has_replaced_the_manifest_and_claims_n
     replay = shop.run("send-events").events
     for name in ("dim_customers", "customers_history"):
         assert end_of(replay, name)["outputs"] == end_of(live.events, name)["outputs"]
+
+
+V1_MAIN, V2_MAIN = "import click", "from dbt._core import run_cli"
+
+
+@pytest.mark.parametrize(
+    ("distributions", "main", "version"),
+    [
+        (["dbt-2.0.9"], V2_MAIN, "2.0.9"),
+        (["dbt_oss-2.0.9"], V2_MAIN, "2.0.9"),
+        (["dbt_core-2.0.0rc9"], V2_MAIN, "2.0.0rc9"),
+        (["dbt-2.0.9", "dbt_core-1.11.8", "dbt_common-1.37.0"], V2_MAIN, "2.0.9"),
+        (["dbt-2.0.9", "dbt_core-1.11.8"], V1_MAIN, "1.11.8"),
+    ],
+)
+def test_a_console_script_is_known_by_the_package_that_it_runs(tmp_path, distributions, main, version):
+    """The layout is that of v2's wheel, whose releases cannot be installed without their downloads."""
+    packages = "lib/python3.12/site-packages"
+    files = {f"{packages}/{each}.dist-info/METADATA": "" for each in distributions}
+    files |= {f"{packages}/dbt/_core.abi3.so": "", f"{packages}/dbt/cli/main.py": main}
+    space = Workspace(tmp_path, None).write(files | {"bin/dbt": "#!/no/python\nfrom dbt.cli.main import cli\n"})
+    dbt = inspect(str(space.project / "bin/dbt"))
+    assert (dbt.version, dbt.is_v2, dbt.is_shim) == (version, main is V2_MAIN, False)

@@ -9,6 +9,8 @@ from attrs import frozen
 _VERSION_TIMEOUT_SECONDS = 60
 _VERSION = r"(\d+\.\d+\.\d+[\w.+-]*)"
 _PACKAGE_FOLDERS = ("lib*/python*/*-packages", "Lib/site-packages")
+# Its pre-releases were `dbt-core`.
+_V2_DISTRIBUTIONS = ("dbt", "dbt_oss", "dbt_core")
 
 
 @frozen
@@ -77,11 +79,21 @@ def inspect(path: str) -> Installation:
 def _installed_version(script: Path) -> str | None:
     with script.open("rb") as file:
         start = file.read(2000)
-    if not re.search(rb"from dbt(\.cli)?\.main import", start) and script.suffix != ".exe":
+    if not re.search(rb"from dbt[\w.]* import", start) and script.suffix != ".exe":
         return None
-    found = {
-        metadata.name.removeprefix("dbt_core-").removesuffix(".dist-info")
-        for packages in _PACKAGE_FOLDERS
-        for metadata in script.parent.parent.glob(f"{packages}/dbt_core-*.dist-info")
-    }
+    folders = [folder for pattern in _PACKAGE_FOLDERS for folder in script.parent.parent.glob(pattern)]
+    found = {version for folder in folders for version in _versions_in(folder)}
     return found.pop() if len(found) == 1 else None
+
+
+def _versions_in(packages: Path) -> list[str]:
+    """v1 and v2 both install the package `dbt`, and the one that was overwritten leaves its metadata behind."""
+    main = packages / "dbt/cli/main.py"
+    # v2 is a script over the extension `dbt._core`. v1's command line is made with click.
+    if any(packages.glob("dbt/_core*")) and not (main.is_file() and b"import click" in main.read_bytes()):
+        return [each for name in _V2_DISTRIBUTIONS for each in _distributed(packages, name) if is_v2_version(each)]
+    return _distributed(packages, "dbt_core")
+
+
+def _distributed(packages: Path, name: str) -> list[str]:
+    return [each.stem.removeprefix(f"{name}-") for each in packages.glob(f"{name}-*.dist-info")]
