@@ -16,8 +16,7 @@ from dbtol.delivery.outbox.batch import NO_NODE, Batch, read_rejected
 from dbtol.delivery.outbox.folder import batches, outbox_folder
 from dbtol.delivery.sending.worker import DeliveryWorker
 from dbtol.delivery.transports.destinations import Destination
-from dbtol.delivery.transports.errors import SendError, UnavailableError
-from dbtol.delivery.transports.http import error_for_status
+from dbtol.delivery.transports.errors import SendError, UnavailableError, error_for_status
 from dbtol.delivery.transports.senders import EventSender
 from dbtol.settings import Settings
 

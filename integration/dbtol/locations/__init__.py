@@ -18,7 +18,7 @@ __all__ = [
     "RunLocation",
     "cloud_environments",
     "kind_of",
-    "open_place",
+    "open_location",
 ]
 
 

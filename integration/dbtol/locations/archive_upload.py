@@ -94,8 +94,7 @@ class Upload:
             self._fault = one_line(error if isinstance(error, DbtOlError | OSError) else repr(error))
 
     def _upload(self, address: str) -> None:
-        from dbtol.locations.kinds import kind_of
-        from dbtol.locations.s3_and_onelake import open_store
+        from dbtol.locations.kinds import kind_of, open_store
 
         store = open_store(address, kind_of(address).from_variables(self._settings), self._settings)
 

@@ -14,6 +14,9 @@ from dbtol.model.project import EMPTY
 ITSELF = "."
 # The command of a Run that is no run: its results are the last of each node, from whichever run.
 STATE_COMMAND = "state"
+S3_EXAMPLE = "s3://bucket/path"
+ONELAKE_EXAMPLE = "https://onelake.dfs.fabric.microsoft.com/workspace/lakehouse.Lakehouse/Files/dbt"
+DBT_CLOUD_EXAMPLE = "dbt-cloud://12345"
 
 
 class LocationError(DbtOlError):

@@ -9,13 +9,14 @@ from attrs import frozen
 
 from dbtol.dbt.artifacts.files import MANIFEST
 from dbtol.errors import DbtOlError
-from dbtol.locations.base import CloudEnvironment, RunLocation
+from dbtol.locations.base import DBT_CLOUD_EXAMPLE, ONELAKE_EXAMPLE, S3_EXAMPLE, CloudEnvironment, RunLocation
 from dbtol.locations.local import FolderLocation
 from dbtol.settings import Settings
 from dbtol.settings.variables import VariableRef
 
 if TYPE_CHECKING:
     from dbtol.locations.dbt_cloud import DbtCloud
+    from dbtol.locations.s3_and_onelake import Store
 
 
 @frozen
@@ -82,9 +83,19 @@ def _open_folder(address: str, options: Mapping[str, str], settings: Settings) -
     return FolderLocation(path.parent if path.name == MANIFEST else path, settings)
 
 
+def open_store(address: str, options: Mapping[str, str], settings: Settings) -> "Store":
+    from dbtol.locations.s3_and_onelake import onelake_place, onelake_store, s3_store
+
+    kind, address = kind_of(address), address.strip()
+    if kind is S3:
+        return s3_store(address, S3.completed(options), settings)
+    if kind is ONELAKE:
+        return onelake_store(*onelake_place(address), ONELAKE.completed(options), settings)
+    raise DbtOlError(f"run folders cannot be stored in {kind.label}", hint=f"Use {S3_EXAMPLE}.")
+
+
 def _open_object_store(address: str, options: Mapping[str, str], settings: Settings) -> RunLocation:
     from dbtol.locations.object_store import ObjectStoreLocation
-    from dbtol.locations.s3_and_onelake import open_store
 
     return ObjectStoreLocation(open_store(address, options, settings), settings)
 
@@ -99,7 +110,7 @@ FOLDER = LocationKind(name="folder", label="Folder", example_address="/srv/dbt/t
 S3 = LocationKind(
     name="s3",
     label="S3",
-    example_address="s3://bucket/path",
+    example_address=S3_EXAMPLE,
     open=_open_object_store,
     schemes=("s3", "s3a"),
     options=(
@@ -114,7 +125,7 @@ S3 = LocationKind(
 ONELAKE = LocationKind(
     name="onelake",
     label="OneLake",
-    example_address="https://onelake.dfs.fabric.microsoft.com/workspace/lakehouse.Lakehouse/Files/dbt",
+    example_address=ONELAKE_EXAMPLE,
     open=_open_object_store,
     schemes=("https", "abfss"),
     options=(
@@ -126,7 +137,7 @@ ONELAKE = LocationKind(
 DBT_CLOUD = LocationKind(
     name="dbt-cloud",
     label="dbt Cloud",
-    example_address="dbt-cloud://12345",
+    example_address=DBT_CLOUD_EXAMPLE,
     open=_open_dbt_cloud,
     schemes=("dbt-cloud",),
     environments=lambda address, options, settings: _open_dbt_cloud(address, options, settings).environments(),

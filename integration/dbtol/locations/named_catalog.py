@@ -41,8 +41,7 @@ class NamedCatalog:
 
     def _download(self) -> dict[str, TableFacts]:
         from dbtol.locations.download import CHUNK_BYTES, save, scratch_folder
-        from dbtol.locations.kinds import kind_of
-        from dbtol.locations.s3_and_onelake import open_store
+        from dbtol.locations.kinds import kind_of, open_store
 
         address, _, name = self._address.rpartition("/")
         store = open_store(address, kind_of(address).from_variables(self._settings), self._settings)

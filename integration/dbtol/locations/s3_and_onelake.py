@@ -11,9 +11,8 @@ from urllib.parse import quote, unquote
 import requests
 
 from dbtol.errors import DbtOlError
-from dbtol.locations.base import LocationError
+from dbtol.locations.base import DBT_CLOUD_EXAMPLE, ONELAKE_EXAMPLE, S3_EXAMPLE, LocationError
 from dbtol.locations.http import TIMEOUTS, root_cause, service_url
-from dbtol.locations.kinds import DBT_CLOUD, ONELAKE, S3, kind_of
 from dbtol.messages import one_line
 from dbtol.secrets import Secrets
 from dbtol.settings import Settings
@@ -100,13 +99,6 @@ def _reason(text: str) -> str:
     return "".join(causes[-1]) if causes else one_line(summary)[:300]
 
 
-def open_store(address: str, options: Mapping[str, str], settings: Settings) -> Store:
-    kind = kind_of(address)
-    if kind not in (S3, ONELAKE):
-        raise DbtOlError(f"run folders cannot be stored in {kind.label}", hint=f"Use {S3.example_address}.")
-    return (_s3 if kind is S3 else _onelake)(address.strip(), options, settings)
-
-
 def _prefix(path: str | None) -> str:
     """People also paste the path of the manifest."""
     parts = [part for part in (path or "").removesuffix("/manifest.json").split("/") if part not in ("", ".")]
@@ -115,10 +107,9 @@ def _prefix(path: str | None) -> str:
     return "/".join(parts)
 
 
-def _s3(address: str, given: Mapping[str, str], settings: Settings) -> Store:
+def s3_store(address: str, options: Mapping[str, str], settings: Settings) -> Store:
     if not (found := _S3_ADDRESS.fullmatch(address)):
-        raise DbtOlError(f"an S3 address looks like {S3.example_address}, with no keys in it")
-    options = S3.completed(given)
+        raise DbtOlError(f"an S3 address looks like {S3_EXAMPLE}, with no keys in it")
     bucket, prefix = found["bucket"], _prefix(found["path"])
     key, secret = options.get("access_key_id"), options.get("secret_access_key")
     if bool(key) != bool(secret):
@@ -160,14 +151,16 @@ def _s3(address: str, given: Mapping[str, str], settings: Settings) -> Store:
     return Store(f"s3://{bucket}/{prefix}".rstrip("/"), connect, secret)
 
 
-def _onelake(address: str, given: Mapping[str, str], settings: Settings) -> Store:
+def onelake_place(address: str) -> tuple[str, str, str]:
+    """Its host, workspace and prefix."""
     # We take the URL apart because obstore encodes a space in the workspace's name twice.
     if not (found := next(filter(None, (form.fullmatch(address) for form in _ONELAKE_ADDRESSES)), None)):
-        others = f"For S3, write {S3.example_address}, and for dbt Cloud {DBT_CLOUD.example_address}."
-        raise DbtOlError(f"a OneLake address looks like {ONELAKE.example_address}", hint=others)
-    options = ONELAKE.completed(given)
-    host, workspace, prefix = found["host"].lower(), unquote(found["workspace"]), _prefix(unquote(found["path"]))
+        others = f"For S3, write {S3_EXAMPLE}, and for dbt Cloud {DBT_CLOUD_EXAMPLE}."
+        raise DbtOlError(f"a OneLake address looks like {ONELAKE_EXAMPLE}", hint=others)
+    return found["host"].lower(), unquote(found["workspace"]), _prefix(unquote(found["path"]))
 
+
+def onelake_store(host: str, workspace: str, prefix: str, options: Mapping[str, str], settings: Settings) -> Store:
     def connect() -> Client:
         first = [_entra_token(options, settings)]  # Fails here, where the error is still ours.
         endpoint = settings.onelake_endpoint or f"{host}.blob.fabric.microsoft.com"

@@ -5,7 +5,6 @@ import time
 
 from dbtol.delivery.outbox.batch import StoredEvent
 from dbtol.delivery.sending.bad_events import BadEventDetector
-from dbtol.delivery.sending.concurrency import ConcurrencyLimit
 from dbtol.delivery.transports.destinations import Destination
 from dbtol.delivery.transports.errors import DeniedError, UnavailableError
 from dbtol.messages import log, masked, one_line
@@ -18,6 +17,10 @@ _LONGEST_OUTAGE_DELAY = 5.0
 _LONGEST_OUTAGE_DELAY_WHILE_DRAINING = 1.0
 # A token may be renewed during a long run.
 _DENIED_DELAY = 60.0
+# Answers should come within this share of the timeout, since a request that times out may be stored all the same.
+_SHARE_OF_TIMEOUT = 0.4
+# For each answer, once the backend has failed under several requests.
+_CAUTIOUS_STEP = 0.125
 _STALL_SECONDS = 10.0
 # For another event to show whether the backend is up.
 _WAIT_AFTER_TIMEOUT = 5.0
@@ -109,3 +112,31 @@ class BackendState:
 
 def _backoff(doublings: int, longest: float) -> float:
     return min(longest, _FIRST_DELAY * 2.0 ** min(doublings, 20)) * random.uniform(0.5, 1)
+
+
+class ConcurrencyLimit:
+    """How many requests may be in flight. It starts at one, grows with quick answers, and falls with slow or none."""
+
+    def __init__(self, most: int, timeout: float) -> None:
+        self._most = most
+        self._target_seconds = timeout * _SHARE_OF_TIMEOUT
+        self._limit = 1.0
+        self._step = 1.0
+
+    @property
+    def value(self) -> int:
+        return int(self._limit)
+
+    def answered(self, seconds: float, concurrency: int) -> None:
+        """`concurrency` counts the requests that were in flight when this one began, itself included."""
+        # As many as would be answered in time if the backend had only one writer.
+        safe = concurrency * self._target_seconds / max(seconds, 1e-6)
+        if seconds > self._target_seconds:
+            self._limit = max(1.0, min(self._limit, safe))
+        elif 2 * concurrency >= self.value:  # A limit that is not in use has not been tried.
+            self._limit = max(self._limit, min(self._limit + self._step, safe, self._most))
+
+    def failed(self, concurrency: int) -> None:
+        self._limit = max(1.0, min(self._limit, concurrency / 2))
+        if concurrency > 1:
+            self._step = _CAUTIOUS_STEP

@@ -1,5 +1,18 @@
 """The ways in which sending one event fails. Anything else that a sender raises counts as `SendError`."""
 
+from collections.abc import Mapping
+from http import HTTPStatus
+
+from urllib3 import Retry
+from urllib3.exceptions import InvalidHeader
+
+from dbtol.messages import one_line
+
+# A proxy answers 404 while the backend behind it restarts.
+_WORTH_RETRYING = frozenset({404, 408, 423, 425})
+_DENIED = frozenset({401, 402, 405, 407, 415})
+_REASON_CHARACTERS = 300
+
 
 class SendError(Exception):
     """Try again. The cause may be the backend, or this one event."""
@@ -35,3 +48,26 @@ class TooLargeError(RejectedError):
 
 class InconclusiveProbeError(Exception):
     """A probe could not tell whether events would be taken."""
+
+
+def error_for_status(status: int, headers: Mapping[str, str], content: bytes) -> Exception:
+    reason = f"HTTP {status} {one_line(content.decode(errors='replace'))}".strip()[:_REASON_CHARACTERS]
+    if status < 400:
+        return DeniedError(f"HTTP {status}, a redirect to {headers.get('location', '?').partition('?')[0]}")
+    if status == 403:
+        return ForbiddenError("HTTP 403 Forbidden")
+    if status in _DENIED:
+        return DeniedError(f"HTTP {status} {HTTPStatus(status).phrase}")
+    if status == 409:
+        return ConflictError(reason)
+    if status == 429 or status >= 500 or status in _WORTH_RETRYING:
+        retry_after = _retry_after(headers)
+        return UnavailableError(reason, retry_after=retry_after) if status == 429 or retry_after else SendError(reason)
+    return TooLargeError(reason) if status == 413 else RejectedError(reason)
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    try:
+        return Retry().parse_retry_after(headers.get("retry-after", ""))
+    except InvalidHeader:
+        return None

@@ -12,7 +12,6 @@ import ssl
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache, cached_property
-from http import HTTPStatus
 from urllib.parse import urljoin
 
 import aiohttp
@@ -21,33 +20,23 @@ from attrs import frozen
 from openlineage.client.transport.http import HttpTransport
 from requests.structures import CaseInsensitiveDict
 from requests.utils import DEFAULT_CA_BUNDLE_PATH, get_environ_proxies, select_proxy
-from urllib3 import Retry
-from urllib3.exceptions import InvalidHeader
 from yarl import URL
 
 from dbtol.delivery.transports.errors import (
-    ConflictError,
     DeniedError,
-    ForbiddenError,
     InconclusiveProbeError,
-    RejectedError,
     SendError,
-    TooLargeError,
     UnavailableError,
+    error_for_status,
 )
 from dbtol.delivery.transports.senders import EventSender
-from dbtol.messages import one_line
 from dbtol.secrets import MASK
 
-# A proxy answers 404 while the backend behind it restarts.
-_WORTH_RETRYING = frozenset({404, 408, 423, 425})
-_DENIED = frozenset({401, 402, 405, 407, 415})
 # Any other redirect turns the POST into a GET, whose success means nothing.
 _REPEAT_THE_POST = (307, 308)
 _MOST_REDIRECTS = 10
 # Only a message quotes an answer's body.
 _BODY_BYTES = 10_000
-_REASON_CHARACTERS = 300
 # The transport's timeout is for the answer. A large event gets time for its upload on top.
 _SLOWEST_BYTES_A_SECOND = 200_000
 
@@ -175,22 +164,6 @@ def proxy_for(url: str) -> str | None:
     return f"http://{proxy}" if proxy and "://" not in proxy else proxy or None
 
 
-def error_for_status(status: int, headers: Mapping[str, str], content: bytes) -> Exception:
-    reason = f"HTTP {status} {one_line(content[:_BODY_BYTES].decode(errors='replace'))}".strip()[:_REASON_CHARACTERS]
-    if status < 400:
-        return DeniedError(f"HTTP {status}, a redirect to {headers.get('location', '?').partition('?')[0]}")
-    if status == 403:
-        return ForbiddenError("HTTP 403 Forbidden")
-    if status in _DENIED:
-        return DeniedError(f"HTTP {status} {HTTPStatus(status).phrase}")
-    if status == 409:
-        return ConflictError(reason)
-    if status == 429 or status >= 500 or status in _WORTH_RETRYING:
-        retry_after = _retry_after(headers)
-        return UnavailableError(reason, retry_after=retry_after) if status == 429 or retry_after else SendError(reason)
-    return TooLargeError(reason) if status == 413 else RejectedError(reason)
-
-
 def _error_for_exception(error: Exception) -> Exception:
     """In words of our own, since aiohttp's quote the URL's query and the proxy's password."""
     if isinstance(error, aiohttp.ClientHttpProxyError):
@@ -219,10 +192,3 @@ def _without_echo(content: bytes, sent: Mapping[str, str]) -> bytes:
     """Some backends quote the request in their answer, and a token may come from .netrc or a token service."""
     credential = CaseInsensitiveDict(sent).get("Authorization", "").rpartition(" ")[2]
     return content.replace(credential.encode(), MASK.encode()) if credential else content
-
-
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    try:
-        return Retry().parse_retry_after(headers.get("retry-after", ""))
-    except InvalidHeader:
-        return None

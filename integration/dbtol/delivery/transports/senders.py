@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import orjson
 
-from dbtol.delivery.transports.errors import RejectedError, UnavailableError
+from dbtol.delivery.transports.errors import RejectedError, UnavailableError, error_for_status
 
 if TYPE_CHECKING:
     from openlineage.client.transport import Transport
@@ -83,8 +83,6 @@ class TransportSender(EventSender):
             self._transport.emit(to_client_event(orjson.loads(body)))
         except Exception as error:
             if (response := getattr(error, "response", None)) is not None and hasattr(response, "status_code"):
-                from dbtol.delivery.transports.http import error_for_status
-
                 raise error_for_status(response.status_code, response.headers, b"") from error
             raise
 
