@@ -40,19 +40,15 @@ def backend(delay: float = 0) -> Iterator[dict[str, str]]:
         yield running.variables
 
 
-def compare(work: str, space: Workspace, words: list[str], wrappers: Programs, turns: int, *, fresh: bool) -> None:
-    """With `fresh`, each run has a new target folder, as under an orchestrator."""
-    # In one folder, plain dbt would replace the manifest that a repeated run of v2 can take.
-    apart = {"DBT_TARGET_PATH": "plain-target"} if space.dbt == "v2" and not fresh else {}
-    programs = {"dbt": ([bin_folder(space.dbt) / "dbt"], apart), **wrappers}
+def compare(work: str, space: Workspace, words: list[str], wrappers: Programs, turns: int) -> None:
+    """On v2, each run has a new target folder, as under an orchestrator."""
+    programs = {"dbt": ([bin_folder(space.dbt) / "dbt"], {}), **wrappers}
     times: dict[str, list[float]] = {name: [] for name in programs}
     # This first run fills the disk's cache, the database and dbt-ol's memory, as earlier runs have in production.
     space.run(*words, **wrappers["dbt-ol"][1])
-    if apart:
-        space.plain_dbt(*words, **apart)
     for name in list(programs) * turns:
         (program, *flags), variables = programs[name]
-        if fresh:
+        if space.dbt == "v2":
             shutil.rmtree(space.target)
         started = time.perf_counter()
         done = space.run(*words, *flags, program=program, **variables)
@@ -64,7 +60,7 @@ def compare(work: str, space: Workspace, words: list[str], wrappers: Programs, t
         print(f"| {work} | {plain:.3g} s | {name} | {added:.2f} s | {added / plain:.0%} |", flush=True)
 
 
-def build(dbt: str, turns: int, *, fresh: bool = False) -> None:
+def build(dbt: str, turns: int) -> None:
     with scratch(dbt) as space, backend() as near, backend(DISTANCE_SECONDS) as far:
         generate(space.project, BUILD_MODELS)
         wrappers: Programs = {"dbt-ol": ([DBT_OL], near), "dbt-ol, backend 20 ms away": ([DBT_OL], far)}
@@ -72,8 +68,8 @@ def build(dbt: str, turns: int, *, fresh: bool = False) -> None:
             wrappers["dbt's JSON log alone"] = ([bin_folder(dbt) / "dbt"], {"DBT_LOG_FORMAT_FILE": "json"})
             wrappers["openlineage-dbt, default mode"] = ([peer()], near)
             wrappers["openlineage-dbt, default mode, backend 20 ms away"] = ([peer()], far)
-        work = f"`build` of {BUILD_MODELS} models, {dbt}{', in a new target folder' if fresh else ''}"
-        compare(work, space, ["build"], wrappers, turns, fresh=fresh)
+        work = f"`build` of {BUILD_MODELS} models, {dbt}"
+        compare(work, space, ["build"], wrappers, turns)
 
 
 def task(dbt: str, turns: int) -> None:
@@ -84,13 +80,12 @@ def task(dbt: str, turns: int) -> None:
         if dbt == "v1":
             wrappers["openlineage-dbt, default mode"] = ([peer()], near)
         work = f"One model of {TASK_PROJECT_MODELS:,}, {dbt}"
-        compare(work, space, ["run", "--select", "m1"], wrappers, turns, fresh=dbt == "v2")
+        compare(work, space, ["run", "--select", "m1"], wrappers, turns)
 
 
 PARTS = {
     "v1-build": lambda: build("v1", turns=3),
     "v2-build": lambda: build("v2", turns=5),
-    "v2-first-build": lambda: build("v2", turns=5, fresh=True),
     "v1-task": lambda: task("v1", turns=5),
     "v2-task": lambda: task("v2", turns=9),
 }

@@ -21,8 +21,8 @@ def space(tmp_path):
     return Workspace(tmp_path, "v2").with_project(MODELS)
 
 
-def format_of(folder):
-    return json.loads((folder / "dbt-ol.json").read_bytes())["format"]
+def has_deltas(folder):
+    return any(folder.glob("*.delta.gz"))
 
 
 def test_a_folder_shares_its_manifest_and_is_whole_by_itself(space):
@@ -30,7 +30,7 @@ def test_a_folder_shares_its_manifest_and_is_whole_by_itself(space):
     space.run("run", "--select", "c")
     live = space.run("run", "--select", "b")
     first, second, last = archived_runs(space.home / "archive")
-    assert [format_of(each) for each in (first, second, last)] == [1, 2, 2]
+    assert [has_deltas(each) for each in (first, second, last)] == [False, True, True]
     (base,) = last.glob("manifest-*")
     assert base.samefile(first / "manifest.json.gz") and not (last / "manifest.json.gz").exists()
     whole = json.loads((space.target / "manifest.json").read_bytes())
@@ -56,7 +56,7 @@ def test_a_whole_run_a_changed_project_and_a_damaged_base_are_stored_whole(space
     space.write({"models/d.sql": "select 4"}).run("run", "--select", "a")
     (archived_runs(space.home / "archive")[-1] / "manifest.json.gz").write_bytes(gzip.compress(b"[]"))
     assert "archive" not in space.run("run", "--select", "a").stderr
-    assert [format_of(each) for each in archived_runs(space.home / "archive")] == [1, 1, 1, 1]
+    assert [has_deltas(each) for each in archived_runs(space.home / "archive")] == [False] * 4
 
 
 def test_wrappers_share_and_prune_side_by_side(space):

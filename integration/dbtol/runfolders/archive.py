@@ -149,7 +149,7 @@ class ArchiveEntry:
             has_deltas = bool(invocation.selection) and self._share(artifacts, invocation, earlier)
             with ThreadPoolExecutor() as pool:
                 list(pool.map(self._write, artifacts.keys(), artifacts.values()))
-            write_record(self._partial, invocation, has_deltas=has_deltas)
+            write_record(self._partial, invocation)
             if is_told_whole:
                 (self._partial / JOURNAL).unlink(missing_ok=True)
             self._partial.rename(self.folder)

@@ -10,7 +10,7 @@ from dbtol.errors import ArtifactError
 from dbtol.model import Invocation
 
 RECORD = "dbt-ol.json"
-# A folder with deltas has format 2. Any other keeps format 1, which every release reads.
+# A folder of format 1 has no deltas.
 FORMAT = 2
 
 
@@ -22,14 +22,14 @@ class _Record(_Versioned):
     invocation: Invocation
 
 
-def encode_record(invocation: Invocation, *, has_deltas: bool = False) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(_Record(2 if has_deltas else 1, invocation))) + b"\n"
+def encode_record(invocation: Invocation) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(_Record(FORMAT, invocation))) + b"\n"
 
 
-def write_record(folder: Path, invocation: Invocation, *, has_deltas: bool = False) -> None:
+def write_record(folder: Path, invocation: Invocation) -> None:
     partial = folder / f".{RECORD}.{invocation.run_id}"
     try:
-        partial.write_bytes(encode_record(invocation, has_deltas=has_deltas))
+        partial.write_bytes(encode_record(invocation))
         os.replace(partial, folder / RECORD)
     finally:
         partial.unlink(missing_ok=True)
