@@ -30,7 +30,7 @@ def model(name, *parents, sql="select 1 as id", **fields):
 
 
 def source(name, checked=True, **fields):
-    facts = m.Source("raw", warn_after=m.FreshnessRule(1, "day") if checked else None)
+    facts = m.Source("raw", warn_after=m.FreshnessRule(30, "day") if checked else None)
     return _node(m.Kind.SOURCE, f"raw.{name}", source=facts, relation=m.Relation("db", "raw", name), **fields)
 
 

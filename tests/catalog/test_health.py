@@ -1,7 +1,8 @@
 import pytest
+from msgspec.structs import replace
 
 from dbtol.catalog.queries.overview import overview
-from dbtol.model import Outcome, Run
+from dbtol.model import FreshnessRule, Outcome, Run, Source
 from tests.catalog.made import check, exposure, model, run, source, take
 
 
@@ -28,22 +29,26 @@ def cut_short(days=0, outcome=Outcome.ERROR, **more):
     return Run(run([], days, outcome=outcome, error=error, **more).invocation, None)
 
 
+DAILY = [
+    replace(each, source=Source("raw", error_after=FreshnessRule(1, "day"))) if each.source else each
+    for each in chain()
+]
 H, C, D, U = "healthy", "caution", "degraded", "unknown"
 # The runs; the health of the source, the two models, the exposure and the collection; a reason that is given.
 CASES = {
     "all is well": ([built()], (H, H, H, H, H), "passed its last freshness check"),
-    "a failed build": ([built(first="error")], (H, D, H, D, H), "its last build failed"),
-    "a failed build, then skipped": ([built(days=1, first="error"), built(first="skipped")], (H, D, H, D, H), "failed"),
+    "a failed build": ([built(first="error")], (H, D, C, D, H), "its last build failed"),
+    "a failed build, then skipped": ([built(days=1, first="error"), built(first="skipped")], (H, D, C, D, H), "failed"),
     "a failed build, then fixed": ([built(days=1, first="error"), built()], (H, H, H, H, H), "it was built"),
-    "a failing test": ([built(on_first="fail")], (H, D, H, D, H), "a test fails: on_first"),
-    "a test that gives an error": ([built(on_first="error")], (H, D, H, D, H), "a test fails upstream: first"),
+    "a failing test": ([built(on_first="fail")], (H, D, C, D, H), "a test fails: on_first"),
+    "a test that gives an error": ([built(on_first="error")], (H, D, C, D, H), "a test fails upstream: first"),
     "a failing test, then skipped": (
         [built(days=1, on_first="fail"), built(on_first="skipped")],
-        (H, D, H, D, H),
+        (H, D, C, D, H),
         "fails",
     ),
     "a test attached to another": ([built(on_last="fail")], (H, H, D, D, H), "a test fails: on_last"),
-    "a source's failing test": ([built(on_orders="fail")], (D, H, H, D, D), "a test fails upstream: raw.orders"),
+    "a source's failing test": ([built(on_orders="fail")], (D, C, C, D, D), "a test fails upstream: raw.orders"),
     "a test that warns": ([built(on_first="warn")], (H, C, H, C, H), "a test warns: on_first"),
     "a freshness error": ([built(fresh="error")], (D, D, D, D, D), "a freshness error upstream: raw.orders"),
     "a freshness warning": ([built(fresh="warn")], (C, C, C, C, C), "a freshness warning upstream: raw.orders"),
@@ -55,6 +60,12 @@ CASES = {
     ),
     "freshness checked long ago": ([checked(31), built(fresh=None)], (C, D, D, D, C), "not checked in 30 days"),
     "freshness checked in time": ([checked(29), built(fresh=None)], (H, H, H, H, H), "passed"),
+    "a pass past the source's limit": (
+        [built(DAILY, 20), built(DAILY, fresh=None)],
+        (C, C, C, C, C),
+        "too old to show",
+    ),
+    "a pass within twice the usual gap": ([built(DAILY, days) for days in (17, 10, 3)], (H, H, H, H, H), "passed"),
     "no freshness check": ([built(chain(checked=False))], (C, H, H, H, C), "it has no freshness check"),
     "built long ago": ([built(days=31), checked()], (H, C, C, C, H), "it was not built in 30 days"),
     "built in time": ([built(days=29), checked()], (H, H, H, H, H), "it was built"),

@@ -43,7 +43,10 @@ def test_a_test_that_passes_on_fewer_rows_still_fails(dbt, tmp_path, catalog, as
         done = space.run("build", *words)
         assert (done.code, assertions(done)) == ((0, []) if limit else (1, [False]))
         [found] = ask("ls", "-s", "b", *JSON).json
-        assert (found["health"], found["reason_ids"]) == ("degraded", ["test_failed", *["row_limit"] * bool(limit)])
+        assert (found["health"], found["reason_ids"]) == (
+            "degraded",
+            ["test_failed", *["row_limit", "upstream_row_limit"] * bool(limit)],
+        )
         # As plain dbt leaves it.
         plain = shutil.copytree(space.target, tmp_path / f"plain-{limit}", ignore=shutil.ignore_patterns("dbt-ol*"))
         assert read_run(plain).invocation.row_limit == limit

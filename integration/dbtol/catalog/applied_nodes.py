@@ -40,6 +40,12 @@ def plain_label(node: NodeSummary) -> str:
     return NodeSummary(*astuple(node)).label if isinstance(node, _QualifiedSummary) else node.label
 
 
+def with_awaited_parents(node: NodeSummary, state: NodeState) -> tuple[NodeSummary, NodeState]:
+    """A model that was skipped below a new parent is downstream of it, though no build of it has read that yet."""
+    awaited = state.awaited_parents
+    return replace(node, depends_on=(*node.depends_on, *awaited)) if awaited else node, state
+
+
 def told_apart(nodes: StoredNodes) -> StoredNodes:
     """Nodes of different packages that would print alike get their package in their labels."""
     named = {each: node for each, (node, state) in nodes.items() if state.defined and node.kind is not Kind.MACRO}

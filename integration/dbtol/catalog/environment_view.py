@@ -10,11 +10,12 @@ from typing import Any
 
 from sqlalchemy import func, select
 
-from dbtol.catalog.anomalies.noticed import Noticed, read_noticed, reasons_by_node
-from dbtol.catalog.applied_nodes import AppliedNodes, StoredNodes, plain_label, told_apart
+from dbtol.catalog.anomalies.noticed import Noticed, read_noticed
+from dbtol.catalog.applied_nodes import AppliedNodes, StoredNodes, plain_label, told_apart, with_awaited_parents
 from dbtol.catalog.errors import NotFoundError, UnknownResourceError
 from dbtol.catalog.fields.values import EnvironmentValues
 from dbtol.catalog.health.assessment import assess
+from dbtol.catalog.health.from_history import reasons_from_history
 from dbtol.catalog.health.rules import RECENT_DAYS, Health
 from dbtol.catalog.health.undone_work import left_waiting, undone_work
 from dbtol.catalog.linked_nodes import LinkedNodes
@@ -41,6 +42,7 @@ class EnvironmentView(AppliedNodes):
 
     def __init__(self, catalog: "Catalog", environment: Environment, links: EnvironmentLinks) -> None:
         database = catalog.database
+        self._catalog = catalog
         self._other_view = cache(catalog.view_of)
         self.environment = environment
         # The other projects' environments that an answer may depend on, as they were when this view was made.
@@ -56,7 +58,10 @@ class EnvironmentView(AppliedNodes):
             rows = fetch(connection, query.order_by(table.c.unique_id))
             first = select(func.min(tables.manifests.c.at)).filter_by(environment_id=environment.id)
             self.history_began: datetime | None = connection.scalar(first)
-            own = {node_id: (decode_summary(node), decode_state(state)) for node_id, node, state in rows}
+            own = {
+                node_id: with_awaited_parents(decode_summary(node), decode_state(state))
+                for node_id, node, state in rows
+            }
             super().__init__(database, told_apart(catalog.presented(with_builders(connection, environment.id, own))))
         # It also has the nodes that are not built yet, so that a selector reaches through them as dbt's does.
         dbt_project = environment.dbt_project or environment.project
@@ -66,14 +71,14 @@ class EnvironmentView(AppliedNodes):
     def health(self) -> Mapping[str, Health]:
         among = self.with_upstream or self
         views = (self, *map(self._other_view, self._links.upstream(self.environment)))
-        unusual = reasons_by_node((each.noticed for each in views), among.by_id)
+        noticed = reasons_from_history(among, (each.noticed for each in views), self.made_at)
         waiting = {
             among.by_id[node_id].unique_id: is_sure
             for view in views
             for node_id, is_sure in view.left_waiting.items()
             if node_id in among.by_id
         }
-        health = assess(among.defined, among.states, self.made_at, self._history_began_for, unusual, waiting)
+        health = assess(among.defined, among.states, self.made_at, self._history_began_for, noticed, waiting)
         for unique_id, reason in _fed_from_out_of_sight(among, self.undecided).items():
             if health[unique_id].level == "healthy":
                 health[unique_id] = Health.because("unknown", "upstream_external", reason)
@@ -88,6 +93,11 @@ class EnvironmentView(AppliedNodes):
         """A table that an older run left waiting is out of date by the other rules."""
         since = self.made_at - timedelta(days=RECENT_DAYS)
         return left_waiting(self, undone_work(self, self.selector, self.environment.id, since))
+
+    def siblings(self) -> list["EnvironmentView"]:
+        """The other environments of its target, as they are now."""
+        project = find_project(self.database, self.environment.project)
+        return list(map(self._catalog.view_of, project.siblings(self.environment)))
 
     def _history_began_for(self, unique_id: str) -> datetime | None:
         """Another project's node is judged as it is there."""
@@ -249,6 +259,8 @@ class Catalog:
         with self._lock:
             if self._links.projects != projects:
                 self._links = EnvironmentLinks(self.database, projects)
+                ids = {each.id for project in projects for each in project.environments}
+                self._views = {key: view for key, view in self._views.items() if key in ids}
             held = self._views.get(environment.id)
             current = (environment, self._links.connected(environment), self._links.undecided)
             is_current = held and (held.environment, held.connected, held.undecided) == current

@@ -7,6 +7,7 @@ from dbtol.model import Kind
 from dbtol.model.project import BUILT_KINDS, CREATED_KINDS, TEST_KINDS
 from dbtol.selectors.selection import NodeSelector, SelectorError
 
+OPERATION = "run-operation"
 KINDS_OF_COMMAND: Mapping[str, frozenset[Kind]] = {
     "build": CREATED_KINDS | TEST_KINDS,
     "run": frozenset({Kind.MODEL}),
@@ -17,6 +18,7 @@ KINDS_OF_COMMAND: Mapping[str, frozenset[Kind]] = {
     "freshness": frozenset({Kind.SOURCE}),
     # A retry that has no run to repeat, or that failed before we could read one.
     "retry": frozenset(),
+    OPERATION: frozenset(),
 }
 
 

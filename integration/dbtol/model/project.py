@@ -230,10 +230,20 @@ class Project(Struct, frozen=True):
         """`meta.owner`, else an exposure's owner, else the owner of the node's group."""
         if named := _names(node.meta.get("owner")):
             return named
-        group = self.groups.get(node.group or "")
-        owned = node.exposure or group
-        owner = owned.owner if owned else Owner()
+        owner = self._declared_owner(node)
         return _names(owner.name or owner.email)
+
+    def owner_addresses(self, node: Node) -> tuple[str, ...]:
+        """The email addresses of `owners`, where they are given beside a name."""
+        given, owner = node.meta.get("owner"), self._declared_owner(node)
+        listed = given if isinstance(given, list) else [given]
+        found = [each.get("email") for each in listed if isinstance(each, Mapping)]
+        owners = self.owners(node)
+        return tuple(each for each in _names([*found, owner.name in owners and owner.email]) if each not in owners)
+
+    def _declared_owner(self, node: Node) -> Owner:
+        owned = node.exposure or self.groups.get(node.group or "")
+        return owned.owner if owned else Owner()
 
 
 def _names(owner: object) -> tuple[str, ...]:

@@ -19,10 +19,11 @@ WEEK = 7 * DAY
 # Builds that are closer than this count as being at the same time of day.
 SLOT = 3 * HOUR
 FEWEST_POINTS = 7
+FIRST_WEEK = WEEK - DAY // 2
 # The latest points, which give the present level.
 _LEVEL_POINTS = 9
 _FEWEST_PAIRS = 4
-_FIRST_WEEK_RATIO = 10
+FIRST_WEEK_RATIO = 5
 # Nine in ten normal errors are within this many standard deviations.
 _NINTH_DECILE = 1.645
 # A spread that is measured on few points may be too small, so it is widened by this over their number.
@@ -56,12 +57,12 @@ def expected_instead(
     """The amount that was to be expected at `at`, if `amount` is unusual. Times are seconds, in rising order."""
     if len(times) < FEWEST_POINTS or _is_plainly_usual(times, amounts, at, amount, limits):
         return None
-    if DAY / 2 < at - times[0] < WEEK - DAY / 2:
+    if DAY / 2 < at - times[0] < FIRST_WEEK:
         # It has not seen this day of the week yet, which may be a quiet or a busy one.
         limits = evolve(
             limits,
-            lowest_ratio=min(limits.lowest_ratio, 1 / _FIRST_WEEK_RATIO),
-            highest_ratio=max(limits.highest_ratio, _FIRST_WEEK_RATIO),
+            lowest_ratio=min(limits.lowest_ratio, 1 / FIRST_WEEK_RATIO),
+            highest_ratio=max(limits.highest_ratio, FIRST_WEEK_RATIO),
         )
     step = DAY if usual_gap(times) > DAY / 2 else SLOT
     logs = _without_growth(times, [log1p(each) for each in amounts], at, step)

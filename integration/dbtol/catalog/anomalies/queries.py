@@ -1,6 +1,7 @@
 """What is unusual now, and what was unusual about one node."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from datetime import date, datetime, timezone
 from typing import Literal
 
@@ -81,6 +82,20 @@ def daily_rows(view: EnvironmentView, unique_id: str) -> dict[str, dict[date, in
     for at, rows, name in sorted(points):
         found[rows_title(name)][datetime.fromtimestamp(at, timezone.utc).date()] = int(rows)
     return dict(found)
+
+
+def still_learning(view: EnvironmentView, unique_ids: Iterable[str]) -> dict[str, str]:
+    """The tables whose rows are counted, but not yet for long enough to judge them fully. Each has the reason."""
+    with view.database.reading() as connection:
+        histories = SERIES.read(connection, (view.ids[each] for each in unique_ids))
+    found = {}
+    for node_id, history in histories.items():
+        counted = [name for name in history if name.startswith("volume")]
+        # Its last build shows how it is built now.
+        name = max(counted, key=lambda each: history[each].last_at, default=None)
+        if name and (words := history[name].still_learning(is_increment="increment" in name)):
+            found[view.by_id[node_id].unique_id] = words
+    return found
 
 
 def rows_title(series: str) -> str:

@@ -6,11 +6,24 @@ from bisect import bisect_left
 from attrs import frozen
 from msgspec import Struct
 
-from dbtol.catalog.anomalies.forecast import DAY, FEWEST_POINTS, SLOT, WEEK, Limits, expected_instead, usual_gap
+from dbtol.catalog.anomalies.forecast import (
+    DAY,
+    FEWEST_POINTS,
+    FIRST_WEEK,
+    FIRST_WEEK_RATIO,
+    SLOT,
+    WEEK,
+    Limits,
+    expected_instead,
+    usual_gap,
+)
+from dbtol.catalog.anomalies.monthly import MONTHLY_SECONDS, recurs_monthly
 
-# Older points go, unless the series would be left with too few.
-_KEPT_SECONDS = 36 * DAY
-_KEPT_POINTS = 56
+# A forecast reads no older points, unless it would be left with too few.
+_FORECAST_SECONDS = 36 * DAY
+_FEWEST_KEPT = 56
+# Increments follow the week closely, so the first quiet night or weekend would look like a fall.
+_INCREMENTS_LEARNT_AFTER = 2 * WEEK
 # Before these latest points, one is kept for each slot of the day.
 _UNTHINNED_POINTS = 24
 # A level that has lasted this long, and for several builds, is the new normal.
@@ -31,6 +44,8 @@ class Series(Struct, gc=False, array_like=True):
     amounts: bytes = b""
     # The points from here on are all unusual. They are left out of the forecast, or it would soon expect them.
     unusual_since: int | None = None
+    # The points before this are of an earlier level. They show only a monthly rhythm.
+    level_since: int = 0
 
     def add(self, at: int, amount: float, limits: Limits | None, *, is_increment: bool = False) -> Verdict | None:
         """None if the point says nothing of the present. Without limits it is kept, and counts as usual."""
@@ -42,8 +57,7 @@ class Series(Struct, gc=False, array_like=True):
                 return None
         elif is_increment and _is_early(times, at):
             return None
-        elif is_increment and (not times or at - times[0] < 2 * WEEK):
-            # Increments follow the week closely, so the first quiet night or weekend would look like a fall.
+        elif is_increment and (not times or at - times[0] < _INCREMENTS_LEARNT_AFTER):
             verdict = Verdict()
         else:
             verdict = self._judge(times, amounts, at, amount, limits)
@@ -54,19 +68,36 @@ class Series(Struct, gc=False, array_like=True):
         self.times, self.amounts = times.tobytes(), amounts.tobytes()
         return verdict
 
+    @property
+    def last_at(self) -> int:
+        return max(array("I", self.times), default=0)
+
     def points(self) -> list[tuple[int, float]]:
         return list(zip(array("I", self.times), array("f", self.amounts), strict=True))
+
+    def still_learning(self, *, is_increment: bool) -> str | None:
+        """What it cannot notice yet, in words."""
+        times = array("I", self.times)
+        level = times[bisect_left(times, self.level_since) :]
+        if is_increment and (not times or times[-1] - times[0] < _INCREMENTS_LEARNT_AFTER):
+            return "no change is noticed in the first two weeks"
+        if len(level) < FEWEST_POINTS:
+            return f"it has {len(level)} of the {FEWEST_POINTS} counts that it needs"
+        if level[-1] + usual_gap(level) - level[0] < FIRST_WEEK:
+            return f"until it has seen a whole week, a change of less than {FIRST_WEEK_RATIO} times may be missed"
+        return None
 
     def _judge(
         self, times: "array[int]", amounts: "array[float]", at: int, amount: float, limits: Limits | None
     ) -> Verdict:
         since, self.unusual_since = self.unusual_since, None
         usual = len(times) if since is None else bisect_left(times, since)
-        expected = expected_instead(times[:usual], amounts[:usual], at, amount, limits) if limits else None
-        if expected is None:
+        first = max(bisect_left(times, self.level_since), _first_within(times[:usual], _FORECAST_SECONDS))
+        expected = expected_instead(times[first:usual], amounts[first:usual], at, amount, limits) if limits else None
+        if expected is None or (limits and recurs_monthly(times, amounts, at, amount, limits)):
             return Verdict()
         if since is not None and at - since >= _ACCEPTED_AFTER and len(times) - usual >= _ACCEPTED_POINTS:
-            del times[:usual], amounts[:usual]
+            self.level_since = since
             return Verdict(since=since)
         self.unusual_since = since or at
         return Verdict(expected, self.unusual_since)
@@ -78,9 +109,14 @@ def _is_early(times: "array[int]", at: int) -> bool:
 
 
 def _thin(times: "array[int]", amounts: "array[float]") -> None:
-    if len(times) > _KEPT_POINTS:
+    if len(times) > _FEWEST_KEPT:
         aged = len(times) - _UNTHINNED_POINTS
         if times[aged] // SLOT == times[aged - 1] // SLOT:
             del times[aged], amounts[aged]
-        old = min(bisect_left(times, times[-1] - _KEPT_SECONDS), len(times) - _KEPT_POINTS)
+        old = _first_within(times, MONTHLY_SECONDS)
         del times[:old], amounts[:old]
+
+
+def _first_within(times: "array[int]", seconds: int) -> int:
+    """The index of the first point that is that close to the last, or among the latest few."""
+    return min(bisect_left(times, times[-1] - seconds), len(times) - _FEWEST_KEPT) if len(times) > _FEWEST_KEPT else 0

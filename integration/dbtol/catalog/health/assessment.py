@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime, timedelta
 from functools import cache
+from itertools import islice
 
 from dbtol.catalog.health.rules import LEVELS, RECENT_DAYS, RULES, Health, HealthReason, HealthRule, NodeFacts
 from dbtol.catalog.store.documents import FAILED, NodeState, NodeSummary
@@ -12,6 +13,8 @@ from dbtol.model.project import BUILT_KINDS, SEMANTIC_KINDS
 from dbtol.wording import listed
 
 _RULES_OF = {kind: [(index, rule) for index, rule in enumerate(RULES) if kind in rule.kinds] for kind in Kind}
+# As many as a reason names.
+_MOST_CAUSES = 3
 _BUILT = Health.because(
     "healthy", "built", f"it was built in the last {RECENT_DAYS} days, and no test or freshness check fails or warns"
 )
@@ -38,7 +41,7 @@ def assess(
     states: Mapping[str, NodeState],
     now: datetime,
     history_began: Callable[[str], datetime | None],
-    unusual: Mapping[str, Mapping[str, str]],
+    noticed: Mapping[str, Mapping[str, HealthReason]],
     waiting: Mapping[str, bool],
 ) -> dict[str, Health]:
     """`history_began` is given a unique id, and answers for that node's environment."""
@@ -49,7 +52,7 @@ def assess(
     parents = {}
     for unique_id, node in nodes.items():
         if node.test is None:
-            parents[unique_id] = () if node.kind is Kind.MACRO else node.depends_on
+            parents[unique_id] = () if node.kind is Kind.MACRO else _parents(node, states[unique_id])
             continue
         found = health[unique_id] = _of_a_test(states[unique_id])
         tested.update(node.tested)
@@ -69,11 +72,16 @@ def assess(
             does_not_compile=each in uncompiled,
             recent=recent,
             is_young=since is None or since > recent,
-            unusual=unusual.get(each, {}),
+            noticed=noticed.get(each, {}),
             left_waiting=waiting.get(each),
         )
         health[each] = upstream.visit(subject)
     return health
+
+
+def _parents(node: NodeSummary, state: NodeState) -> tuple[str, ...]:
+    """Bad data reaches a model however it names the table."""
+    return node.depends_on + state.undeclared_parents
 
 
 def _of_a_test(state: NodeState) -> Health:
@@ -102,7 +110,7 @@ class _Upstream:
 
     def __init__(self) -> None:
         # Bit 0 says that a run has processed the node, or something above it.
-        self._labels = [""]
+        self._noted: list[NodeSummary] = []
         self._bits_of_rule = [0] * len(RULES)
         self._bits_of_node: dict[str, int] = {}
         self._inherited = cache(self._inherit)
@@ -111,7 +119,7 @@ class _Upstream:
         """Parents first."""
         node, state = subject.node, subject.state
         above = 0
-        for parent in node.depends_on:
+        for parent in _parents(node, state):
             above |= self._bits_of_node.get(parent, 0)
         if state.external:
             self._bits_of_node[node.unique_id] = 0
@@ -128,45 +136,48 @@ class _Upstream:
             return _UNPROCESSED
         if node.kind is Kind.FUNCTION and state.last is None:
             return _UNPROCESSED
-        findings = [HealthReason(rule.own[0], rule.id, _worded(rule.own[1], subject)) for _, rule in found if rule.own]
+        findings = [_own_reason(rule, subject) for _, rule in found]
         if above > 1:
             findings += self._inherited(kind, above)
         if not findings:
             return _EPHEMERAL if ephemeral else _FINE[kind]
         findings.sort(key=lambda finding: LEVELS.index(finding.level))
         words, ids = [each.words for each in findings], [each.id for each in findings]
-        return Health(findings[0].level, tuple(words), tuple(ids))
+        causes = dict.fromkeys(cause for each in findings for cause in each.causes)
+        return Health(findings[0].level, tuple(words), tuple(ids), tuple(causes))
 
     def _note(self, node: NodeSummary, found: list[tuple[int, HealthRule]]) -> int:
         bit = 0
         for index, rule in found:
             if rule.downstream:
                 if not bit:
-                    bit = 1 << len(self._labels)
-                    self._labels.append(node.label)
+                    bit = 2 << len(self._noted)
+                    self._noted.append(node)
                 self._bits_of_rule[index] |= bit
         return bit
 
     def _inherit(self, kind: Kind, above: int) -> list[HealthReason]:
-        return [
-            HealthReason(
-                rule.downstream[kind],
-                f"upstream_{rule.id}",
-                f"{rule.reason}: {listed(self._names(bits), bits.bit_count())}",
-            )
-            for rule, of_rule in zip(RULES, self._bits_of_rule, strict=True)
-            if kind in rule.downstream and (bits := above & of_rule)
-        ]
+        reasons = []
+        for rule, of_rule in zip(RULES, self._bits_of_rule, strict=True):
+            if kind in rule.downstream and (bits := above & of_rule):
+                first = list(islice(self._nodes(bits), _MOST_CAUSES))
+                words = f"{rule.reason}: {listed((each.label for each in first), bits.bit_count())}"
+                causes = tuple(each.unique_id for each in first)
+                reasons.append(HealthReason(rule.downstream[kind], f"upstream_{rule.id}", words, causes))
+        return reasons
 
-    def _names(self, bits: int) -> Iterator[str]:
+    def _nodes(self, bits: int) -> Iterator[NodeSummary]:
         while bits:
             lowest = bits & -bits
-            yield self._labels[lowest.bit_length() - 1]
+            yield self._noted[lowest.bit_length() - 2]
             bits ^= lowest
 
 
-def _worded(reason: str, subject: NodeFacts) -> str:
-    if "{" not in reason:
-        return reason
-    failing, warning = (listed(names, len(names)) for names in (subject.failing, subject.warning))
-    return reason.format(failing=failing, warning=warning, **subject.unusual)
+def _own_reason(rule: HealthRule, subject: NodeFacts) -> HealthReason:
+    if rule.own is None:
+        return subject.noticed[rule.id]
+    level, words = rule.own
+    if "{" in words:
+        failing, warning = (listed(names, len(names)) for names in (subject.failing, subject.warning))
+        words = words.format(failing=failing, warning=warning)
+    return HealthReason(level, rule.id, words)

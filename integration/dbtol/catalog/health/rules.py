@@ -23,6 +23,8 @@ class Health(Record, frozen=True):
     reasons: tuple[str, ...]
     # One for each reason. The words may change from one release to the next, and these do not.
     reason_ids: tuple[str, ...]
+    # The unique ids of the first nodes upstream that the reasons name.
+    causes: tuple[str, ...] = ()
 
     @classmethod
     def because(cls, level: HealthLevel, reason_id: str, words: str) -> "Health":
@@ -33,6 +35,7 @@ class HealthReason(Record, frozen=True):
     level: HealthLevel
     id: str
     words: str
+    causes: tuple[str, ...] = ()
 
 
 class NodeFacts(Record, frozen=True):
@@ -48,8 +51,8 @@ class NodeFacts(Record, frozen=True):
     recent: datetime
     # The environment's history began after `recent`.
     is_young: bool
-    # What is unusual about it: the words for each reason's id.
-    unusual: Mapping[str, str]
+    # What its history shows, such as an anomaly, by the id of the reason.
+    noticed: Mapping[str, HealthReason]
     # A run that dbt gave up on, or that was stopped, was to process it. False if that run only may have selected it.
     left_waiting: bool | None
 
@@ -60,7 +63,7 @@ class HealthRule:
     id: str
     kinds: frozenset[Kind]
     applies: Callable[[NodeFacts], object]
-    # Its level and reason for the node itself.
+    # Its level and reason for the node itself. Without them, those that were `noticed` under its id.
     own: tuple[HealthLevel, str] | None = None
     # Its level for each kind downstream, and the reason there, which is given the nodes that it applies to.
     downstream: Mapping[Kind, HealthLevel] = {}
@@ -86,14 +89,10 @@ def _unchecked(s: NodeFacts) -> bool:
     return s.node.checks_freshness and _is_old(checked_at, s) and not _not_checked_yet(s)
 
 
-def _unusual(reason_id: str, upstream: str = "") -> HealthRule:
+def _noticed(reason_id: str, upstream: str = "", *, reaches_models: bool = True) -> HealthRule:
+    downstream = _CAUTIONS_ALL if reaches_models else _CAUTIONS_EXPOSURES
     return HealthRule(
-        reason_id,
-        _TABLES,
-        lambda s: reason_id in s.unusual,
-        own=("caution", f"{{{reason_id}}}"),
-        downstream=_CAUTIONS_EXPOSURES if upstream else {},
-        reason=upstream,
+        reason_id, _TABLES, lambda s: reason_id in s.noticed, downstream=downstream if upstream else {}, reason=upstream
     )
 
 
@@ -103,6 +102,7 @@ _DEGRADES_MODELS: dict[Kind, HealthLevel] = dict.fromkeys(BUILT_KINDS, "degraded
 _CAUTIONS_MODELS: dict[Kind, HealthLevel] = dict.fromkeys(BUILT_KINDS, "caution")
 _DEGRADES_EXPOSURES: dict[Kind, HealthLevel] = {Kind.EXPOSURE: "degraded"}
 _CAUTIONS_EXPOSURES: dict[Kind, HealthLevel] = {Kind.EXPOSURE: "caution"}
+_CAUTIONS_ALL = _CAUTIONS_MODELS | _CAUTIONS_EXPOSURES
 _DAYS = f"{RECENT_DAYS} days"
 RULES = (
     HealthRule(
@@ -110,7 +110,7 @@ RULES = (
         CREATED_KINDS,
         lambda s: (verdict := s.state.verdict) and verdict.status in FAILED,
         own=("degraded", "its last build failed"),
-        downstream=_DEGRADES_EXPOSURES,
+        downstream=_CAUTIONS_MODELS | _DEGRADES_EXPOSURES,
         reason="the last build failed upstream",
     ),
     HealthRule(
@@ -118,7 +118,7 @@ RULES = (
         frozenset({Kind.MODEL}),
         lambda s: s.does_not_compile,
         own=("degraded", "it failed to compile"),
-        downstream=_DEGRADES_EXPOSURES,
+        downstream=_CAUTIONS_MODELS | _DEGRADES_EXPOSURES,
         reason="an ephemeral model failed to compile upstream",
         for_ephemeral=True,
     ),
@@ -127,7 +127,7 @@ RULES = (
         _TABLES,
         lambda s: s.failing,
         own=("degraded", "a test fails: {failing}"),
-        downstream=_DEGRADES_EXPOSURES,
+        downstream=_CAUTIONS_MODELS | _DEGRADES_EXPOSURES,
         reason="a test fails upstream",
         for_ephemeral=True,
     ),
@@ -152,20 +152,29 @@ RULES = (
         _SOURCE,
         _not_checked_yet,
         own=("caution", "its freshness has not been checked yet"),
-        downstream=_CAUTIONS_MODELS | _CAUTIONS_EXPOSURES,
+        downstream=_CAUTIONS_ALL,
         reason="no freshness result yet upstream",
     ),
-    _unusual("volume", "an unusual number of rows upstream"),
-    _unusual("schema", "columns changed upstream"),
-    _unusual("silence", "an overdue job upstream"),
+    HealthRule(
+        "freshness_lapsed",
+        _SOURCE,
+        lambda s: "freshness_lapsed" in s.noticed and not _unchecked(s),
+        downstream=_CAUTIONS_ALL,
+        reason="a freshness check is too old to count upstream",
+    ),
+    _noticed("bad_input", "built on rows that failed a test upstream"),
+    _noticed("volume", "an unusual number of rows upstream"),
+    # A reader that a change of columns breaks fails by itself.
+    _noticed("schema", "columns changed upstream", reaches_models=False),
+    _noticed("silence", "an overdue job upstream"),
     # A slow build leaves the data as it should be.
-    _unusual("duration"),
+    _noticed("duration"),
     HealthRule(
         "freshness_warning",
         _SOURCE,
         _freshness("warn"),
         own=("caution", "its freshness check gave a warning"),
-        downstream=_CAUTIONS_MODELS | _CAUTIONS_EXPOSURES,
+        downstream=_CAUTIONS_ALL,
         reason="a freshness warning upstream",
     ),
     HealthRule(
@@ -203,7 +212,7 @@ RULES = (
         BUILT_KINDS,
         lambda s: s.state.row_limit,
         own=("caution", "its last build had --empty or --sample, so it may lack rows"),
-        downstream=_CAUTIONS_EXPOSURES,
+        downstream=_CAUTIONS_ALL,
         reason="built with --empty or --sample upstream",
     ),
     HealthRule(

@@ -7,7 +7,7 @@ from itertools import islice
 from sqlalchemy import Connection, select
 
 from dbtol.catalog.applied_nodes import AppliedNodes
-from dbtol.catalog.planned_nodes import is_run_by, selected_by
+from dbtol.catalog.planned_nodes import OPERATION, is_run_by, selected_by
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.database import fetch, fetch_values
 from dbtol.catalog.store.documents import BUILT, FAILED, UNFINISHED, Record, RunSummary, decode_run
@@ -85,6 +85,10 @@ def _undone(
     planned, is_exact = plan
     if not planned:
         dbt_works = ended - {"freshness"} or run.command in ended
+        # No other job does a macro's work. A mistyped macro had none to do.
+        macros = (each.name for each in nodes.defined.values() if each.kind is Kind.MACRO)
+        if run.command == OPERATION and any("." in each or each in macros for each in run.selection):
+            return UndoneWork(run, [], is_exact=False)
         return UndoneWork(run, [], is_exact=False) if run.was_cut_short and not dbt_works else None
     waiting = _waiting(nodes, first_try, planned)
     return UndoneWork(run, waiting, is_exact) if waiting else None

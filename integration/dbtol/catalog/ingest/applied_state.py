@@ -16,10 +16,22 @@ from dbtol.catalog.ingest.node_records import NodeRecord, NodeRecords
 from dbtol.catalog.ingest.run_history import executed, invocation_key
 from dbtol.catalog.ingest.semantic_layer import refresh_semantic_layer
 from dbtol.catalog.store import tables
-from dbtol.catalog.store.documents import BUILT, FACTS, UNFINISHED, Definition, LastResult, digest
+from dbtol.catalog.store.documents import BUILT, FACTS, UNFINISHED, Definition, LastResult, NodeState, digest
 from dbtol.lineage.standing_tables import is_refreshed, keeps_table_of
 from dbtol.lineage.trace_cache import TraceCache
-from dbtol.model import Column, Invocation, Kind, Node, NodeResult, Outcome, Project, Run, Status, TableFacts
+from dbtol.model import (
+    Column,
+    FreshnessResult,
+    Invocation,
+    Kind,
+    Node,
+    NodeResult,
+    Outcome,
+    Project,
+    Run,
+    Status,
+    TableFacts,
+)
 from dbtol.model.graph_walks import reachable
 from dbtol.model.project import BUILT_KINDS, TEST_KINDS
 from dbtol.secrets.replay import WITHHELD
@@ -29,6 +41,7 @@ _CODE = (
     "raw_sql depends_on macros refs relation materialized incremental snapshot seed_header checksum language".split()
 )
 _NOT_BY_THEMSELVES = TEST_KINDS | {Kind.OPERATION, Kind.ANALYSIS, Kind.OTHER}
+_CHECKS_KEPT = 8
 _encode_sorted = msgspec.json.Encoder(enc_hook=dict, order="deterministic").encode
 
 
@@ -53,9 +66,8 @@ def apply_run(
         history.note_result(nodes.records[unique_id])
         _apply_result(nodes.records[unique_id], result, run.invocation)
     for checked in run.freshness:
-        state = nodes.records[checked.unique_id].state if checked.unique_id in nodes.records else None
-        if state and (state.freshness is None or checked.checked_at > state.freshness.checked_at):
-            state.freshness = checked
+        if checked.unique_id in nodes.records:
+            _apply_check(nodes.records[checked.unique_id].state, checked)
     facts = _apply_facts(nodes, project.tables)
     _decide_what_shows(nodes, project.name)
     nodes.save()
@@ -162,7 +174,8 @@ def _apply_definitions(
     offers = {}
     for unique_id, node in project.nodes.items():
         # dbt lists a node's macros in no fixed order.
-        offered = Definition(replace(node, compiled_sql=None, macros=tuple(sorted(node.macros))), project.owners(node))
+        kept = replace(node, compiled_sql=None, macros=tuple(sorted(node.macros)))
+        offered = Definition(kept, project.owners(node), addresses=project.owner_addresses(node))
         record = nodes.records.get(unique_id)
         if record is None or record.digests.definition is None:
             nodes.define(offered, _stored_digest(offered))
@@ -180,11 +193,13 @@ def _apply_definitions(
             keeps_code = held.node.kind in BUILT_KINDS and record.digests.code_at and unique_id not in built
             words = offered if history.is_newest else held
             code = held if keeps_code or not (history.is_newest or unique_id in built) else offered
-            merged = Definition(
-                _with_code(words.node, code.node, live), words.owners, _built_contract(words.node, code)
+            merged = replace(
+                words, node=_with_code(words.node, code.node, live), built_contract=_built_contract(words.node, code)
             )
             if (mark := _stored_digest(merged)) != record.digests.definition:
                 nodes.define(merged, mark)
+        newest_parents = offered.node.depends_on if history.is_newest else record.state.new_parents
+        record.state.new_parents = tuple(each for each in newest_parents if each not in record.summary.depends_on)
         history.note_words(record, in_words)
         if unique_id in rebuilt:
             history.note_code(record, in_code, is_last_build=unique_id in built)
@@ -245,6 +260,7 @@ def _apply_result(record: NodeRecord, result: NodeResult, invocation: Invocation
         message=result.message,
         failures=result.failures,
         row_limit=invocation.row_limit_on(result),
+        store_failures=invocation.store_failures,
     )
     finished, on_all_rows = state.last_finished, state.last_on_all_rows
     if result.status not in UNFINISHED:
@@ -255,6 +271,14 @@ def _apply_result(record: NodeRecord, result: NodeResult, invocation: Invocation
     state.before_row_limit = on_all_rows if state.row_limit else None
     if result.status in BUILT and record.summary.kind in BUILT_KINDS:
         state.built_at = max(latest.at, state.built_at or latest.at)
+    if result.status is Status.FAIL and record.summary.kind is Kind.TEST:
+        state.failed_at = max(latest.at, state.failed_at or latest.at)
+
+
+def _apply_check(state: NodeState, checked: FreshnessResult) -> None:
+    state.checks = tuple(sorted({*state.checks, checked.checked_at})[-_CHECKS_KEPT:])
+    if state.freshness is None or checked.checked_at > state.freshness.checked_at:
+        state.freshness = checked
 
 
 def _later(held: LastResult | None, offered: LastResult) -> LastResult:
@@ -297,7 +321,8 @@ def _decide_what_shows(nodes: NodeRecords, project_name: str) -> None:
 
     def without_results(unique_id: str) -> list[str]:
         record = defined[unique_id]
-        parents = [] if record.state.external else [each for each in record.summary.depends_on if each in defined]
+        named = () if record.state.external else (*record.summary.depends_on, *record.state.awaited_parents)
+        parents = [each for each in named if each in defined]
         return [each for each in parents if defined[each].state.external or _is_ephemeral(defined[each])]
 
     by_themselves = (

@@ -10,16 +10,13 @@ from dbtol.model.graph_walks import parents_first, reachable
 from dbtol.model.project import CREATED_KINDS, TEST_KINDS
 
 _TIMED = CREATED_KINDS | TEST_KINDS
+_SLOW_HOOK_SECONDS = 0.5
 
 
 def critical_path(project: Project, results: Iterable[NodeResult], *, gated: bool) -> list[str]:
     """If `gated`, as in `dbt build`, a node also waits for its own unit tests and for the data tests above it."""
-    ran = {
-        each.unique_id: each
-        for each in results
-        if each.status is not Status.SKIPPED and each.unique_id in project.nodes
-        if project.nodes[each.unique_id].kind in _TIMED
-    }
+    begun = [each for each in results if each.status is not Status.SKIPPED and each.unique_id in project.nodes]
+    ran = {each.unique_id: each for each in begun if project.nodes[each.unique_id].kind in _TIMED}
     waits_for = _waits_for(project, ran, gated=gated)
     totals: dict[str | None, float] = {None: 0}
     previous: dict[str, str | None] = {}
@@ -36,7 +33,11 @@ def critical_path(project: Project, results: Iterable[NodeResult], *, gated: boo
     while last:
         path.append(last)
         last = previous[last]
-    return path[::-1]
+    # A project's hooks run one at a time, before or after all else.
+    hooks = [each for each in begun if Kind.of(each.unique_id) is Kind.OPERATION and each.seconds >= _SLOW_HOOK_SECONDS]
+    hooks.sort(key=lambda each: each.started_at)
+    before_nodes = [each.unique_id for each in hooks if path and each.started_at < ran[path[-1]].started_at]
+    return [*before_nodes, *path[::-1], *(each.unique_id for each in hooks[len(before_nodes) :])]
 
 
 def _waits_for(project: Project, ran: Mapping[str, NodeResult], *, gated: bool) -> dict[str, list[str]]:

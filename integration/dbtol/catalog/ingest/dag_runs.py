@@ -56,9 +56,9 @@ def _divided(nodes: NodeRecords, root_id: str, keys: Sequence[str]) -> dict[str,
         earlier = own.where(table.c.dag_run_id.endswith(root_id), table.c.started_at <= new[0].started_at)
         dag_run_id = connection.scalar(earlier.order_by(table.c.started_at.desc()).limit(1)) or root_id
         rows = fetch(connection, own.filter_by(dag_run_id=dag_run_id).where(tables.is_invocation))
-        others = [decode_run(row.summary) for row in rows]
+        others = sorted((decode_run(row.summary) for row in rows), key=lambda part: part.started_at)
         for part in new:
-            if reuses_parent_id(part, others):
+            if reuses_parent_id(part, others, was_reused=dag_run_id != root_id):
                 dag_run_id, others = f"{digest(part.invocation_id.encode())[:8]}-{root_id}", []
             others.append(part)
             divided[dag_run_id].append(part)

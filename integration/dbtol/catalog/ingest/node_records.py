@@ -159,4 +159,5 @@ def _summary(definition: Definition) -> NodeSummary:
         test=node.test and replace(node.test, arguments={}),
         checks_freshness=bool(node.source and (node.source.warn_after or node.source.error_after)),
         pointer=node.pointer.dotted if node.pointer else None,
+        addresses=definition.addresses,
     )

@@ -4,26 +4,24 @@ from contextlib import closing
 from datetime import datetime
 from typing import Any, Literal
 
-from sqlalchemy import Connection, select
+from msgspec.structs import replace
+from sqlalchemy import Connection
 
 from dbtol.catalog.anomalies.builds import judge_run
 from dbtol.catalog.cost.usage_totals import tie_queries_to_run
 from dbtol.catalog.ingest.applied_state import apply_run, has_sound_manifest
+from dbtol.catalog.ingest.environment_choice import ChosenEnvironment, choose_environment
 from dbtol.catalog.ingest.node_records import NodeRecords
 from dbtol.catalog.ingest.relations import save_relations
 from dbtol.catalog.ingest.run_history import EXECUTING_COMMANDS, invocation_key, record_run
 from dbtol.catalog.projects.cross_project_links import relink
-from dbtol.catalog.projects.environments import ensure_environment, ensure_project, mark_changed, type_from_name
+from dbtol.catalog.projects.environments import ensure_environment, ensure_project, mark_changed
 from dbtol.catalog.projects.retention import forget_old_runs
-from dbtol.catalog.store import tables
-from dbtol.catalog.store.documents import Record, encode
+from dbtol.catalog.store.documents import BUILT, Record, encode
 from dbtol.lineage.store import LineageStore
 from dbtol.lineage.trace_cache import TraceCache
 from dbtol.model import Run
 from dbtol.settings import Settings
-
-# The environment of a run whose target nothing tells.
-UNNAMED = "default"
 
 
 class IngestResult(Record, frozen=True):
@@ -39,23 +37,27 @@ def ingest_run(
 ) -> IngestResult:
     """Call it within `Database.writing()`, with a run that is free of secrets. Runs may come again, in any order.
 
-    By default the run goes to the project of its dbt project's name, and the environment of its target's.
+    By default the run goes to the project of its dbt project's name, and the environment of its target and tables.
     """
     invocation = run.invocation
     key = invocation_key(invocation)
     project = project or invocation.project_name
     project_id = ensure_project(connection, project)
-    name = environment or _environment_of(connection, project_id, run) or UNNAMED
-    row = ensure_environment(connection, project_id, name)
+    manifest_at = _manifest_time(run)
+    if environment:
+        chosen = ChosenEnvironment(ensure_environment(connection, project_id, environment))
+    else:
+        chosen = choose_environment(connection, project_id, run, manifest_at)
+    row, name = chosen.row, chosen.row.name
     if row.type == "ci":
         return IngestResult("ci", project_id, project, name, key)
 
-    manifest_at = _manifest_time(run)
+    evidence = run if chosen.is_sure else _without_successes(run)
     newest = row.manifest_at is None or manifest_at >= row.manifest_at
     nodes = NodeRecords(connection, row.id)
     with closing(LineageStore(settings)) as store:
         # The catalog traces only SQL that it has masked.
-        apply_run(nodes, run, manifest_at, row.manifest_at, TraceCache(store, holds_secret=lambda _: False))
+        apply_run(nodes, evidence, manifest_at, row.manifest_at, TraceCache(store, holds_secret=lambda _: False))
     save_relations(nodes)
     judge_run(nodes, run)
     outcome: Literal["new", "known", "described"] = "described"
@@ -65,8 +67,8 @@ def ingest_run(
             tie_queries_to_run(connection, row.id, invocation)
         forget_old_runs(connection, row.id, settings)
 
-    values = _facts(run, row, newest)
-    if newest and has_sound_manifest(run):
+    values = _facts(run, row, newest and chosen.is_sure)
+    if newest and has_sound_manifest(evidence):
         values["manifest_at"] = manifest_at
     times = [invocation.started_at, row.last_run_at, *(result.checked_at for result in run.freshness[:1])]
     mark_changed(connection, row.id, last_run_at=max(filter(None, times)), **values)
@@ -74,23 +76,12 @@ def ingest_run(
     return IngestResult(outcome, project_id, project, name, key)
 
 
-def _environment_of(connection: Connection, project_id: int, run: Run) -> str | None:
-    """A run that failed on a target which may not exist makes no environment, unless the project has none."""
-    invocation, table = run.invocation, tables.environments
-    named = invocation.target_name
-    if invocation.target_exists or run.results or (named and type_from_name(named) == "ci"):
-        return named or _holder(connection, project_id, invocation_key(invocation))
-    query = select(table.c.name).filter_by(project_id=project_id).where(table.c.last_run_at.is_not(None))
-    known: list[str] = list(connection.scalars(query.order_by(table.c.last_run_at.desc())))
-    held = _holder(connection, project_id, invocation_key(invocation))
-    likeliest = (each for each in (held, named, invocation.default_target, *known) if each in known)
-    return next(likeliest, invocation.default_target or named)
-
-
-def _holder(connection: Connection, project_id: int, key: str) -> str | None:
-    """The environment that has this invocation already, from a copy that named its target."""
-    query = select(tables.environments.c.name).join(tables.runs).where(tables.runs.c.invocation_id == key)
-    return connection.scalar(query.where(tables.environments.c.project_id == project_id))
+def _without_successes(run: Run) -> Run:
+    """They may be another tenant's, and so may its manifest."""
+    results = tuple(each for each in run.results or () if each.status not in BUILT)
+    return replace(
+        run, project=None, results=results, freshness=tuple(each for each in run.freshness if each.status == "error")
+    )
 
 
 def _manifest_time(run: Run) -> datetime:

@@ -12,7 +12,7 @@ from sqlalchemy import delete, insert, select
 from dbtol.catalog.cost.savings import update_savings
 from dbtol.catalog.ingest.critical_path import critical_path
 from dbtol.catalog.ingest.node_records import NodeRecords
-from dbtol.catalog.planned_nodes import KINDS_OF_COMMAND, is_run_by, selected_by
+from dbtol.catalog.planned_nodes import KINDS_OF_COMMAND, OPERATION, is_run_by, selected_by
 from dbtol.catalog.store import daily_totals, tables
 from dbtol.catalog.store.database import storable
 from dbtol.catalog.store.documents import CONFIG, FAILED, UNFINISHED, Counts, RunStatus, RunSummary, digest, encode
@@ -37,7 +37,8 @@ def invocation_key(invocation: Invocation) -> str:
 
 def executed(run: Run) -> Sequence[NodeResult]:
     """The results of what was built and tested."""
-    if run.invocation.command not in EXECUTING_COMMANDS | {STATE_COMMAND}:
+    # When a macro fails, dbt Core v2 gives every model an error.
+    if run.invocation.command not in (EXECUTING_COMMANDS - {OPERATION}) | {STATE_COMMAND}:
         return ()
     # dbt Core v2 lists ephemeral models as skipped, and v1 exposures as no-ops.
     ephemeral = {each for each, node in run.project.nodes.items() if node.is_ephemeral} if run.project else set()
@@ -163,7 +164,7 @@ def _summary(run: Run, status: RunStatus, results: Sequence[NodeResult], unreach
         selection=invocation.selection,
         dbt_version=invocation.dbt_version,
         commit=invocation.commit,
-        error=invocation.error,
+        error=invocation.error or ("The macro failed." if _macro_failed(invocation) else None),
         signal=invocation.signal,
         exclusion=invocation.exclusion,
         other_filters=invocation.other_filters,
@@ -175,12 +176,17 @@ def _summary(run: Run, status: RunStatus, results: Sequence[NodeResult], unreach
     )
 
 
+def _macro_failed(invocation: Invocation) -> bool:
+    return invocation.command == OPERATION and invocation.outcome is Outcome.NODES_FAILED
+
+
 def _status(run: Run, results: Iterable[NodeResult]) -> RunStatus:
     if run.invocation.outcome is Outcome.ABORTED:
         return "aborted"
     # A hook that fails has a result like a model's.
     broke = any(each.status in FAILED and Kind.of(each.unique_id) not in TEST_KINDS for each in results)
     broke |= run.invocation.command == "freshness" and any(each.query_failed for each in run.freshness)
+    broke |= _macro_failed(run.invocation)
     return "failed" if broke or run.invocation.outcome is Outcome.ERROR else "success"
 
 

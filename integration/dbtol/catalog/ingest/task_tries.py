@@ -11,6 +11,7 @@ from dbtol.model import Kind, Status
 from dbtol.model.project import CREATED_KINDS, TEST_KINDS
 
 _LONGEST_PARENT_RUN = timedelta(hours=12)
+_LONGEST_RETRY_DELAY = timedelta(minutes=15)
 
 
 def tries_of_each_task(parts: Iterable[RunSummary]) -> list[list[RunSummary]]:
@@ -56,14 +57,22 @@ def final_summary(tries: Sequence[RunSummary], results: Mapping[str, Mapping[str
     return summary
 
 
-def reuses_parent_id(part: RunSummary, others: Sequence[RunSummary]) -> bool:
-    """Whether its parent's run id was an earlier run's too, as a constant in a crontab is."""
-    return part.parent_run_id is not None and any(
-        abs(part.started_at - each.started_at) > _LONGEST_PARENT_RUN
-        or (part.try_number is None and not part.is_retry and _work(part) == _work(each))
-        for each in others
-        if each.parent_run_id == part.parent_run_id and each.try_number == part.try_number
-    )
+def reuses_parent_id(part: RunSummary, others: Sequence[RunSummary], *, was_reused: bool) -> bool:
+    """Whether its parent's run id was an earlier run's too, as a crontab's constant is. `others` are oldest first."""
+    if part.parent_run_id is None:
+        return False
+    alike = [each for each in others if each.parent_run_id == part.parent_run_id and each.try_number == part.try_number]
+    if any(abs(part.started_at - each.started_at) > _LONGEST_PARENT_RUN for each in alike):
+        return True
+    same_work = [each for each in alike if _work(part) == _work(each)]
+    if part.try_number is not None or part.is_retry or not same_work:
+        return False
+    last = same_work[-1]
+    if last.status == "success" and not last.has_failed_tests:
+        return True
+    # Work that failed comes again as a retry or, under an id that is known to be constant, in the next round.
+    delay = part.started_at - last.started_at - timedelta(seconds=last.seconds)
+    return was_reused and (last is not alike[-1] or delay > _LONGEST_RETRY_DELAY)
 
 
 def _work(part: RunSummary) -> object:

@@ -22,6 +22,8 @@ from dbtol.lineage.node_lineage import LINEAGE_VERSION
 EnvironmentType = Literal["production", "staging", "development", "ci"]
 ENVIRONMENT_TYPES: tuple[EnvironmentType, ...] = get_args(EnvironmentType)
 STALE_DAYS = 90
+# For this long after its last run, a target's own environment is the default before those of its other tenants.
+_OWN_COMES_FIRST = timedelta(days=2)
 # The first type with a word in the name counts, so `prod_ci` is CI and `pre-prod` is staging.
 _TYPE_WORDS: dict[EnvironmentType, str] = {
     "ci": "(?:slim)?ci|cicd|pr|mr|pull.?request|merge.?request",
@@ -43,6 +45,8 @@ class Environment(Record, frozen=True):
     namespace: str | None
     last_run_at: datetime | None
     stale: bool
+    # The target's own environment, if this one holds its runs in another schema or warehouse.
+    parent: str | None = None
 
 
 class CatalogProject(Record, frozen=True):
@@ -57,17 +61,26 @@ class CatalogProject(Record, frozen=True):
 
     @property
     def main_environment(self) -> Environment | None:
-        """The production environment with the latest run, or else the only one that has runs."""
+        """The production environment with the latest run, or else that of the only target that has runs."""
         filled = [each for each in self.environments if each.last_run_at]
-        production = [each for each in filled if each.type == "production"]
-        if production:
-            return max(production, key=lambda each: each.last_run_at or datetime.min)
-        return filled[0] if len(filled) == 1 else None
+        only_target = filled if len({each.parent or each.name for each in filled}) == 1 else []
+        return max([each for each in filled if each.type == "production"] or only_target, key=_recency, default=None)
+
+    def siblings(self, environment: Environment) -> list[Environment]:
+        """The others of its target, in other schemas or warehouses."""
+        target = environment.parent or environment.name
+        others = (each for each in self.environments if each.id != environment.id and each.last_run_at)
+        return [each for each in others if (each.parent or each.name) == target]
 
     @property
     def public_environments(self) -> tuple[Environment, ...]:
         """Those that other projects see: the main one or, if it has none, all."""
         return (main,) if (main := self.main_environment) else self.environments
+
+
+def _recency(environment: Environment) -> datetime:
+    assert environment.last_run_at
+    return environment.last_run_at - (_OWN_COMES_FIRST if environment.parent else timedelta())
 
 
 def now() -> datetime:
@@ -105,6 +118,7 @@ def read_projects(connection: Connection) -> list[CatalogProject]:
             namespace=row.namespace,
             last_run_at=row.last_run_at,
             stale=row.last_run_at is not None and row.last_run_at < oldest,
+            parent=row.parent,
         )
 
     return [
@@ -136,7 +150,7 @@ def find_project(database: Database, name: str | None) -> CatalogProject:
 
 def find_environment(project: CatalogProject, name: str | None) -> Environment:
     """By its name, or its type where one environment has it. Without either, the project's main environment."""
-    typed = [each for each in project.environments if each.type == name]
+    typed = [each for each in project.environments if each.type == name and not each.parent]
     named = [each for each in project.environments if each.name == name] or (typed if len(typed) == 1 else [])
     if found := next(iter(named), None) if name else project.main_environment:
         return found
@@ -163,7 +177,9 @@ def ensure_project(connection: Connection, name: str) -> int:
     return int(found or connection.execute(insert(table).values(name=name).returning(table.c.id)).scalar_one())
 
 
-def ensure_environment(connection: Connection, project_id: int, name: str) -> Any:
+def ensure_environment(
+    connection: Connection, project_id: int, name: str, *, parent: str | None = None, kind: str | None = None
+) -> Any:
     """Its row."""
     query = select(tables.environments).filter_by(project_id=project_id, name=name)
     if connection.execute(query).first() is None:
@@ -171,7 +187,8 @@ def ensure_environment(connection: Connection, project_id: int, name: str) -> An
             insert(tables.environments).values(
                 project_id=project_id,
                 name=name,
-                type=type_from_name(name),
+                type=kind or type_from_name(name),
+                parent=parent,
                 revision=_revision(),
                 lineage_version=LINEAGE_VERSION,
             )

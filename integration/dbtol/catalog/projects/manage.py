@@ -179,10 +179,28 @@ def _forget_folders(connection: Connection, project: ProjectSettings) -> None:
 
 def set_environment_type(database: Database, environment: Environment, kind: EnvironmentType) -> None:
     with database.writing() as connection:
-        mark_changed(connection, environment.id, type=kind)
+        project_id = ensure_project(connection, environment.project)
+        alike = {"project_id": project_id, "parent": environment.name, "type": environment.type}
+        for each in (environment.id, *fetch_values(connection, select(tables.environments.c.id).filter_by(**alike))):
+            mark_changed(connection, each, type=kind)
         if kind != "ci":  # Its runs were left out, and the next sync should look at them again.
-            project_id = ensure_project(connection, environment.project)
             connection.execute(delete(tables.folders).filter_by(project_id=project_id, outcome="ci"))
+        relink(connection)
+
+
+def merge_environment(database: Database, environment: Environment) -> None:
+    """Its target's own environment takes its tables, and those of its runs that can be read again."""
+    if environment.parent is None:
+        hint = "Only an environment that was split off, such as prod/new_schema, can be merged."
+        raise DbtOlError(f"{environment.name} is its target's own environment", hint=hint)
+    with database.writing() as connection:
+        project_id = ensure_project(connection, environment.project)
+        parent = ensure_environment(connection, project_id, environment.parent)
+        sets = update(tables.table_sets).filter_by(environment_id=environment.id)
+        connection.execute(sets.values(environment_id=parent.id))
+        connection.execute(delete(tables.environments).filter_by(id=environment.id))
+        connection.execute(delete(tables.folders).filter_by(project_id=project_id))
+        mark_changed(connection, parent.id)
         relink(connection)
 
 

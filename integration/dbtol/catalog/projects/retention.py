@@ -1,6 +1,6 @@
 """What the catalog forgets."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from sqlalchemy import Connection, Select, case, delete, func, select, update
@@ -14,6 +14,8 @@ from dbtol.settings import Settings
 
 # The invocations of a DAG run are kept and forgotten as one.
 _RUN_KEY = func.coalesce(tables.runs.c.dag_run_id, tables.runs.c.invocation_id)
+# A schema that a target used for less than this, and then not for that long, was a pull request's or a trial's.
+_SHORT_LIFE, _UNUSED_FOR = timedelta(days=7), timedelta(days=14)
 
 
 def forget_old_runs(connection: Connection, environment_id: int, settings: Settings) -> None:
@@ -56,8 +58,25 @@ def _runs_newest_first(environment_id: int) -> Select[Any, Any, Any, int]:
     return query.where(runs.c.environment_id == environment_id).group_by(_RUN_KEY).order_by(last_started_at.desc())
 
 
+def _short_lived(connection: Connection, at: datetime) -> list[int]:
+    environments, sets = tables.environments, tables.table_sets
+    query = select(environments.c.id, environments.c.last_run_at, sets.c.first_seen_at).join(sets)
+    unused = query.where(environments.c.parent.is_not(None), environments.c.last_run_at < at - _UNUSED_FOR)
+    return [row.id for row in fetch(connection, unused) if row.last_run_at - row.first_seen_at < _SHORT_LIFE]
+
+
+def forget_short_lived(connection: Connection, project_id: int, at: datetime) -> None:
+    for batch in batches(_short_lived(connection, at)):
+        connection.execute(
+            delete(tables.environments).filter_by(project_id=project_id).where(tables.environments.c.id.in_(batch))
+        )
+
+
 def stale_environments(database: Database) -> list[Environment]:
-    return [each for project in list_projects(database) for each in project.environments if each.stale]
+    with database.reading() as connection:
+        short_lived = set(_short_lived(connection, now()))
+    environments = (each for project in list_projects(database) for each in project.environments)
+    return [each for each in environments if each.stale or each.id in short_lived]
 
 
 def prune(database: Database) -> list[Environment]:

@@ -55,6 +55,8 @@ class NodeSummary(Record, frozen=True, array_like=True):
     checks_freshness: bool
     # The view that dbt builds over a model's latest version.
     pointer: str | None = None
+    # The email addresses of its owners.
+    addresses: tuple[str, ...] = ()
 
     @property
     def label(self) -> str:
@@ -79,6 +81,8 @@ class LastResult(Record, frozen=True):
     message: str | None = None
     failures: int | None = None
     row_limit: RowLimit | None = None
+    # Its run had `--store-failures`.
+    store_failures: bool = False
 
 
 class NodeState(Struct, gc=False, omit_defaults=True):
@@ -96,7 +100,13 @@ class NodeState(Struct, gc=False, omit_defaults=True):
     # The last such result of a run without `--empty` or `--sample`, where a run with one came later.
     before_row_limit: LastResult | None = None
     built_at: datetime | None = None
+    # When a data test last found rows.
+    failed_at: datetime | None = None
     freshness: FreshnessResult | None = None
+    # The times of the latest freshness checks, oldest first.
+    checks: tuple[datetime, ...] = ()
+    # What the newest manifest has it depend on, and the code that was built did not.
+    new_parents: tuple[str, ...] = ()
     changed_at: datetime | None = None
     change: str | None = None
     # The nodes whose tables it reads without ref() or source().
@@ -105,6 +115,11 @@ class NodeState(Struct, gc=False, omit_defaults=True):
     @property
     def last_finished(self) -> LastResult | None:
         return self.last if self.last and self.last.status not in UNFINISHED else self.earlier
+
+    @property
+    def awaited_parents(self) -> tuple[str, ...]:
+        """Its new parents, if they may be why its last run did not build it."""
+        return self.new_parents if self.last and self.last.status not in BUILT else ()
 
     @property
     def row_limit(self) -> RowLimit | None:
@@ -166,6 +181,7 @@ class Definition(Record, frozen=True, omit_defaults=True):
     owners: tuple[str, ...]
     # The contract that its table was built with, if the node now has another. Empty if it was built with none.
     built_contract: tuple[Column, ...] | None = None
+    addresses: tuple[str, ...] = ()
 
 
 class KnownColumn(Record, frozen=True, array_like=True):

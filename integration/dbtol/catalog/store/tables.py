@@ -22,7 +22,7 @@ from sqlalchemy import (
     false,
 )
 
-REVISION = "0008"
+REVISION = "0009"
 # Of our own, so that the catalog can share a PostgreSQL schema with another program that uses Alembic.
 VERSION_TABLE = "catalog_version"
 metadata = MetaData()
@@ -116,7 +116,22 @@ environments = Table(
     Column("lineage_version", Integer, nullable=False, server_default="1"),
     # The newest manifest's groups, by name.
     Column("groups", LargeBinary),
+    # The target's own environment, if this one holds its runs in another schema or warehouse.
+    Column("parent", Text),
     UniqueConstraint("project_id", "name"),
+)
+
+# The tables that an environment's runs build, as the newest manifest names them. It has several once it is merged.
+table_sets = Table(
+    "catalog_table_sets",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    owner_key("environment_id", "environments"),
+    Column("namespace", Text),
+    Column("first_seen_at", Utc, nullable=False),
+    Column("at", Utc, nullable=False),
+    Column("digest", Text, nullable=False),
+    Column("body", LargeBinary, nullable=False),
 )
 
 # When each whole manifest was written: the first, and those that are as recent as the runs that are kept.

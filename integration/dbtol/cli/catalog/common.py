@@ -20,7 +20,7 @@ from dbtol.catalog.sync.run_folders import bring_up_to_date
 from dbtol.cli.output import cell, print_json, print_rows, print_table, print_text, progress
 from dbtol.messages import log
 from dbtol.settings import Settings
-from dbtol.wording import duration, percent
+from dbtol.wording import duration, listed, percent
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -52,7 +52,14 @@ def in_environment(function: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(function)
     def chosen(project: str | None, environment: str | None, **options: object) -> object:
         catalog = opened()
-        found: Environment = find_environment(chosen_project(catalog.database, project), environment)
+        whole = chosen_project(catalog.database, project)
+        found: Environment = find_environment(whole, environment)
+        if environment is None and (others := [each.name for each in whole.siblings(found)]):
+            log.warning(
+                "this is %s only. --environment shows its target's other tables: %s",
+                found.name,
+                listed(others, len(others)),
+            )
         if found.type == "ci":
             change = f"dbt-ol catalog environment set {shlex.quote(found.name)} --type staging"
             log.warning("%s is a CI environment, whose runs are not imported. `%s` changes that.", found.name, change)

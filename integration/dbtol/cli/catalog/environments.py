@@ -5,14 +5,14 @@ import click
 from dbtol.catalog.projects import environments, retention
 from dbtol.catalog.projects.default_project import chosen_project
 from dbtol.catalog.projects.environments import ENVIRONMENT_TYPES, STALE_DAYS, EnvironmentType
-from dbtol.catalog.projects.manage import set_environment_type
+from dbtol.catalog.projects.manage import merge_environment, set_environment_type
 from dbtol.cli.catalog.common import opened, print_records, project_option
 from dbtol.cli.output import format_option, print_text
 
 
 @click.group()
 def environment() -> None:
-    """List environments, and set their types."""
+    """List environments, set their types, and merge them."""
 
 
 @environment.command("list")
@@ -42,6 +42,17 @@ def set_type(name: str, kind: EnvironmentType, project: str | None) -> None:
     found = environments.find_environment(chosen_project(database, project), name)
     set_environment_type(database, found, kind)
     print_text(f"{found.project} ({found.name}) is now {kind}")
+
+
+@environment.command()
+@click.argument("name")
+@project_option
+def merge(name: str, project: str | None) -> None:
+    """Put an environment such as prod/new_schema back into prod, because its tables only moved."""
+    database = opened().database
+    found = environments.find_environment(chosen_project(database, project), name)
+    merge_environment(database, found)
+    print_text(f"{found.project} ({found.name}) is now part of {found.parent}")
 
 
 @click.command()

@@ -5,10 +5,10 @@ from pathlib import Path
 from alembic import command
 from alembic.config import Config
 from alembic.script import ScriptDirectory
-from sqlalchemy import Connection
+from sqlalchemy import Connection, delete
 
 from dbtol.catalog.errors import StoreError
-from dbtol.catalog.store.tables import REVISION
+from dbtol.catalog.store.tables import REVISION, folders
 from dbtol.messages import log
 
 
@@ -21,3 +21,6 @@ def upgrade(connection: Connection, revision: str | None) -> None:
     if revision and revision != REVISION:
         log.info("upgrading the catalog from version %s to %s, which an older dbt-ol cannot open", revision, REVISION)
     command.upgrade(config, "head")
+    # An older dbt-ol may have passed over a run that this one can import. A deleted project's runs stay out.
+    built_nothing = (folders.c.outcome == "described") & folders.c.project_id.is_not(None)
+    connection.execute(delete(folders).where(built_nothing | (folders.c.outcome == "broken")))
