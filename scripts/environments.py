@@ -49,6 +49,7 @@ ENVIRONMENTS = {
         "apache-airflow-providers-standard",
         "astronomer-cosmos==1.15.*",
     ),
+    "airflow-2": ("3.11", "apache-airflow==2.9.3", "apache-airflow-providers-openlineage==1.9.1"),
     "dagster": ("3.11", "dagster-dbt==0.29.*", "dbt-core<1.12"),
     "providers": (
         "3.11",

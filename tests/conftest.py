@@ -3,11 +3,13 @@ import hashlib
 import os
 import pickle
 from contextlib import ExitStack
+from functools import cache
 from urllib.parse import urlsplit
 
 import pytest
 from filelock import FileLock
 
+from tests.support.engines import running_engine
 from tests.support.programs import running_postgres
 from tests.support.workspace import ROOT, Workspace
 from tests.web.support import chromium, serving
@@ -50,6 +52,13 @@ def shop_after(tmp_path_factory):
 def postgres():
     with running_postgres() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def engines():
+    """`engines("trino")` starts it on first use."""
+    with ExitStack() as running:
+        yield cache(lambda adapter: running.enter_context(running_engine(adapter)))
 
 
 @pytest.fixture(scope="module")

@@ -223,9 +223,17 @@ def test_a_composite_of_fallbacks_sends_each_event_once(shop, backend):
     assert (len(backend.events), unused.events) == (EVENTS, [])
 
 
+def test_a_type_in_any_case_works_and_an_unknown_one_is_named(shop, backend):
+    children = [backend.transport() | {"type": "HTTP"}]
+    assert send(shop, {"type": "Composite", "continue_on_success": False, "transports": children}).code == 0
+    assert len(backend.events) == EVENTS
+    done = send(shop, {"type": "https", "url": backend.url})
+    assert done.code == 2 and "'https', which is none of" in done.stderr and " http," in done.stderr
+
+
 def test_a_transformer(shop, backend):
     transport = {
-        "type": "transform",
+        "type": "Transform",
         "transformer_class": "openlineage.client.transport.transform.JobNamespaceReplaceTransformer",
         "transformer_properties": {"new_job_namespace": "moved", "include_parent_facet": True},
         "transport": backend.transport(),

@@ -111,6 +111,33 @@ def test_each_way_finds_the_run_that_airflow_reports(shop, airflow_home):
     assert sorted(tasks.values()) == [f"nightly.{task}.dbt" for task in "build mapped mapped plain templated".split()]
 
 
+def test_airflow_2_with_a_provider_that_tells_no_root(shop):
+    dag = """
+import datetime
+from airflow import DAG
+from airflow.operators.bash import BashOperator
+from dbtol.orchestrators.airflow import TEMPLATED_ENV, DbtOlOperator
+
+with DAG("nightly", start_date=datetime.datetime(2026, 1, 1), schedule=None):
+    seed = {"bash_command": "/opt/dbt/bin/dbt-ol seed", "cwd": "/opt/shop"}
+    templated = BashOperator(task_id="templated", env=TEMPLATED_ENV, append_env=True, **seed)
+    DbtOlOperator(task_id="ours", **seed) >> templated
+"""
+    shop.variables |= {
+        "AIRFLOW_HOME": shop.root / "airflow",
+        "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
+        "AIRFLOW__CORE__DAGS_FOLDER": save(dag, shop).parent,
+        "AIRFLOW__OPENLINEAGE__TRANSPORT": '{"type": "console"}',
+    }
+    for words in (["db", "migrate"], ["dags", "test", "nightly"]):
+        done = shop.run(*words, program=bin_folder("airflow-2") / "airflow")
+        assert done.code == 0, (done.stdout + done.stderr)[-8000:]
+    ours = [event for event in of_invocation(done.events) if event["eventType"] == "COMPLETE"]
+    assert [(event["job"]["name"], event["run"]["facets"]["parent"]["job"]["name"]) for event in ours] == [
+        (f"nightly.{task}.dbt", f"nightly.{task}") for task in ("ours", "templated")
+    ]
+
+
 def test_the_example_builds_in_three_tasks_and_flushes(shop, airflow_home):
     shop.variables |= {"SHOP_DBT_OL": DBT_OL, "SHOP_PROJECT": shop.project, "SHOP_VOLUME": shop.home}
     theirs, ours = in_airflow(shop, airflow_home, ROOT / "examples/airflow/shop_dag.py", "shop")
@@ -140,7 +167,8 @@ def test_dagster_gives_a_full_builds_lineage_under_its_run(shop, shop_after):
     # dbt is the one beside dbt-ol.
     shop.variables |= {"DAGSTER_HOME": shop.root / "dagster", "OPENLINEAGE_DBT_EXECUTABLE": None}
     assert shop.run("parse").code == 0
-    materialize = ["asset", "materialize", "-f", save(recipes("dagster.md")[0], shop), "--select"]
+    recipe = save(recipes("dagster.md")[0], shop)
+    materialize = ["asset", "materialize", "-f", recipe, "--select"]
     early = 'key:"stg_*" or key:"int_*" or key:"countries"'
     events = []
     for selection in (early, f"not ({early})"):
@@ -152,4 +180,7 @@ def test_dagster_gives_a_full_builds_lineage_under_its_run(shop, shop_after):
         assert of_invocation(done.events)[0]["job"]["name"] == f"{parent['job']['name']}.shop.dbt"
         assert column_lineage(done.events) and column_lineage(events).keys().isdisjoint(column_lineage(done.events))
         events += done.events
+        # The next run finds dbt-ol on PATH, where there is also a plain dbt.
+        recipe.write_text(recipe.read_text().replace(f', dbt_executable="{DBT_OL}"', ""))
+        shop.dbt = "v1"
     assert column_lineage(events) == column_lineage(shop_after("build", dbt="v1")[1].events)

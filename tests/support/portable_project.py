@@ -5,12 +5,13 @@ ORDERS = "id,customer_id,amount\n1,1,10\n2,1,25\n3,2,0\n4,3,40\n"
 LATER_ORDERS = "5,2,7\n6,3,9\n"
 _TOTAL = "{{ adapter.quote('TotalPaid') }}"
 
+# The emulator of Snowflake has no temporary views, so the incremental model stages its rows in a transient table.
 FILES = {
     "seeds/customers.csv": CUSTOMERS,
     "seeds/orders.csv": ORDERS,
     "models/stg_orders.sql": "select id as order_id, customer_id, amount from {{ ref('orders') }}",
     "models/paid.sql": "{{ config(materialized='ephemeral') }} select * from {{ ref('stg_orders') }} where amount > 0",
-    "models/order_facts.sql": """{{ config(materialized='incremental') }}
+    "models/order_facts.sql": """{{ config(materialized='incremental', tmp_relation_type='transient') }}
         select order_id, customer_id, amount * 100 as cents from {{ ref('paid') }}
         {% if is_incremental() %} where order_id > (select max(order_id) from {{ this }}) {% endif %}""",
     "models/totals.sql": f"""{{{{ config(materialized='table') }}}}

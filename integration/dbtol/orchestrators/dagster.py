@@ -11,13 +11,19 @@ from dbtol.orchestrators.parent_run import ParentRun, variables_for
 
 __all__ = ["DbtOlResource"]
 
+_EXECUTABLE = "dbt-ol"
+
 
 class DbtOlResource(DbtCliResource):  # type: ignore[misc]
     """A DbtCliResource that runs dbt-ol, with the Dagster run of `context` as its parent."""
 
-    dbt_executable: str = "dbt-ol"
+    dbt_executable: str = _EXECUTABLE
     # The OpenLineage namespace of the Dagster job, and of dbt's jobs under it.
     namespace: str = "default"
+
+    def __init__(self, *args: Any, dbt_executable: str | os.PathLike[str] = _EXECUTABLE, **kwargs: Any) -> None:
+        # DbtCliResource passes on its own default, `dbt`, which beats the field's.
+        super().__init__(*args, dbt_executable=dbt_executable, **kwargs)
 
     def cli(self, args: Sequence[str], *, context: Any = None, **kwargs: Any) -> Any:
         # DbtCliResource takes no variables, and copies those of the process when it starts dbt.

@@ -17,6 +17,7 @@ from openlineage.client.utils import import_from_string
 
 from dbtol.delivery.transports.client_events import to_client_event
 from dbtol.delivery.transports.senders import ConsoleSender, EventSender, FallbackSender, FileSender, TransportSender
+from dbtol.errors import DbtOlError
 from dbtol.messages import log
 
 Config = Mapping[str, Any]
@@ -42,9 +43,7 @@ class Destination:
 
 
 def destinations_of(config: Config) -> Iterator[Destination]:
-    kind = str(config["type"])
-    if kind.startswith("openlineage.client."):
-        kind = import_from_string(kind).kind
+    kind = _kind(str(config["type"]))
     if kind == "composite":
         yield from _composite(config)
     elif kind == "transform":
@@ -53,6 +52,18 @@ def destinations_of(config: Config) -> Iterator[Destination]:
             yield evolve(inner, transforms=(transform, *inner.transforms))
     elif kind != "noop":
         yield _BUILDERS.get(kind, _other)({**config, "type": kind})
+
+
+def _kind(typed: str) -> str:
+    """The client's own name for the transport, or the path of a class of the user's."""
+    if typed.startswith("openlineage.client."):
+        return str(import_from_string(typed).kind)
+    if "." in typed:
+        return typed
+    known = sorted(get_default_factory().transports)
+    if (kind := typed.strip().lower()) not in known:
+        raise DbtOlError(f"the transport's `type` is {typed!r}, which is none of {', '.join(known)} or a class's path")
+    return kind
 
 
 def _create(config: Config) -> Any:
@@ -115,7 +126,7 @@ class _TransformingSender(EventSender):
 
 
 def _transform(config: Config) -> Callable[[bytes], bytes | None]:
-    transformer = _create({**config, "transport": {"type": "noop"}}).transformer
+    transformer = _create({**config, "type": "transform", "transport": {"type": "noop"}}).transformer
 
     def transform(body: bytes) -> bytes | None:
         event = transformer.transform(to_client_event(orjson.loads(body)))
