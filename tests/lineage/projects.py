@@ -3,6 +3,7 @@
 from datetime import datetime, timezone
 
 from dbtol.lineage import Tracer
+from dbtol.lineage.resolver import resolve
 from dbtol.model import Column, Kind, Node, Project, Relation, TableFacts
 
 ADAPTERS = {"tsql": "sqlserver"}
@@ -42,6 +43,12 @@ def trace(sql, schema, dialect="duckdb"):
     model = node("model.p.subject", parents=sources)
     catalog = {source.unique_id: columns for source, columns in zip(sources, schema.values(), strict=True)}
     return Tracer(project(*sources, model, adapter=ADAPTERS.get(dialect, dialect), catalog=catalog)).trace(model, sql)
+
+
+def resolved(sql, schema, dialect="duckdb"):
+    """The statement of a model over tables whose columns are certain, or None. Each has the id `model.p.<name>`."""
+    tables = [(node(f"model.p.{dotted.rpartition('.')[2]}", dotted), columns) for dotted, columns in schema.items()]
+    return resolve(node("model.p.subject"), sql, ADAPTERS.get(dialect, dialect), tables)
 
 
 def edges(lineage):

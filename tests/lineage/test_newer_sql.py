@@ -2,9 +2,7 @@
 
 import pytest
 
-from dbtol.lineage.dialects import rules_for
-from dbtol.lineage.sql.digest.queries import statement_digest
-from tests.lineage.projects import edges, influences, trace
+from tests.lineage.projects import edges, influences, resolved, trace
 
 SCHEMA = {"db.raw.t": ["a", "b"], "db.raw.u": ["a", "c"]}
 SEMANTIC_VIEW = """tables (db.raw.t, db.raw.u primary key (c)) relationships (t (b) references u)
@@ -119,4 +117,4 @@ def test_a_long_pipe():
     ],
 )
 def test_these_forms_have_no_digest_and_so_count_as_changed(dialect, sql):
-    assert statement_digest(sql, {}, rules_for(dialect), frozenset()) is None
+    assert resolved(sql, SCHEMA, dialect).meaning is None

@@ -34,12 +34,6 @@ def ordered_keys(graph: ColumnGraph, node: Node) -> list[str]:
     return list(map(column_key, lineage.columns if lineage and lineage.whole else node.seed_header or ()))
 
 
-def position_of(graph: ColumnGraph, node: Node, column: str) -> int:
-    """From 1. A column whose place is not known may be the first."""
-    keys = ordered_keys(graph, node)
-    return keys.index(column) + 1 if column in keys else 1
-
-
 def own_need(node: Node, column: str) -> str | None:
     """Why the node fails once it lacks a column of its own, whoever reads it."""
     if node.has_contract and any(each.name.casefold() == column for each in node.columns):

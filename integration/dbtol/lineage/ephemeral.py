@@ -1,7 +1,7 @@
 """Ephemeral models as tables, so that a reader's trace can stop at them."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -34,10 +34,14 @@ def _relation(node: Node, project: Project, readers: Mapping[str, list[Node]]) -
         return [each.unique_id for each in readers[unique_id] if is_inlined and not each.test]
 
     below = [project.nodes[each] for each in reachable([node.unique_id], inlining)]
-    # The schema is where a table that its SQL names without one is looked up.
-    home = next((each.relation for each in below if each.relation), Relation("", "", ""))
+    home = next((each.relation for each in below if each.relation), None)
+    return cte_relation(node, home, [each.compiled_sql or "" for each in below])
+
+
+def cte_relation(node: Node, home: Relation | None, readers_sql: Sequence[str]) -> Relation:
+    """`home` is where a table that its SQL names without a schema is looked up."""
     # Newer versions of dbt name the CTE after the model's alias, and older ones after the model.
     names = [node.config.get("alias"), node.version and f"{node.name}_v{node.version}"]
-    written = (name for name in names for each in below if f"{CTE_PREFIX}{name}" in (each.compiled_sql or ""))
+    written = (name for name in names for sql in readers_sql if f"{CTE_PREFIX}{name}" in sql)
     cte = f"{CTE_PREFIX}{next(written, node.name)}"
-    return Relation(home.database, home.schema, identifier=cte, rendered=cte)
+    return Relation(home.database if home else "", home.schema if home else "", identifier=cte, rendered=cte)

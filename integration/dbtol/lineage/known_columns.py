@@ -1,19 +1,18 @@
 """What is known of each table's columns."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
-from dbtol.lineage.dialects import DialectRules
 from dbtol.lineage.memory import Memory, seen_table
 from dbtol.model import Column, Lineage, Node, Project, Relation, Table
 from dbtol.model.memory import BuiltTable, Outdated, SeenTable
 from dbtol.model.project import TABLE_KINDS
+from dbtol.warehouses.dialects import DialectRules
 
 
 class ColumnNames(NamedTuple):
@@ -24,6 +23,16 @@ class ColumnNames(NamedTuple):
 
 
 _UNKNOWN = ColumnNames((), False)
+
+
+class TableColumns(Protocol):
+    """What resolving a statement asks about tables."""
+
+    adapter: str
+
+    def names(self, table: Table) -> ColumnNames: ...
+
+    def table_at(self, relation: Relation) -> Table: ...
 
 
 def key_of(relation: Relation) -> str:
@@ -40,7 +49,6 @@ class KnownColumns:
     def __init__(self, project: Project, rules: DialectRules, memory: Memory) -> None:
         self.adapter = project.adapter
         self._memory = memory
-        self._consulted: tuple[dict[Relation, None], dict[Table, None]] | None = None
         self._project = project
         self._rules = rules
         self._traced: dict[str, ColumnNames] = {}
@@ -102,15 +110,6 @@ class KnownColumns:
         real = {name.lower() for name in built} - declared | {name.lower() for name in (seen.columns if seen else ())}
         return frozenset(name.lower() for name in names.columns) - real
 
-    @contextmanager
-    def watching(self) -> Iterator[tuple[dict[Relation, None], dict[Table, None]]]:
-        """Collects what `table_at` and `names` are asked about."""
-        self._consulted = {}, {}
-        try:
-            yield self._consulted
-        finally:
-            self._consulted = None
-
     def as_built(self, table: Table, at: datetime) -> BuiltTable:
         """What to remember of a table that this run has built."""
         key = key_of(table.relation)
@@ -120,8 +119,6 @@ class KnownColumns:
 
     def table_at(self, relation: Relation) -> Table:
         """The project's table, if it has one there."""
-        if self._consulted:
-            self._consulted[0][relation] = None
         return next(iter(self.tables_at(relation)), Table(relation))
 
     def tables_at(self, relation: Relation) -> list[Table]:
@@ -132,8 +129,6 @@ class KnownColumns:
 
     def names(self, table: Table) -> ColumnNames:
         """A source takes its columns, or at least their spelling, from the node that builds its table."""
-        if self._consulted:
-            self._consulted[1][table] = None
         own = self._own_names(table)
         node = self._project.nodes.get(table.unique_id or "")
         if (

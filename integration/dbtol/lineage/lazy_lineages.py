@@ -1,7 +1,7 @@
 """A project's lineage, traced only as far as it is asked for."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import chain
 
@@ -9,9 +9,10 @@ from dbtol.lineage.column_graph import TRACED_KINDS
 from dbtol.lineage.hidden_reads import hooks_with_macros, writing_hooks
 from dbtol.lineage.node_lineage import NodeLineage, node_lineage
 from dbtol.lineage.semantic_layer import semantic_lineages
+from dbtol.lineage.statement import Statement
 from dbtol.lineage.tables_named_in_code import NamedTables
 from dbtol.lineage.tracer import Tracer
-from dbtol.model import Node, Project
+from dbtol.model import Lineage, Node, Project
 from dbtol.model.graph_walks import parents_first, reachable
 from dbtol.model.project import TABLE_KINDS
 from dbtol.model.tables_read import table_parents
@@ -53,30 +54,51 @@ class LazyLineages(Mapping[str, NodeLineage]):
 
     def __getitem__(self, unique_id: str) -> NodeLineage:
         if unique_id in self._traceable and unique_id not in self._traced:
-            waiting = reachable([unique_id], self._parents_to_trace)
-            for each in parents_first({each: self._parents_to_trace(each) for each in waiting}):
-                self._visited.add(each)
-                if node := self._traceable.get(each):
-                    self._traced[each] = self._trace(node)
+            self._trace_up_to([unique_id])
         return self._traced[unique_id]
+
+    def statement(self, unique_id: str, sql: str | None = None) -> Statement:
+        """Of a node's compiled SQL, or of other SQL in its place. Raises UntraceableError."""
+        node = self._project.nodes[unique_id]
+        self._trace_up_to(each for each in self._parents(node) if each != unique_id)
+        lineage = None
+        try:
+            statement = self._tracer.resolve(node, sql or node.compiled_sql)
+            lineage = statement.lineage if sql in (None, node.compiled_sql) else None
+            return statement
+        finally:
+            # The nodes below must find the columns of the compiled SQL.
+            if unique_id in self._traceable:
+                self._visited.add(unique_id)
+                self._traced[unique_id] = self._trace(node, lineage)
 
     def undeclared_parents(self) -> dict[str, tuple[str, ...]]:
         """Traces only the nodes whose code may name a table by hand."""
         by_hand = [unique_id for unique_id, node in self._traceable.items() if self._named_by_hand(node)]
         return {unique_id: self[unique_id].undeclared_parents for unique_id in (*by_hand, *self._semantic)}
 
-    def _trace(self, node: Node) -> NodeLineage:
+    def _trace_up_to(self, unique_ids: Iterable[str]) -> None:
+        waiting = reachable(unique_ids, self._parents_to_trace)
+        for each in parents_first({each: self._parents_to_trace(each) for each in waiting}):
+            self._visited.add(each)
+            if node := self._traceable.get(each):
+                self._traced[each] = self._trace(node)
+
+    def _trace(self, node: Node, traced: Lineage | None = None) -> NodeLineage:
         if node.unique_id in self._borrowed:
             lineage = self._lender[node.unique_id]
             self._tracer.remember(node, list(lineage.columns), lineage.whole)
             return lineage
-        return node_lineage(self._project, node, self._tracer.trace(node, node.compiled_sql), self._named_tables)
+        traced = traced or self._tracer.trace(node, node.compiled_sql)
+        return node_lineage(self._project, node, traced, self._named_tables)
 
     def _parents_to_trace(self, unique_id: str) -> list[str]:
         node = self._project.nodes[unique_id]
-        if unique_id in self._borrowed and not node.is_ephemeral:
-            return []
-        parents = [*node.depends_on, *(self._named_by_hand(node) if unique_id in self._traceable else ())]
+        return [] if unique_id in self._borrowed and not node.is_ephemeral else self._parents(node)
+
+    def _parents(self, node: Node) -> list[str]:
+        """Those that are yet to be traced."""
+        parents = [*node.depends_on, *(self._named_by_hand(node) if node.unique_id in self._traceable else ())]
         if node.source and node.relation:
             parents += [table.unique_id for table in self._tracer.tables_at(node.relation) if table.unique_id]
         return [each for each in parents if each in self._project.nodes and each not in self._visited]

@@ -11,7 +11,7 @@ from dbtol.lineage.tables_named_in_code import NamedTables
 from dbtol.model import EdgeKind, Lineage, Node, Project, Table, Use
 
 # Raise it when tracing gives more or other answers. The catalog then traces its stored SQL again.
-LINEAGE_VERSION = 6
+LINEAGE_VERSION = 7
 # Stands for a column's name where every column is meant.
 ALL_COLUMNS = "*"
 _ALIAS = re.compile(r"""\bas\s+["`\[]?(\w+)""")

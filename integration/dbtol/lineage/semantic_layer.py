@@ -7,10 +7,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from dbtol.lineage.dialects import rules_for
 from dbtol.lineage.limits import UntraceableError
 from dbtol.lineage.node_lineage import ColumnInput, NodeLineage, PossibleInput, RowInput
 from dbtol.model import EdgeKind, Kind, Node, SemanticElement, Use
+from dbtol.warehouses import warehouse_for
+from dbtol.warehouses.dialects import DialectRules
 
 _CALL = re.compile(r"""\b(Dimension|TimeDimension|Entity|Metric)\s*\(\s*(?:\w+\s*=\s*)?['"]([^'"]+)['"]""")
 _MAY_GROUP = "A query of the metric may group or filter by any dimension or entity."
@@ -19,14 +20,14 @@ _NO_INPUT = "The manifest does not say which measure it is made of."
 
 def semantic_lineages(nodes: Iterable[Node], adapter: str) -> dict[str, NodeLineage]:
     """Of those of the nodes that have a definition."""
-    layer = _SemanticLayer([node for node in nodes if node.semantic], rules_for(adapter).dialect)
+    layer = _SemanticLayer([node for node in nodes if node.semantic], warehouse_for(adapter).sql)
     return {unique_id: layer.lineage(node) for unique_id, node in layer.nodes.items()}
 
 
 class _SemanticLayer:
-    def __init__(self, nodes: list[Node], dialect: str) -> None:
+    def __init__(self, nodes: list[Node], rules: DialectRules) -> None:
         self.nodes = {node.unique_id: node for node in nodes}
-        self._dialect = dialect
+        self._rules = rules
         self._metrics = {node.name.lower(): node for node in nodes if node.kind is Kind.METRIC}
         # By role and name: the semantic models that have such an element.
         self._holders: dict[tuple[str, str], dict[str, SemanticElement]] = defaultdict(dict)
@@ -55,7 +56,7 @@ class _SemanticLayer:
         from dbtol.lineage.sql.expression_columns import columns_named_in
 
         expression = element.expression
-        names = columns_named_in(expression, self._dialect)
+        names = columns_named_in(expression, self._rules)
         if element.role == "measure":
             return [ColumnInput(model, name, EdgeKind.TRANSFORMED, f"{element.type}({expression})") for name in names]
         if names != [expression.strip('"`')]:

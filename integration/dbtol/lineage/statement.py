@@ -40,13 +40,17 @@ class Needs(Struct, frozen=True, dict=True):
 
     def of(self, column: TableColumn, lost_with: Collection[TableColumn] = ()) -> Need | None:
         """What becomes of the statement without the column, if those in `lost_with` go too."""
+        found = self.all_of(column, lost_with)
+        return next((need for need in Need if need in found), None)
+
+    def all_of(self, column: TableColumn, lost_with: Collection[TableColumn] = ()) -> set[Need]:
         found = set()
         for need, group in (*self._by_column.get(column, ()), *self._by_column.get((column[0], UNLISTED), ())):
             members = ((table, column[1] if name == UNLISTED else name) for table, name in group)
             all_go = all(each == column or each in lost_with for each in members)
             if all_go != (need is Need.COUNTED):
                 found.add(need)
-        return next((need for need in Need if need in found), None)
+        return found
 
     @cached_property
     def _by_column(self) -> dict[TableColumn, list[tuple[Need, tuple[TableColumn, ...]]]]:
@@ -61,6 +65,7 @@ class Fault(Enum):
     MISSING = "It reads the column {}, which does not exist."
     AMBIGUOUS = "The name {} is ambiguous: several of its tables have such a column."
     UNION = "The branches of a union no longer line up: they have {} columns."
+    POSITION = "It takes column {} by position, and there are fewer."
     DUPLICATE = "Two of its columns are named {}."
 
 
@@ -69,7 +74,8 @@ class SqlFault(Struct, frozen=True, array_like=True):
 
     fault: Fault
     name: str
-    # False where the name may be a keyword or a struct's field, or a table's columns may be out of date.
+    # False where the name may be a keyword or a struct's field, a table's columns may be out of date, or the
+    # statement has a form without a `Meaning`.
     is_sure: bool = True
 
     @property
@@ -99,6 +105,6 @@ class Statement:
     lineage: Lineage
     # The rest is worked out only when it is asked for, since a run needs none of it.
     needs: Needs = field(factory=Needs)
-    # None for SQL with a form whose meaning a digest would not hold. Such SQL is given no faults either.
+    # None for SQL with a form whose meaning a digest would not hold.
     meaning: Meaning | None = None
     faults: tuple[SqlFault, ...] = ()

@@ -1,6 +1,7 @@
-"""Traces by the hash of their inputs, so that SQL which has not changed is not parsed again."""
+"""Resolved statements by the hash of their inputs, so that SQL which has not changed is not parsed again."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -8,12 +9,22 @@ from pathlib import Path
 import msgspec
 
 from dbtol import __version__
-from dbtol.lineage.known_columns import KnownColumns
+from dbtol.lineage.known_columns import ColumnNames, TableColumns
 from dbtol.lineage.limits import UntraceableError
 from dbtol.lineage.node_lineage import LINEAGE_VERSION
+from dbtol.lineage.statement import Meaning, Needs, SqlFault, Statement
 from dbtol.lineage.store import LineageStore, digest
-from dbtol.model import Lineage, Node, Relation, Table
+from dbtol.model import Node, Relation, Table
 from dbtol.model.memory import PackedLineage, PackedTable
+
+
+class _Details(msgspec.Struct, array_like=True):
+    """The rest of a statement, beside its lineage."""
+
+    watched: frozenset[str]
+    needs: Needs
+    meaning: Meaning | None
+    faults: tuple[SqlFault, ...]
 
 
 class _Trace(msgspec.Struct, array_like=True):
@@ -23,6 +34,26 @@ class _Trace(msgspec.Struct, array_like=True):
     relations: tuple[Relation, ...]
     tables: tuple[PackedTable, ...]
     answers: bytes
+    # `_Details`, or null if nobody has asked for them. A run leaves them undecoded.
+    details: msgspec.Raw
+
+
+class _Consulted:
+    """Notes what it is asked about."""
+
+    def __init__(self, known: TableColumns) -> None:
+        self.adapter = known.adapter
+        self._known = known
+        self.relations: dict[Relation, None] = {}
+        self.tables: dict[Table, None] = {}
+
+    def names(self, table: Table) -> ColumnNames:
+        self.tables[table] = None
+        return self._known.names(table)
+
+    def table_at(self, relation: Relation) -> Table:
+        self.relations[relation] = None
+        return self._known.table_at(relation)
 
 
 class TraceCache:
@@ -31,49 +62,72 @@ class TraceCache:
         self._store = store
         self._holds_secret = holds_secret
 
-    def traced(
-        self, node: Node, sql: str, parents: tuple[Table, ...], known: KnownColumns, trace: Callable[[], Lineage]
-    ) -> Lineage:
-        """What `trace` gives or raises, without calling it if it has had the same inputs before."""
+    def resolved(
+        self,
+        node: Node,
+        sql: str,
+        parents: tuple[Table, ...],
+        known: TableColumns,
+        watched: frozenset[str] | None,
+        resolve: Callable[[TableColumns], Statement],
+    ) -> Statement:
+        """What `resolve` gives or raises, without calling it if it has had the same inputs before."""
         columns = [known.names(parent) for parent in parents]
         key = digest(_versions(), known.adapter, sql, node.unique_id, node.relation, node.snapshot, parents, columns)
-        kept = self._store.get(key, _Trace)
-        if kept and kept.answers == _answers(known, kept.relations, tuple(each.unpacked() for each in kept.tables)):
-            if isinstance(kept.result, str):
-                raise UntraceableError(kept.result)
-            return kept.result.unpacked()
+        if kept := self._kept(key, known, watched):
+            return kept
         if node.secret_variables or self._holds_secret(sql):
-            return trace()
-        with known.watching() as (relations, tables):
-            try:
-                lineage = trace()
-            except UntraceableError as error:
-                self._keep(key, error.message, known, tuple(relations), tuple(tables.keys() - parents))
-                raise
-        self._keep(key, PackedLineage.of(lineage), known, tuple(relations), tuple(tables.keys() - parents))
-        return lineage
+            return resolve(known)
+        consulted = _Consulted(known)
+        try:
+            found = resolve(consulted)
+        except UntraceableError as error:
+            # A fault in working out the rest must not cost a later run its lineage.
+            if watched is None:
+                self._keep(key, error.message, None, known, consulted, parents)
+            raise
+        details = None if watched is None else _Details(watched, found.needs, found.meaning, found.faults)
+        self._keep(key, PackedLineage.of(found.lineage), details, known, consulted, parents)
+        return found
+
+    def _kept(self, key: bytes, known: TableColumns, watched: frozenset[str] | None) -> Statement | None:
+        kept = self._store.get(key, _Trace)
+        if not kept or kept.answers != _answers(known, kept.relations, tuple(each.unpacked() for each in kept.tables)):
+            return None
+        if isinstance(kept.result, str):
+            raise UntraceableError(kept.result)
+        if watched is None:
+            return Statement(kept.result.unpacked())
+        with suppress(msgspec.DecodeError):
+            details = msgspec.json.decode(kept.details, type=_Details)
+            if details.watched == watched:
+                return Statement(kept.result.unpacked(), details.needs, details.meaning, details.faults)
+        return None
 
     def _keep(
         self,
         key: bytes,
         result: PackedLineage | str,
-        known: KnownColumns,
-        relations: tuple[Relation, ...],
-        tables: tuple[Table, ...],
+        details: _Details | None,
+        known: TableColumns,
+        consulted: _Consulted,
+        parents: tuple[Table, ...],
     ) -> None:
+        relations, tables = tuple(consulted.relations), tuple(consulted.tables.keys() - parents)
         # The SQL need not spell out every table and column that its trace names.
         named = [table.relation.dotted for table in tables]
+        if details:
+            named += [*details.watched, *{name for _, group in details.needs.groups for _, name in group}]
         if isinstance(result, PackedLineage):
             named += [table.unpacked().relation.dotted for table in result.tables]
             named += result.columns
         if not self._holds_secret(" ".join(named)):
-            trace = _Trace(
-                result, relations, tuple(map(PackedTable.of, tables)), answers=_answers(known, relations, tables)
-            )
+            packed, answers = tuple(map(PackedTable.of, tables)), _answers(known, relations, tables)
+            trace = _Trace(result, relations, packed, answers, msgspec.Raw(msgspec.json.encode(details)))
             self._store.put(key, msgspec.json.encode(trace))
 
 
-def _answers(known: KnownColumns, relations: tuple[Relation, ...], tables: tuple[Table, ...]) -> bytes:
+def _answers(known: TableColumns, relations: tuple[Relation, ...], tables: tuple[Table, ...]) -> bytes:
     return digest([known.table_at(each) for each in relations], [known.names(each) for each in tables])
 
 

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timezone
+from functools import partial
 
+from attrs import evolve
 from msgspec.structs import replace
 
 from dbtol.lineage.declared_edges import is_only_declared, only_declared, with_declared_edges
-from dbtol.lineage.dialects import rules_for
 from dbtol.lineage.ephemeral import with_ephemeral_tables
 from dbtol.lineage.known_columns import KnownColumns
 from dbtol.lineage.limits import UntraceableError
 from dbtol.lineage.memory import Memory
+from dbtol.lineage.resolver import resolve_against
 from dbtol.lineage.standing_tables import (
     is_refreshed,
     keeps_table_of,
@@ -19,11 +21,13 @@ from dbtol.lineage.standing_tables import (
     table_lineage,
     was_dropped,
 )
+from dbtol.lineage.statement import Statement
 from dbtol.lineage.trace_cache import TraceCache
 from dbtol.model import Column, Edge, EdgeKind, Kind, Lineage, Node, Project, Relation, Table
 from dbtol.model.graph_walks import parents_first
 from dbtol.model.memory import BuiltTable
 from dbtol.model.tables_read import tables_read
+from dbtol.warehouses import warehouse_for
 
 _LONG_AGO = datetime.min.replace(tzinfo=timezone.utc)
 
@@ -41,33 +45,42 @@ class Tracer:
     ) -> None:
         """Events name real tables alone, so by default an ephemeral model's SQL counts as its reader's own."""
         self._project = with_ephemeral_tables(project) if keep_ephemeral else project
-        self._rules = rules_for(project.adapter)
         self._cache = cache
         self._memory = memory or Memory(project.recalled)
-        self._known = KnownColumns(self._project, self._rules, self._memory)
+        self._known = KnownColumns(self._project, warehouse_for(project.adapter).sql, self._memory)
         self._built_at: dict[str, datetime] = {}
 
     def trace(self, node: Node, sql: str | None) -> Lineage:
         """A model's or snapshot's lineage. Trace parents first. Bad SQL gives a gap, never an error."""
         node = self._as_traced(node)
+        try:
+            return self._resolve(node, sql, in_full=False).lineage
+        except UntraceableError as error:
+            return self._match_by_name(node, tables_read(self._project, node, sql), error.message)
+
+    def resolve(self, node: Node, sql: str | None) -> Statement:
+        """As `trace`, with all else that is known of the statement, and for a test too. Raises UntraceableError."""
+        return self._resolve(self._as_traced(node), sql, in_full=True)
+
+    def _resolve(self, node: Node, sql: str | None, *, in_full: bool) -> Statement:
+        parents = tables_read(self._project, node, sql)
+        read = partial(resolve_against, self._known, node, sql, parents, self._cache, in_full=in_full)
+        if node.test:
+            return read()
         # What an earlier build made of its table says nothing of this one.
         self.remember(node, (), whole=False)
-        parents = tables_read(self._project, node, sql)
         own = Table(node.relation, node.unique_id) if node.relation else None
-        try:
-            lineage = self._read(node, sql, parents)
-            # An open `*` takes columns from what a catalog.json says of the node's own table.
-            if own and self._known.distrust_catalog(own, lineage) and not lineage.whole:
-                lineage = self._read(node, sql, parents)
-        except UntraceableError as error:
-            return self._match_by_name(node, parents, error.message)
-        declared = []
+        statement = read()
+        # An open `*` takes columns from what a catalog.json says of the node's own table.
+        if own and self._known.distrust_catalog(own, statement.lineage) and not statement.lineage.whole:
+            statement = read()
+        lineage, declared = statement.lineage, []
         # Every `*` over a table whose columns are not all known leaves a gap.
         if lineage.gaps or not lineage.whole:
             lineage = with_declared_edges(lineage, own, sql or "", self._known)
             declared = only_declared(lineage.columns)
         self.remember(node, list(lineage.columns), lineage.whole, declared)
-        return lineage
+        return evolve(statement, lineage=lineage)
 
     def add_to_remembered(self, node: Node, traced: Lineage, *, full_refresh: bool) -> Lineage:
         """As `add_to`, for the table that the memory has, unless dbt replaces that."""
@@ -133,12 +146,10 @@ class Tracer:
 
     def tables_read_by(self, test: Node, sql: str) -> tuple[Table, ...]:
         """A singular test's parents, then the tables that its SQL names by hand."""
-        parents = tables_read(self._project, test, sql)
         try:
-            # A test's own relation is in the schema for stored failures, so a parent's completes short names better.
-            return self._read(replace(test, relation=None) if parents else test, sql, parents).tables
+            return self._resolve(test, sql, in_full=False).lineage.tables
         except UntraceableError:
-            return parents
+            return tables_read(self._project, test, sql)
 
     def remember(self, node: Node, columns: Sequence[str], whole: bool, declared: Sequence[str] = ()) -> None:
         """Take an earlier trace's `columns` and `whole` in place of tracing the node again."""
@@ -173,21 +184,6 @@ class Tracer:
     def _as_traced(self, node: Node) -> Node:
         return self._project.nodes.get(node.unique_id, node) if node.is_ephemeral else node
 
-    def _read(self, node: Node, sql: str | None, parents: tuple[Table, ...]) -> Lineage:
-        if node.language != "sql":
-            raise UntraceableError(f"This is a {node.language.capitalize()} model, which has no SQL to trace")
-        if sql is None:
-            raise UntraceableError("The model was not compiled, so there is no SQL to trace")
-
-        def parse_and_trace() -> Lineage:
-            from dbtol.lineage.sql.statement import trace_statement
-
-            return trace_statement(node, sql, parents, self._known, self._rules)
-
-        return (
-            self._cache.traced(node, sql, parents, self._known, parse_and_trace) if self._cache else parse_and_trace()
-        )
-
     def _match_by_name(self, node: Node, parents: tuple[Table, ...], reason: str) -> Lineage:
         offered: dict[str, list[Edge]] = {}
         for parent in parents:
@@ -207,7 +203,7 @@ def preload(adapter: str) -> None:
     """Import the parser now, so that the first trace need not."""
     from dbtol.lineage.sql import parsing
 
-    parsing.dialect_named(rules_for(adapter).dialect)
+    parsing.dialect_named(warehouse_for(adapter).sql.dialect)
 
 
 def trace_project(

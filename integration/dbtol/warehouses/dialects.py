@@ -41,6 +41,8 @@ class DialectRules:
     row_values: bool = False
     # In `|> set a = 1, b = a`, the second `a` is the new one.
     sets_in_order: bool = False
+    # Whether a fault in a CTE that nothing reads fails the statement. None where no such engine has told us.
+    checks_unread_ctes: bool | None = None
     # The schema of `db..orders`.
     default_schema: str = "dbo"
     # How VALUES names its columns: a prefix and the first number.
@@ -89,6 +91,7 @@ DUCKDB = DialectRules(
     json_arrows=True,
     reads_files=True,
     row_values=True,
+    checks_unread_ctes=False,
     values_columns=("col", 0),
     keywords=_SESSION | {"rowid"},
 )
@@ -105,10 +108,11 @@ POSTGRES = DialectRules(
     values_columns=("column", 1),
     row_values=True,
     json_arrows=True,
+    checks_unread_ctes=True,
     keywords=_SESSION | {"user", "ctid"},
 )
-MATERIALIZE = evolve(POSTGRES, dialect="materialize")
-RISINGWAVE = evolve(POSTGRES, dialect="risingwave")
+MATERIALIZE = evolve(POSTGRES, dialect="materialize", checks_unread_ctes=None)
+RISINGWAVE = evolve(POSTGRES, dialect="risingwave", checks_unread_ctes=None)
 REDSHIFT = DialectRules(
     "redshift",
     fold=str.lower,

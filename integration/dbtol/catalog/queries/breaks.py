@@ -11,16 +11,15 @@ from dbtol.lineage.column_needs import (
     fixture_columns,
     hook_names,
     mentions,
-    names_in_sql,
     ordered_keys,
     own_need,
-    position_of,
 )
-from dbtol.lineage.dialects import rules_for
 from dbtol.lineage.impact import nodes_after
 from dbtol.lineage.limits import UntraceableError
 from dbtol.lineage.node_lineage import ALL_COLUMNS
+from dbtol.lineage.resolver import resolve
 from dbtol.lineage.run_dependence import branch_words
+from dbtol.lineage.statement import Need
 from dbtol.lineage.tables_named_in_code import NamedTables
 from dbtol.model import EdgeKind, Kind, Node, Project
 from dbtol.model.graph_walks import reachable
@@ -97,7 +96,7 @@ class BreakFinder:
         lacking = [each for each in others if self._lacks(each, key)]
         sql = self._sql[reader]
         try:
-            if sql and (reason := self._reason_in_sql(sql, reader, column, start, lacking)):
+            if sql and (reason := self._reason_in_sql(sql, reader, column, start)):
                 return reason
         except UntraceableError:
             if is_read and mentions(sql or "", key):
@@ -108,29 +107,18 @@ class BreakFinder:
             return f"It names {self._spelt(column)} in a branch that another run may take."
         return None
 
-    def _reason_in_sql(
-        self, sql: str, reader: str, column: ColumnId, start: ColumnId, lacking: list[str]
-    ) -> str | None:
-        from dbtol.lineage.sql.named_columns import TableColumn, parsed_query
-
-        wanted = TableColumn(
-            tables=names_in_sql(self._node(column.node)),
-            name=column.column,
-            position=position_of(self._graph, self._node(column.node), column.column),
-            lacked_by=[name for each in lacking for name in names_in_sql(self._node(each))],
-        )
-        dialect = rules_for(self._view.home_of(reader)[0].environment.adapter or "").dialect
-        with parsed_query(sql, dialect) as query:
-            if query.names(wanted):
-                return f"It names {self._spelt(column)}."
-            if not query.counts_on(wanted):
-                return None
-            # A union still lines up if all of its branches lose the column.
-            losing = self._copies(start).intersection(self._node(reader).depends_on)
-            names = [name for each in losing for name in names_in_sql(self._node(each))]
-            if query.counts_on(wanted._replace(tables=[*wanted.tables, *names])):
-                return f"It takes the columns of {column.node} by position, so it fails or reads the wrong ones."
-        return None
+    def _reason_in_sql(self, sql: str, reader: str, column: ColumnId, start: ColumnId) -> str | None:
+        node = self._node(reader)
+        parents = (self._node(each) for each in {*node.depends_on, column.node} if each in self._linked.nodes)
+        tables = [(each, ordered_keys(self._graph, each) or None) for each in parents]
+        needs = resolve(node, sql, self._view.home_of(reader)[0].environment.adapter or "", tables).needs
+        table = self._node(column.node).unique_id
+        if (need := needs.of((table, column.column))) is not Need.NAMED and len(tables) > 1:
+            losing = self._copies(start).intersection(node.depends_on)
+            need = needs.of((table, column.column), {(self._node(each).unique_id, column.column) for each in losing})
+        if need is Need.COUNTED:
+            return f"It takes the columns of {column.node} by position, so it fails or reads the wrong ones."
+        return f"It names {self._spelt(column)}." if need is Need.NAMED else None
 
     def _find_copies(self, start: ColumnId) -> set[str]:
         """The nodes that pass the column on."""

@@ -2,20 +2,20 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import partial
 from typing import NamedTuple
 
 from dbtol.governance.diff.release import Release
-from dbtol.governance.diff.rendering import SqlPair, neutral_sql, table_alias
-from dbtol.lineage.column_graph import all_inputs, column_key
-from dbtol.lineage.dialects import rules_for
-from dbtol.lineage.ephemeral import with_ephemeral_tables
+from dbtol.governance.diff.rendering import SqlPair, with_real_tables
+from dbtol.lineage.column_graph import column_key
+from dbtol.lineage.limits import UntraceableError
 from dbtol.lineage.node_lineage import ALL_COLUMNS
-from dbtol.lineage.run_dependence import asks_warehouse, branch_words, merge_words
-from dbtol.lineage.sql.digest.queries import StatementDigest, significant_tokens, statement_digest, stray_commas
-from dbtol.lineage.sql.digest.rows import DigestRows, Fault, SqlFault
+from dbtol.lineage.run_dependence import asks_warehouse, branch_words
+from dbtol.lineage.sql.text import significant_tokens, stray_commas
+from dbtol.lineage.statement import Fault, Meaning, Need, SqlFault, Statement
 from dbtol.model import Kind, Node
 from dbtol.model.graph_walks import reachable
+from dbtol.warehouses import warehouse_for
 from dbtol.wording import listed
 
 _NOT_COMPARED = "Its SQL has a form that is not compared by meaning."
@@ -48,39 +48,56 @@ def column_difference(before: Mapping[str, object], after: Mapping[str, object])
     return Difference(" ".join(said), tuple(name for names in kinds.values() for name in names)) if said else None
 
 
+def _hook_adds(node: Node) -> bool:
+    """Whether a hook may add columns to its table."""
+    return bool(re.search(r"(?i)\badd\b", str(node.config.get("post-hook"))))
+
+
 class SqlComparer:
     def __init__(self, old: Release, new: Release, edited_seeds: frozenset[str]) -> None:
         self._old = old
         self._new = new
         self._edited_seeds = edited_seeds
-        self._rules = rules_for(new.project.adapter)
-        self._with_ephemerals = cache(lambda release: with_ephemeral_tables(release.project))
+        self._rules = warehouse_for(new.project.adapter).sql
+        self._tokens = partial(significant_tokens, rules=self._rules)
 
     def compare(self, unique_id: str, edited: SqlPair | None) -> Comparison:
         """For a compiled node that is new, whose SQL was `edited`, or whose parents have other columns."""
         old, new = self._old.project.nodes.get(unique_id), self._new.project.nodes[unique_id]
-        new_sql = edited.new if edited else neutral_sql(self._new.project, new)
-        watched = frozenset(branch_words(new) | merge_words(new))
-        after = statement_digest(new_sql, self._tables(self._new, new), self._rules, watched)
+        after = self._statement(self._new, new, edited and edited.new)
         if old is None or not old.compiled_sql or old.language != "sql":
             return Comparison(Difference("It was not compiled in both releases."), self._failure(new, None, after))
-        old_sql = edited.old if edited else new_sql
-        before = statement_digest(old_sql, self._tables(self._old, old), self._rules, watched)
-        is_same_text = not edited or significant_tokens(old_sql, self._rules) == significant_tokens(
-            new_sql, self._rules
-        )
+        before = self._statement(self._old, old, edited and edited.old)
+        is_same_text = not edited or self._tokens(edited.old) == self._tokens(edited.new)
         failure = self._failure(new, before, after)
-        if is_same_text and not failure:
-            failure = self._lost_input(new, before, after)
-        if before and after and (is_same_text or ALL_COLUMNS not in watched):
-            difference = self._difference(new, before.result, after.result)
-            if not (difference or is_same_text) and stray_commas(new_sql, self._rules) > stray_commas(
-                old_sql, self._rules
+        if is_same_text and before and not failure:
+            failure = self._lost_input(new, before)
+        if (
+            before
+            and after
+            and before.meaning
+            and after.meaning
+            and (is_same_text or ALL_COLUMNS not in branch_words(new))
+        ):
+            difference = self._difference(new, before.meaning, after.meaning)
+            if (
+                edited
+                and not difference
+                and stray_commas(edited.new, self._rules) > stray_commas(edited.old, self._rules)
             ):
                 difference = Difference("It has a new comma that nothing follows, which some warehouses refuse.", ())
             return Comparison(difference, failure)
         is_same = is_same_text and not any(map(self.is_reshaped, self._parents(self._new, new)))
         return Comparison(None if is_same else Difference(_NOT_COMPARED), failure)
+
+    def _statement(self, release: Release, node: Node, neutral_sql: str | None) -> Statement | None:
+        assert release.statement
+        try:
+            return release.statement(
+                node.unique_id, neutral_sql and with_real_tables(neutral_sql, release.project, node)
+            )
+        except UntraceableError:
+            return None
 
     def is_reshaped(self, unique_id: str) -> bool:
         """Whether its table has other columns, as far as they are known."""
@@ -106,8 +123,7 @@ class SqlComparer:
         if node.has_contract and node.columns:
             return [self._rules.spell_declared(each.name, each.quoted) for each in node.columns]
         lineage = release.lineages.get(unique_id)
-        # A hook may add columns.
-        if lineage is None or not lineage.whole or re.search(r"(?i)\badd\b", str(node.config.get("post-hook"))):
+        if lineage is None or not lineage.whole or _hook_adds(node):
             return None
         return list(lineage.columns)
 
@@ -120,56 +136,46 @@ class SqlComparer:
 
         return [each for each in reachable(node.depends_on, inlined) if each in nodes]
 
-    def _tables(self, release: Release, node: Node) -> Mapping[str, Sequence[str] | None]:
-        tables = {table_alias(node.unique_id): None if node.incremental else self.columns(release, node.unique_id)}
-        for each in self._parents(release, node):
-            parent = release.project.nodes[each]
-            if not parent.is_ephemeral:
-                tables[table_alias(each)] = self.columns(release, each)
-            elif cte := self._with_ephemerals(release).nodes[each].relation:
-                tables[cte.identifier.lower()] = self.columns(release, each)
-        return tables
-
-    def _difference(self, node: Node, before: DigestRows, after: DigestRows) -> Difference | None:
+    def _difference(self, node: Node, before: Meaning, after: Meaning) -> Difference | None:
         if before.rows != after.rows:
             return Difference(_OTHER_ROWS)
         if before.columns == after.columns:
             return None
         if node.snapshot:
             return Difference("Its query changed, and a snapshot keeps every change as a row.")
-        was, now = ({column_key(each.name): each for each in rows.columns} for rows in (before, after))
+        was, now = ([column_key(name) for name, _ in each.columns] for each in (before, after))
         is_known = all(self.columns(release, node.unique_id) for release in (self._old, self._new))
-        has_twins = len(was) < len(before.columns) or len(now) < len(after.columns)
-        if has_twins or before.unknown != after.unknown or (list(was) != list(now) and not is_known):
+        has_twins = len(set(was)) < len(was) or len(set(now)) < len(now)
+        if has_twins or before.unknown != after.unknown or (was != now and not is_known):
             return Difference(_UNKNOWN_COLUMNS)
-        by_name = ({each.name: each for each in rows.columns} for rows in (before, after))
+        by_name = ({name: (name, value) for name, value in each.columns} for each in (before, after))
         return column_difference(*by_name) or Difference("Its columns are in another order.", ())
 
-    def _failure(self, node: Node, before: StatementDigest | None, after: StatementDigest | None) -> Difference | None:
+    def _failure(self, node: Node, before: Statement | None, after: Statement | None) -> Difference | None:
         if after is None or self._may_compile_otherwise(node):
             return None
         known_faults = {(each.fault, each.name.lower()) for each in (before.faults if before else ())}
-        lost = {name for each in self._parents(self._new, node) for name in self.lost_columns(each)}
+        parents = self._parents(self._new, node)
+        lost = {name for each in parents for name in self.lost_columns(each)}
+        if not self._edited_seeds.isdisjoint(parents):
+            known_faults = set()
 
         def is_real(fault: SqlFault) -> bool:
             # The old SQL ran, so a fault that it has too is our misreading.
             if (fault.fault, fault.name.lower()) in known_faults:
                 return False
-            # A column may have come to a source since catalog.json was written.
-            is_doubtful = not fault.is_sure or (fault.fault is Fault.MISSING and self._rests_on_catalog(node))
+            if fault.fault is Fault.DUPLICATE:
+                return fault.is_sure and node.kind is Kind.MODEL and not node.is_ephemeral
+            # A column may have come to a source since catalog.json was written, or a hook may add it.
+            may_lack = self._rests_on_catalog(node) or any(
+                _hook_adds(self._new.project.nodes[each]) for each in parents
+            )
+            is_doubtful = not fault.is_sure or (fault.fault in (Fault.MISSING, Fault.POSITION) and may_lack)
             return not is_doubtful or column_key(fault.name) in lost
 
         if faults := list(filter(is_real, after.faults)):
-            names = tuple(each.name for each in faults if each.fault is not Fault.UNION)
-            return Difference(" ".join(each.fault.value.format(each.name) for each in faults[:_SHOWN_FAULTS]), names)
-        return self._unfit_result(node, before and before.result, after.result)
-
-    def _unfit_result(self, node: Node, before: DigestRows | None, after: DigestRows) -> Difference | None:
-        if node.kind is not Kind.MODEL or node.is_ephemeral or after.unknown:
-            return None
-        twins = [each.name for each in after.columns if len(after.named(each.name)) > 1]
-        if twins and not (before and len(before.named(twins[0])) > 1):
-            return Difference(f"Two of its columns are named {twins[0]}.", (twins[0],))
+            names = tuple(each.name for each in faults if each.fault not in (Fault.UNION, Fault.POSITION))
+            return Difference(" ".join(each.message for each in faults[:_SHOWN_FAULTS]), names)
         return None
 
     def contract_failure(self, node: Node) -> Difference | None:
@@ -181,24 +187,13 @@ class SqlComparer:
             return Difference(f"Its SQL and its contract disagree on {listed(odd, len(odd))}.", tuple(odd))
         return None
 
-    def _lost_input(
-        self, node: Node, before: StatementDigest | None, after: StatementDigest | None
-    ) -> Difference | None:
-        """For the same SQL as before, where the digest cannot tell that a column is missing."""
+    def _lost_input(self, node: Node, before: Statement) -> Difference | None:
+        """For the same SQL as before, where a table of unknown columns hides that one is missing."""
         lost = {(each, name) for each in self._parents(self._new, node) for name in self.lost_columns(each)}
-        if not lost or self._may_compile_otherwise(node):
+        names = sorted({column[1] for column in lost if before.needs.of(column, lost) is Need.NAMED})
+        if not names or self._may_compile_otherwise(node):
             return None
-        if before and after:
-            # Had the table of unknown columns had one of that name, the old SQL would have been ambiguous.
-            names = (after.unplaced - before.unplaced).intersection(name for _, name in lost)
-        else:
-            was, now = (release.lineages.get(node.unique_id) for release in (self._old, self._new))
-            if was is None or now is None or len(now.gaps) <= len(was.gaps):
-                return None
-            read = {(each.table, column_key(each.column)) for each in all_inputs(was)}
-            words = {column_key(text) for _, text in significant_tokens(node.compiled_sql or "", self._rules)}
-            names = frozenset(name for _, name in lost & read if name in words)
-        return Difference(Fault.MISSING.value.format(min(names)), tuple(sorted(names))) if names else None
+        return Difference(Fault.MISSING.value.format(names[0]), tuple(names))
 
     def _may_compile_otherwise(self, node: Node) -> bool:
         """Jinja such as dbt_utils.star saw the tables as they were before the change, also in a model above."""

@@ -8,7 +8,6 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from dbtol.dbt.artifacts.compiled_sql import is_microbatch
-from dbtol.lineage.dialects import rules_for
 from dbtol.lineage.run_dependence import (
     JINJA,
     RunBlock,
@@ -19,9 +18,10 @@ from dbtol.lineage.run_dependence import (
     run_blocks,
     tests_the_run,
 )
-from dbtol.lineage.sql.digest.queries import significant_tokens
+from dbtol.lineage.sql.text import significant_tokens
 from dbtol.model import Node, Project, Relation
 from dbtol.model.tables_read import tables_read
+from dbtol.warehouses import warehouse_for
 
 _READS_CLOCK = re.compile(r"\brun_started_at\b|\bmodules\.datetime\b")
 _TIME = re.compile(r"(\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d:\d\d)?)(?:\.\d+)?")
@@ -53,19 +53,28 @@ def table_alias(unique_id: str) -> str:
 def neutral_sql(project: Project, node: Node) -> str:
     """With each table named after its node, and without the invocation's id."""
     sql = node.compiled_sql or ""
-    tables = [(table.relation, table.unique_id or "") for table in tables_read(project, node, sql)]
-    tables += [(node.relation, node.unique_id)] if node.relation else []
-    for relation, unique_id in tables:
-        sql = _renamed(sql, relation, table_alias(unique_id))
+    for relation, name in _neutral_names(project, node):
+        sql = _renamed(sql, relation, name)
     return sql.replace(project.invocation_id, "invocation_id") if project.invocation_id else sql
 
 
-def _renamed(sql: str, relation: Relation, schema: str) -> str:
-    if not relation.rendered:
-        return sql
-    # The SQL may qualify a column by the table's own name.
-    last = _LAST_PART.search(relation.rendered)
-    name = f"{schema}.{last[1] if last else relation.identifier}"
+def with_real_tables(sql: str, project: Project, node: Node) -> str:
+    """Gives neutral SQL its tables' names back."""
+    for relation, name in _neutral_names(project, node):
+        sql = sql.replace(name, relation.rendered)
+    return sql
+
+
+def _neutral_names(project: Project, node: Node) -> Iterator[tuple[Relation, str]]:
+    tables = [(table.relation, table.unique_id or "") for table in tables_read(project, node, node.compiled_sql)]
+    for relation, unique_id in (*tables, (node.relation, node.unique_id)):
+        if relation and relation.rendered:
+            # The SQL may qualify a column by the table's own name.
+            last = _LAST_PART.search(relation.rendered)
+            yield relation, f"{table_alias(unique_id)}.{last[1] if last else relation.identifier}"
+
+
+def _renamed(sql: str, relation: Relation, name: str) -> str:
     if not _NAME_CHARACTER.match(relation.rendered[-1]):
         return sql.replace(relation.rendered, name)
     pieces = sql.split(relation.rendered)
@@ -148,7 +157,7 @@ def template_words(project: Project, node: Node) -> tuple[object, ...]:
     """Its code as written, without comments, layout and `config()`."""
     tags = jinja_tags(node.raw_sql)
     sql = JINJA.sub(lambda tag: " jinja " if tag[0] in tags else " ", node.raw_sql)
-    return [tag.split() for tag in tags], significant_tokens(sql, rules_for(project.adapter))
+    return [tag.split() for tag in tags], significant_tokens(sql, warehouse_for(project.adapter).sql)
 
 
 def _branch_pattern(branch: str) -> re.Pattern[str] | None:

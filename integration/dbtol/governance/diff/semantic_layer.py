@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from dbtol.governance.diff.meaning import Difference, column_difference
 from dbtol.governance.diff.release import Release
 from dbtol.lineage.column_graph import all_inputs, column_key
-from dbtol.lineage.sql.digest.rows import Fault
+from dbtol.lineage.statement import Fault
 from dbtol.model import Node, SemanticElement
 
 

@@ -15,7 +15,7 @@ from dbtol.governance.diff.semantic_layer import semantic_difference, semantic_f
 from dbtol.lineage.column_graph import TRACED_KINDS, ColumnId, column_key
 from dbtol.lineage.impact import ImpactPaths, impact_of, why_reached
 from dbtol.lineage.node_lineage import ALL_COLUMNS
-from dbtol.lineage.sql.digest.rows import Fault
+from dbtol.lineage.statement import Fault
 from dbtol.model import Kind, Node
 from dbtol.model.declared_nodes import broken_exposures
 from dbtol.model.graph_walks import parents_first

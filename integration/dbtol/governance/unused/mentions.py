@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from functools import cache
 
 from dbtol.lineage.column_graph import ColumnGraph, ColumnId
-from dbtol.lineage.column_needs import mentions, names_in_sql, position_of
-from dbtol.lineage.dialects import rules_for
+from dbtol.lineage.column_needs import mentions, names_in_sql, ordered_keys
 from dbtol.lineage.limits import UntraceableError
-from dbtol.lineage.sql.named_columns import TableColumn, parsed_query
-from dbtol.model import Project
+from dbtol.lineage.resolver import resolve
+from dbtol.lineage.statement import Need
+from dbtol.model import Node, Project
+from dbtol.model.tables_read import table_parents
 
 
 class Mentions:
@@ -19,7 +19,6 @@ class Mentions:
         self._graph = graph
         self._used = used
         self._tested = tested
-        self._table_column = cache(self._find_table_column)
 
     def of(self, unused: Mapping[str, Collection[str]]) -> dict[ColumnId, list[str]]:
         """`unused` has column keys by table. Gives those that a node would fail without, each with those nodes."""
@@ -41,22 +40,36 @@ class Mentions:
                 yield from self._readers(each) if node.is_ephemeral and not node.compiled_sql else (each,)
 
     def _needed_by(self, reader: str, columns: list[ColumnId]) -> list[ColumnId]:
-        sql = self._project.nodes[reader].compiled_sql
-        if not sql:
+        node = self._project.nodes[reader]
+        if not (sql := node.compiled_sql):
             return []
         own = [each for each in columns if each.node == reader]
         read = [each for each in columns if each.node != reader]
         # Where it passes the column on to an unused one of its own, the two are deleted together.
         named = {each for each in read if mentions(sql, each.column) and not self._is_passed_on(each, reader)}
+        tables = self._tables(node, [each.node for each in read])
         try:
-            with parsed_query(sql, rules_for(self._project.adapter).dialect) as query:
-                reused = query.reused_aliases() if own else set()
-                wanted = {each: self._table_column(each) for each in read}
-                return [each for each in own if each.column in reused] + [
-                    each for each, one in wanted.items() if (each in named and query.names(one)) or query.counts_on(one)
-                ]
+            needs = resolve(node, sql, self._project.adapter, tables.values()).needs
         except UntraceableError:
             return list(named)
+
+        def is_needed(column: ColumnId) -> bool:
+            if column.node not in tables:
+                return column in named
+            found = needs.all_of((column.node, column.column))
+            return Need.COUNTED in found or (bool(found) and column in named)
+
+        return [*(each for each in own if each.column in needs.aliases), *filter(is_needed, read)]
+
+    def _tables(self, reader: Node, also: list[str]) -> dict[str, tuple[Node, list[str] | None]]:
+        """An ephemeral model that was not compiled is read as a part of the reader's SQL."""
+        nodes = self._project.nodes
+        parents = [*reader.depends_on, *(each.unique_id for each in table_parents(self._project, reader)), *also]
+        return {
+            each: (nodes[each], ordered_keys(self._graph, nodes[each]) or None)
+            for each in parents
+            if each in nodes and (nodes[each].compiled_sql or not nodes[each].is_ephemeral)
+        }
 
     def _is_passed_on(self, column: ColumnId, reader: str) -> bool:
         """To the reader, or to an ephemeral model that its SQL holds."""
@@ -67,7 +80,3 @@ class Mentions:
         node = self._project.nodes.get(unique_id)
         sql = self._project.nodes[reader].compiled_sql or ""
         return bool(node and node.is_ephemeral and any(mentions(sql, name) for name in names_in_sql(node)))
-
-    def _find_table_column(self, column: ColumnId) -> TableColumn:
-        table = self._project.nodes[column.node]
-        return TableColumn(names_in_sql(table), column.column, position_of(self._graph, table, column.column))

@@ -6,8 +6,9 @@ from fnmatch import fnmatchcase
 
 from sqlglot import exp
 
+from dbtol.lineage.sql.readings import read_column, required_column
 from dbtol.lineage.sql.row_schema import RowSchema, gap, unknown_rows
-from dbtol.lineage.sql.scope import not_found, position_of
+from dbtol.lineage.sql.scope import Scope, position_of
 
 _LIKE_TO_GLOB = str.maketrans({"%": "*", "_": "?", "*": "[*]", "?": "[?]", "[": "[[]"})
 # Warehouses match in linear time. Python backtracks, without end on a repeated group or many repeats.
@@ -17,14 +18,18 @@ _MAX_REPEATS = 4
 _Test = Callable[[str], object]
 
 
-def matching(pattern: exp.Expr, rows: RowSchema) -> RowSchema:
+def matching(pattern: exp.Expr, rows: RowSchema, scope: Scope) -> RowSchema:
     if type(pattern) is exp.Array and all(each.is_string for each in pattern.expressions):
-        return RowSchema([rows.find(each.name) or not_found(each.name, each) for each in pattern.expressions])
+        return RowSchema([required_column(rows, each.name, each, scope) for each in pattern.expressions])
     test = _regex(pattern.name) if pattern.is_string else _test(pattern)
     if test is None:
         where = position_of(pattern)
         return unknown_rows(f"the pattern {where}", gap(f"The pattern of columns {where} is not understood."))
-    return RowSchema([each for each in rows.fields if test(each.name)], rows.unlisted)
+    matched = [each for each in rows.fields if test(each.name)]
+    # A pattern must match some column.
+    if len(matched) == 1 or (not matched and pattern.name.isidentifier()):
+        read_column(rows, matched[0].name if matched else pattern.name, scope)
+    return RowSchema(matched, rows.unlisted)
 
 
 def _test(node: exp.Expr) -> _Test | None:

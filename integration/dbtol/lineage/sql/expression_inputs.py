@@ -11,16 +11,17 @@ from dbtol.lineage.sql.expressions import (
     built_members,
     column,
     field_of,
-    name_parts,
     numbered_column,
     path,
     star_rows,
     unqualified_column,
 )
 from dbtol.lineage.sql.name_forms import (
+    ROW_GENERATORS,
     dotted_parts,
     dynamic_name,
     is_dynamic_name,
+    name_parts,
     reads_json,
     receiver_columns,
     table_given,
@@ -37,7 +38,6 @@ from dbtol.model import Use
 _SET_RETURNING_CALL = re.compile(
     r"(?i)\w+_to_table|regexp_matches|generate_subscripts|unlist|jsonb?_(each|array_elements|object_keys|path_query)\w*"
 )
-ROW_GENERATORS = (exp.Explode, exp.Inline, exp.Stack, exp.Unnest, exp.ExplodingGenerateSeries)
 
 
 def inputs_of(node: exp.Expr, scope: Scope) -> Inputs:
@@ -91,10 +91,13 @@ class _Reader:
 
     def star(self, node: exp.Expr) -> None:
         if type(node.parent) is not exp.Count:
-            self.add(star_rows(node, self.scope).everything)
+            rows = star_rows(node, self.scope)
+            self.add(rows.everything)
+            if findings := self.scope.context.findings:
+                findings.rows[id(node)] = rows
 
     def numbered(self, node: exp.Expr) -> None:
-        self.add(numbered_column(node, self.scope.rows).inputs)
+        self.add(numbered_column(node, self.scope.rows, self.scope).inputs)
 
     def aggregate(self, node: exp.Expr) -> None:
         before, self.aggregating = self.aggregating, True
@@ -119,7 +122,11 @@ class _Reader:
             self.children(node)
 
     def query(self, node: exp.Expr) -> None:
-        self.add(self.scope.context.query(node, self.scope).everything)
+        rows = self.scope.context.query(node, self.scope)
+        self.add(rows.everything)
+        # `(a, b) in (select * ...)`. BigQuery's `select as struct *` makes one value of any number of columns.
+        if self.scope.context.findings and isinstance(node, exp.Query) and not node.unnest().args.get("kind"):
+            self.scope.context.findings.count(rows)
 
     def table(self, node: exp.Expr) -> None:
         """A table that is given to a function."""

@@ -5,12 +5,12 @@ from typing import Any
 
 from sqlglot import exp
 
+from dbtol.lineage.sql import meaning
 from dbtol.lineage.sql.column_patterns import matching
-from dbtol.lineage.sql.name_forms import (
-    is_keyword,
-    takes_rows,
-)
+from dbtol.lineage.sql.findings import digest
+from dbtol.lineage.sql.name_forms import is_keyword, name_parts, takes_rows
 from dbtol.lineage.sql.nested_data import CONVERSIONS, OBJECTS, READS, entries_of, follow, keeps_keys, path_of
+from dbtol.lineage.sql.readings import read_bare, read_column, read_qualified, required_column
 from dbtol.lineage.sql.row_schema import (
     Members,
     RowSchema,
@@ -39,13 +39,14 @@ def field_of(item: exp.Expr, scope: Scope, name: str = "") -> SqlColumn:
     if type(node) is exp.Column and type(node.args["this"]) is not exp.Star:
         found, is_part = column(node, scope)
         if not is_part:
-            return found.named(name) if name else found
+            return SqlColumn(name or found.name, found.inputs, found.members, meaning.of_expression(node, scope))
         inputs, members = found.inputs, found.members
     else:
         inputs = scope.context.inputs([node], scope)
         is_structured = type(node) in _STRUCTURED or (type(node) is exp.Cast and keeps_keys(node))
         members = members_of(node, scope) if is_structured else None
-    return SqlColumn(name, inputs and transformed(inputs, scope.context.formulas.of_item(item)), members)
+    inputs = inputs and transformed(inputs, scope.context.formulas.of_item(item))
+    return SqlColumn(name, inputs, members, meaning.of_expression(node, scope))
 
 
 def column(node: exp.Expr, scope: Scope) -> tuple[SqlColumn, bool]:
@@ -53,11 +54,11 @@ def column(node: exp.Expr, scope: Scope) -> tuple[SqlColumn, bool]:
     this, table = node.args["this"], node.args.get("table")
     if type(this) is not exp.Identifier:
         if type(this) is exp.Parameter:
-            return numbered_column(this, scope.source(table.name) if table else scope.rows), False
+            return numbered_column(this, scope.source(table.name) if table else scope.rows, scope), False
     elif table is None:
         return unqualified_column(this, scope), False
     elif (
-        not node.args.get("db")
+        not (node.args.get("db") or scope.context.findings)
         and (rows := scope.source(table.name))
         and (found := rows.listed(scope.context.spell(this)))
     ):
@@ -67,20 +68,24 @@ def column(node: exp.Expr, scope: Scope) -> tuple[SqlColumn, bool]:
 
 def path(parts: Sequence[exp.Expr], scope: Scope) -> tuple[SqlColumn, bool]:
     names = [scope.context.spell(part) for part in parts]
+    findings = scope.context.findings
     found, used = None, 1
     if table := scope.qualified(names):
         rows, count = table
         # A struct column may have the name of a table.
-        if rows.listed(names[count]) or not (rows.is_whole and (found := scope.certain_anywhere(names[0]))):
+        if rows.listed(names[count]) or not (rows.is_whole and scope.certain_anywhere(names[0])):
             found, used = rows.find(names[count]) or not_found(names[count], parts[0]), count + 1
+            if findings:
+                findings.names[id(parts[0])] = read_qualified(rows, names[count], names[0], scope, findings)
     found = found or unqualified_column(parts[0], scope)
+    if findings and used < len(names):
+        whole = findings.names[id(parts[0])]
+        findings.names[id(parts[0])] = findings.mark(
+            digest("member", whole, names[used:]), [findings.traits.get(whole)]
+        )
     for name in names[used:]:
         found = (found.members and found.members.member(name)) or SqlColumn(name, found.inputs)
     return found, used < len(names)
-
-
-def name_parts(node: exp.Expr) -> list[exp.Expr]:
-    return [part for key in ("catalog", "db", "table", "this") if (part := node.args.get(key))]
 
 
 def unqualified_column(identifier: exp.Expr, scope: Scope) -> SqlColumn:
@@ -89,6 +94,9 @@ def unqualified_column(identifier: exp.Expr, scope: Scope) -> SqlColumn:
     if key in scope.deferred:
         # Taken out while it is read, so that `a + 1 as a` reads the column.
         scope.aliases[key] = field_of(scope.deferred.pop(key), scope, name)
+    if findings := scope.context.findings:
+        is_word = is_keyword(identifier, key, scope)
+        findings.names[id(identifier)] = read_bare(identifier, name, scope, findings, is_keyword=is_word)
     if key not in scope.aliases and (found := scope.rows.listed(name)):
         return found
     whole_row = scope.source(key)
@@ -106,14 +114,16 @@ def unqualified_column(identifier: exp.Expr, scope: Scope) -> SqlColumn:
     return found or scope.unlikely(name, identifier)
 
 
-def numbered_column(node: exp.Expr, rows: RowSchema | None) -> SqlColumn:
+def numbered_column(node: exp.Expr, rows: RowSchema | None, scope: Scope) -> SqlColumn:
     """`$1` or `#1`. Any other parameter is a session variable."""
     if not node.name.isdigit():
         return SqlColumn("", {})
-    return at_position(int(node.name), rows, node) if rows else not_found("", node)
+    return at_position(int(node.name), rows, node, scope) if rows else not_found("", node)
 
 
-def at_position(number: int, rows: RowSchema, at: exp.Expr) -> SqlColumn:
+def at_position(number: int, rows: RowSchema, at: exp.Expr, scope: Scope) -> SqlColumn:
+    if findings := scope.context.findings:
+        findings.count(rows, number)
     return rows.fields[number - 1] if 0 < number <= rows.placed else not_found("", at)
 
 
@@ -173,7 +183,8 @@ def is_star(node: exp.Expr) -> bool:
 def star_rows(node: exp.Expr, scope: Scope) -> RowSchema:
     """What `*`, `t.*`, `a_struct.*` or COLUMNS(...) stands for."""
     if type(node) is exp.Columns:
-        return star_rows(node.this, scope) if is_star(node.this) else matching(node.this, scope.rows)
+        scope.context.give_up_meaning()
+        return star_rows(node.this, scope) if is_star(node.this) else matching(node.this, scope.rows, scope)
     if type(node) is exp.Star:
         return _modified(scope.rows, node, scope)
     if type(node) is exp.Dot:
@@ -184,6 +195,7 @@ def star_rows(node: exp.Expr, scope: Scope) -> RowSchema:
 
 
 def _opened(struct: SqlColumn, at: exp.Expr, scope: Scope) -> RowSchema:
+    scope.context.give_up_meaning()
     if struct.members:
         return struct.members.rows
     return unknown_rows(f"the struct {position_of(at)}", transformed(struct.inputs, scope.context.formulas.of(at)))
@@ -193,25 +205,35 @@ def _modified(rows: RowSchema, star: exp.Expr, scope: Scope) -> RowSchema:
     args = star.args
     if not any(args.values()):
         return rows
+    if findings := scope.context.findings:
+        findings.allow_only(star, ("except_", "replace"))
+        # Where a replaced column stands is known only if it is listed.
+        findings.is_exact &= all(rows.listed(each.alias) for each in args.get("replace") or ())
     if pattern := args.get("ilike"):
-        rows = matching(exp.ILike(this=exp.Star(), expression=pattern.copy()), rows)
+        rows = matching(exp.ILike(this=exp.Star(), expression=pattern.copy()), rows, scope)
     if excluded := args.get("except_"):
         rows = _excluding(rows, excluded, scope)
     for item in args.get("replace") or ():
-        rows = rows.replacing(item.alias, field_of(item, scope, scope.context.spell(item.args["alias"])))
+        rows = _replacing(rows, item, scope)
     # A pipe's SET.
     for item in args.get("assign") or ():
-        rows = rows.replacing(item.alias, field_of(item, scope, scope.context.spell(item.args["alias"])))
+        rows = _replacing(rows, item, scope)
         if scope.context.rules.sets_in_order:
             scope.rows = rows
     return _renaming(rows, args["rename"], scope) if args.get("rename") else rows
+
+
+def _replacing(rows: RowSchema, item: exp.Expr, scope: Scope) -> RowSchema:
+    name = scope.context.spell(item.args["alias"])
+    read_column(rows, name, scope, may_repeat=True)
+    return rows.replacing(item.alias, field_of(item, scope, name))
 
 
 def _renaming(rows: RowSchema, items: Iterable[exp.Expr], scope: Scope) -> RowSchema:
     names: dict[SqlColumn, str] = {}
     for item in items:
         old, name = item.this, scope.context.spell(item.this.this)
-        found = column(old, scope)[0] if old.table else rows.find(name) or not_found(name, old)
+        found = column(old, scope)[0] if old.table else required_column(rows, name, old, scope)
         names[found] = scope.context.spell(item.args["alias"])
     listed = set(rows.fields)
     fields = [*rows.fields, *(each for each in names if each not in listed)]
@@ -221,6 +243,14 @@ def _renaming(rows: RowSchema, items: Iterable[exp.Expr], scope: Scope) -> RowSc
 
 def _excluding(rows: RowSchema, excluded: Iterable[exp.Expr], scope: Scope) -> RowSchema:
     """`t.id` takes out one table's `id`. `a_struct.field` leaves the struct."""
-    of_one_table = {column(each, scope)[0] for each in excluded if each.args.get("table")}
+    of_one_table = set()
+    for each in excluded:
+        if each.args.get("table"):
+            scope.context.give_up_meaning()
+            of_one_table.add(column(each, scope)[0])
+        else:
+            read_column(
+                rows, scope.context.spell(each.this if type(each) is exp.Column else each), scope, may_repeat=True
+            )
     rows = rows.without(each.name for each in excluded if not each.args.get("table"))
     return RowSchema([each for each in rows.fields if each not in of_one_table], rows.unlisted)

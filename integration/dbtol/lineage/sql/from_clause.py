@@ -3,13 +3,17 @@
 import re
 from collections.abc import Sequence
 
+from attrs import evolve
 from sqlglot import exp
 
 from dbtol.lineage.ephemeral import CTE_PREFIX
+from dbtol.lineage.sql import meaning
 from dbtol.lineage.sql.expression_inputs import inputs_of
 from dbtol.lineage.sql.expressions import field_of, path
+from dbtol.lineage.sql.findings import digest
 from dbtol.lineage.sql.name_forms import dynamic_name, is_dynamic_name
 from dbtol.lineage.sql.pivots import pivoted, recognized
+from dbtol.lineage.sql.readings import read_column
 from dbtol.lineage.sql.row_schema import (
     RowSchema,
     SqlColumn,
@@ -34,22 +38,25 @@ _FILE_FORMATS = frozenset({"csv", "json", "parquet", "delta", "orc", "avro", "te
 
 def read_from(first: exp.Expr, joins: Sequence[exp.Expr], scope: Scope) -> None:
     """Fill the scope with the sources and rows of a FROM clause."""
-    scope.rows = _source(first, scope)
-    for join in (*(first.args.get("joins") or ()), *joins):
+    scope.rows = _source(first, 0 if joins else None, scope)
+    for place, join in enumerate((*(first.args.get("joins") or ()), *joins), 1):
         if type(join) is exp.Lateral:
-            scope.rows = side_by_side([scope.rows, _source(join, scope)])
+            left, right = scope.rows, _source(join, place, scope)
+            scope.rows = side_by_side([left, right]).meaning_as(meaning.of_join(join, left, right, [], scope))
         elif join.text("kind").upper() == "ARRAY":
             _array_join([join.this, *join.expressions], scope)
         else:
-            _join(join, scope)
+            _join(join, place, scope)
         scope.context.spend(len(scope.rows.fields))
 
 
-def _source(node: exp.Expr, scope: Scope) -> RowSchema:
+def _source(node: exp.Expr, place: int | None, scope: Scope) -> RowSchema:
     """One item of FROM, which is entered in the scope under its name."""
     if isinstance(node, exp.Final | exp.Stream):
+        scope.context.give_up_meaning()
         node = node.this
     if isinstance(node, exp.AtIndex | exp.Alias) or (type(node) is exp.Pivot and not node.expressions):
+        scope.context.give_up_meaning()
         return _navigated(node, scope)
     rows, names = _unaliased(node, scope)
     for holder in (node, *(node.args.get("pivots") or ())):
@@ -61,6 +68,10 @@ def _source(node: exp.Expr, scope: Scope) -> RowSchema:
                 rows = with_column_names(rows, alias.args.get("columns") or (), scope)
             if watermark := alias.args.get("watermark"):
                 rows = _watermarked(rows, watermark, names, scope)
+    if findings := scope.context.findings:
+        rows = meaning.of_source(node, rows, scope, findings, is_call=_is_call(node))
+    if place is not None:
+        rows = meaning.placed(rows, place, scope)
     scope.sources.update(dict.fromkeys(names, rows))
     return rows
 
@@ -121,6 +132,7 @@ def _called(node: exp.Expr, scope: Scope) -> tuple[RowSchema, list[str]]:
     if first and (rows := scope.context.tables.parent_reading(first.name)):
         return rows, []
     if rows := rows_over_table(call, scope):
+        scope.context.give_up_meaning()
         alias = node.args.get("alias")
         rows = with_column_names(rows, alias.columns if alias else (), scope)
     else:
@@ -130,6 +142,7 @@ def _called(node: exp.Expr, scope: Scope) -> tuple[RowSchema, list[str]]:
 
 def _bracketed(first: exp.Expr, joins: Sequence[exp.Expr], scope: Scope) -> RowSchema:
     """`(a join b on ...)`, whose tables keep their names outside the brackets."""
+    scope.context.give_up_meaning()
     inner = scope.inner()
     read_from(first, joins, inner)
     scope.sources.update(inner.sources)
@@ -149,6 +162,8 @@ def _table(node: exp.Table, scope: Scope) -> tuple[RowSchema, list[str]]:
         cte.is_read = True
         context.spend(len(cte.influences))
         context.influences.update(cte.influences)
+        if context.findings:
+            context.findings.requirements.ctes_read.append(cte.requirements)
         return cte.rows, names
     if rows := context.tables.parent_written(names[0]):
         return rows, names
@@ -213,23 +228,29 @@ def with_column_names(rows: RowSchema, listed: Sequence[exp.Expr], scope: Scope)
     if not listed:
         return rows
     names = [scope.context.spell(each.this if type(each) is exp.ColumnDef else each) for each in listed]
+    if findings := scope.context.findings:
+        findings.count(rows, len(names))
+        findings.is_exact &= not rows.unlisted
     placed = min(rows.placed, len(names))
-    fields = [each.named(name) for each, name in zip(rows.fields[:placed], names, strict=False)]
+    fields = [
+        each.named(name).meaning_as(each.meaning) for each, name in zip(rows.fields[:placed], names, strict=False)
+    ]
     if placed == len(names):
-        return RowSchema([*fields, *rows.fields[placed:]], rows.unlisted, rows.head, rows.tail)
+        return evolve(rows, fields=[*fields, *rows.fields[placed:]], by_key=None)
     # The names of an open pivot's columns come last, and each has the same inputs.
     unlisted = [
         unlisted_columns for unlisted_columns in rows.unlisted if unlisted_columns.reason is UnlistedReason.OPEN
     ]
     last = unlisted[0] if len(unlisted) == 1 and not unlisted[0].tables else None
     unplaced = last.inputs if last else gap(f"The names {position_of(listed[0])} go by position, which is not known.")
-    return RowSchema([*fields, *(SqlColumn(name, unplaced) for name in names[placed:])], () if last else rows.unlisted)
+    fields += (SqlColumn(name, unplaced) for name in names[placed:])
+    return RowSchema(fields, () if last else rows.unlisted, meaning=rows.meaning)
 
 
-def _join(join: exp.Expr, scope: Scope) -> None:
+def _join(join: exp.Expr, place: int, scope: Scope) -> None:
     left = scope.rows
     nested = join.this.args.get("joins")
-    right = _bracketed(join.this, [], scope) if nested else _source(join.this, scope)
+    right = _bracketed(join.this, [], scope) if nested else _source(join.this, place, scope)
     names = [each.this if type(each) is exp.Column else each for each in join.args.get("using") or ()]
     if join.text("method").upper() == "NATURAL":
         names = [exp.to_identifier(each.name, quoted=True) for each in left.fields if right.listed(each.name)]
@@ -238,8 +259,10 @@ def _join(join: exp.Expr, scope: Scope) -> None:
     for key in ("on", "match_condition"):
         if condition := join.args.get(key):
             scope.context.influence(inputs_of(condition, scope), Use.JOIN)
+    joined = meaning.of_join(join, left, right, [each.name for each in names], scope)
     if join.text("kind").upper() in ("SEMI", "ANTI"):
         scope.rows = right if join.text("side").upper() == "RIGHT" else left
+    scope.rows = scope.rows.meaning_as(joined)
 
 
 def _using(
@@ -251,10 +274,19 @@ def _using(
         name = scope.context.spell(identifier)
         ours, theirs = (rows.find(name) or not_found(name, identifier) for rows in (left, right))
         both = merged((ours.inputs, theirs.inputs))
+        # A natural join does without a column that one side loses.
+        is_named = bool(join.args.get("using"))
+        values = (
+            [read_column(left, name, scope), read_column(right, name, scope)]
+            if is_named
+            else [ours.meaning, theirs.meaning]
+        )
+        copied = tuple({*ours.copied, *theirs.copied}) if ours.copied and theirs.copied and not is_named else ()
         scope.context.influence(both, Use.JOIN)
         if side == "FULL":
             ours = SqlColumn(ours.name, transformed(both, f"FULL JOIN USING ({name})"))
-        shared[name.lower()] = theirs.named(ours.name) if side == "RIGHT" else ours
+        kept = theirs.named(ours.name) if side == "RIGHT" else ours
+        shared[name.lower()] = kept.meaning_as(digest("using", side, values), copied)
     if scope.context.rules.using_in_place and left.is_whole and all(map(left.listed, shared)):
         in_place = RowSchema([shared.get(each.name.lower(), each) for each in left.fields], left.unlisted)
         return side_by_side([in_place, right.without(shared)])

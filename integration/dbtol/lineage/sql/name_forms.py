@@ -16,8 +16,13 @@ _DATE_CALL = re.compile(r"(?i)date|time|trunc|diff|last_day|bucket")
 _ROW_CALL = re.compile(r"(?i)(row_?)?to_?jsonb?(_string)?|json_?format|(jsonb?|array)_?(array_?)?agg|any_?value|hstore")
 # Of a whole row where the dialect has such values, as in `md5(t::text)`.
 _HASH_CALL = re.compile(r"(?i)cast|count|format|hash|md5\w*|sha\w*|farm_?fingerprint")
+ROW_GENERATORS = (exp.Explode, exp.Inline, exp.Stack, exp.Unnest, exp.ExplodingGenerateSeries)
 _TABLE_PARTS = ("this", "db", "catalog")
 _NOT_VALUES = (exp.Dot, exp.Table, exp.TableAlias, exp.ColumnDef, exp.DataType, exp.Column, exp.Window)
+
+
+def name_parts(node: exp.Expr) -> list[exp.Expr]:
+    return [part for key in ("catalog", "db", "table", "this") if (part := node.args.get(key))]
 
 
 def is_keyword(identifier: exp.Expr, key: str, scope: Scope) -> bool:

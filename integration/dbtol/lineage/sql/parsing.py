@@ -11,15 +11,19 @@ from sqlglot.errors import TokenError
 from sqlglot.parser import Parser
 from sqlglot.tokenizer_core import Token, TokenType
 
-from dbtol.lineage.dialects import DialectRules
 from dbtol.lineage.limits import MAX_CHARACTERS, MAX_NESTING, MAX_TOKENS, UntraceableError, refuse_past
 from dbtol.lineage.sql.formula_text import Formulas
 from dbtol.lineage.sql.syntax.semantic_views import is_definition
-from dbtol.lineage.sql.syntax.statement import is_misread, names_table_in_call, parse_in_pieces
+from dbtol.lineage.sql.syntax.statement import is_misread, parse_in_pieces
 from dbtol.lineage.sql.syntax.tokens import PieceParser, SqlSyntaxError
+from dbtol.warehouses.dialects import DialectRules
 
 # Its warnings quote the SQL.
 logging.getLogger("sqlglot").disabled = True
+
+# Set in the `meta` of a tree that does not hold all that the SQL does: it is the last of several statements, or has a
+# form in `syntax`, whose trees hold only what lineage needs.
+IS_PARTIAL = "is_partial"
 
 _OPENERS = frozenset({TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE, TokenType.CASE})
 _CLOSERS = frozenset({TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE, TokenType.END})
@@ -37,14 +41,11 @@ def dialect_named(name: str) -> Dialect:
 
 
 @contextmanager
-def parsed(sql: str, dialect_name: str, rules: DialectRules | None = None) -> Iterator[tuple[exp.Expr, Formulas]]:
-    """The last statement of `sql`, for the length of the block.
-
-    With `rules`, it may have the forms in `syntax`. Their trees hold what lineage needs, and not all that they mean.
-    """
+def parsed(sql: str, rules: DialectRules) -> Iterator[tuple[exp.Expr, Formulas]]:
+    """The last statement of `sql`, for the length of the block."""
     refuse_past(MAX_CHARACTERS, len(sql), "characters")
     sql = sql.removeprefix("\ufeff")
-    dialect = dialect_named(dialect_name)
+    dialect = dialect_named(rules.dialect)
     try:
         tokens = dialect.tokenize(sql)
     except TokenError:
@@ -61,18 +62,16 @@ def parsed(sql: str, dialect_name: str, rules: DialectRules | None = None) -> It
             node.parent = None
 
 
-def _tree(sql: str, tokens: list[Token], dialect: Dialect, rules: DialectRules | None) -> exp.Expr:
+def _tree(sql: str, tokens: list[Token], dialect: Dialect, rules: DialectRules) -> exp.Expr:
     parser = PieceParser(sql, len(tokens), dialect)
-    if rules is None:
-        tree = parser.statement(tokens)
-        # A digest refuses a query with a part that it does not know.
-        if is_misread(sql, tokens) or names_table_in_call(tokens):
-            tree.set("inexact", True)
-        return tree
     if not is_misread(sql, tokens) and not is_definition(tokens):
         with suppress(SqlSyntaxError):
-            return parser.statement(tokens)
-    return parse_in_pieces(tokens, parser, rules)
+            tree = parser.statement(tokens)
+            tree.meta[IS_PARTIAL] = ";" in sql and any(each.token_type is TokenType.SEMICOLON for each in tokens)
+            return tree
+    tree = parse_in_pieces(tokens, parser, rules)
+    tree.meta[IS_PARTIAL] = True
+    return tree
 
 
 def _may_nest_deeply(sql: str) -> bool:

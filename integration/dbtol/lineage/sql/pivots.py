@@ -37,8 +37,9 @@ def _pivot(pivot: exp.Expr, scope: Scope) -> RowSchema:
     if names := _pivot_names(pivot, keys, aggregates, scope):
         made = RowSchema([SqlColumn(name, values[at % len(values)]) for at, name in enumerate(names)])
     else:
-        for query in filter(None, (key.args.get("query") for key in keys)):
-            context.influence(inputs_of(query, scope), Use.FILTER)
+        for values_given in (each for key in keys for each in (key.args.get("query"), *key.expressions)):
+            if isinstance(values_given, exp.Query):
+                context.influence(inputs_of(values_given, scope), Use.FILTER)
         made = unknown_rows(f"the pivot {position_of(pivot)}", merged(values))
     return side_by_side([kept, made])
 

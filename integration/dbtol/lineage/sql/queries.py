@@ -6,10 +6,12 @@ from itertools import count, groupby
 from sqlglot import exp
 
 from dbtol.lineage.limits import MAX_COLUMNS, UntraceableError, refuse_past
+from dbtol.lineage.sql import meaning
 from dbtol.lineage.sql.expression_inputs import inputs_of
 from dbtol.lineage.sql.expressions import at_position, field_of
 from dbtol.lineage.sql.from_clause import read_from, values_rows, with_column_names
 from dbtol.lineage.sql.pivots import pivoted, recognized
+from dbtol.lineage.sql.readings import read_column
 from dbtol.lineage.sql.row_keys import note_row_keys
 from dbtol.lineage.sql.row_schema import Inputs, RowSchema, merged
 from dbtol.lineage.sql.scope import Cte, Scope
@@ -61,9 +63,10 @@ def _query(node: exp.Expr, scope: Scope, on_first_branch: Callable[[RowSchema], 
         rows = defined_rows(node, scope)
     else:
         raise UntraceableError("The SQL is not a query")
-    refuse_past(MAX_COLUMNS, len(rows.fields), "columns")
+    refuse_past(MAX_COLUMNS, len(rows.fields) + len(rows.unlisted), "columns")
     _sort(node, rows, scope)
-    return _numbered(rows) if scope.context.rules.numbers_duplicates else rows
+    rows = _numbered(rows) if scope.context.rules.numbers_duplicates else rows
+    return meaning.of_query(node, rows, scope, findings) if (findings := scope.context.findings) else rows
 
 
 def _pipeline(node: exp.Expr, outer: Scope, on_first_branch: Callable[[RowSchema], None] | None) -> RowSchema:
@@ -92,8 +95,8 @@ def _result_alias(operator: exp.Expr) -> list[str]:
 def _read_ctes(ctes: exp.Expr, scope: Scope) -> None:
     context = scope.context
     scope.ctes = dict(scope.ctes)
-    # A CTE's influences count only where it is read.
-    outside = context.influences
+    if context.findings:
+        context.findings.allow_only(ctes, ("expressions",))
     for definition in _in_reading_order(ctes.expressions) if ctes.args.get("recursive") else ctes.expressions:
         name = definition.alias.lower()
         if definition.args.get("scalar"):
@@ -102,12 +105,11 @@ def _read_ctes(ctes: exp.Expr, scope: Scope) -> None:
         if context.tables.is_ephemeral_parent(name):
             continue
         cte = Cte()
-        context.influences = cte.influences
         if ctes.args.get("recursive") or (context.rules.implicit_recursion and name not in scope.ctes):
             scope.ctes[name] = cte
-        _read_cte(cte, definition, scope)
+        with context.reading(cte):
+            _read_cte(cte, definition, scope)
         scope.ctes[name] = cte
-    context.influences = outside
 
 
 def _in_reading_order(definitions: list[exp.Expr]) -> list[exp.Expr]:
@@ -131,6 +133,7 @@ def _read_cte(cte: Cte, definition: exp.Expr, scope: Scope) -> None:
     settle(query_rows(definition.this, scope, settle))
     # In a CTE that reads itself, each round may carry an input one column further.
     while cte.is_read and (before := cte.rows):
+        scope.context.give_up_meaning()
         after = with_column_names(query_rows(definition.this, scope), names, scope)
         cte.rows = by_position([before, after], definition, scope.context)
         cte.is_read = cte.rows.size > before.size
@@ -155,6 +158,8 @@ def _set_operation(node: exp.Expr, scope: Scope, on_first_branch: Callable[[RowS
         if kind is not exp.Except:
             combined = (by_name if named else by_position)(branches, alike[0].expression, scope.context)
             rows = _kept_by_name(combined, branches, alike[0]) if named else combined
+        if findings := scope.context.findings:
+            rows = meaning.of_set_operation(alike, branches, rows, findings)
     return rows
 
 
@@ -188,6 +193,10 @@ def _select(node: exp.Expr, scope: Scope) -> RowSchema:
         scope.deferred.update({item.alias.lower(): item for item in node.expressions if type(item) is exp.Alias})
     scope.clause = "expressions"
     rows, grouped = select_list(node.expressions, scope)
+    scope.selected = rows
+    # A window that nothing uses is checked or not, as such a CTE is.
+    for window in scope.windows.values() if context.rules.checks_unread_ctes is not False else ():
+        inputs_of(window, scope)
     for clause, use in _CONDITIONS.items():
         if condition := args.get(clause):
             scope.clause = clause
@@ -199,6 +208,10 @@ def _select(node: exp.Expr, scope: Scope) -> RowSchema:
     if (distinct := args.get("distinct")) and distinct.args.get("on"):
         context.influence(_keys(distinct.args["on"], rows, scope), Use.GROUP_BY)
     note_row_keys(node, rows, scope)
+    if context.findings:
+        rows = meaning.of_select(node, rows, scope, context.findings)
+    for each in args.get("exclude") or ():
+        read_column(rows, each.name, scope, may_repeat=True)
     if node.text("kind") == "VALUE" and rows.fields and rows.fields[0].members and not rows.fields[0].members.depth:
         return rows.fields[0].members.rows
     return rows.without(each.name for each in args["exclude"]) if args.get("exclude") else rows
@@ -217,6 +230,7 @@ def _name_time_windows(node: exp.Expr, scope: Scope) -> None:
     group = node.args.get("group")
     for key in group.expressions if group else ():
         if type(key) is exp.Anonymous and key.name.lower() in ("window", "session_window"):
+            scope.context.give_up_meaning()
             window = field_of(key, scope, key.name.lower())
             scope.aliases[window.name] = window
             scope.sources[window.name] = RowSchema([window.named("start"), window.named("end")])
@@ -249,7 +263,7 @@ def _leaves(node: exp.Expr) -> Iterator[exp.Expr]:
 
 def _key(key: exp.Expr, selected: RowSchema, scope: Scope) -> Inputs:
     if type(key) is exp.Literal and key.is_int:
-        return at_position(int(key.name), selected, key).inputs
+        return at_position(int(key.name), selected, key, scope).inputs
     if isinstance(key, exp.Var | exp.Column) and key.name.lower() == "all" and not selected.listed("all"):
         return selected.everything
     return inputs_of(key, scope)
@@ -266,4 +280,4 @@ def _numbered(rows: RowSchema) -> RowSchema:
             name = f"{each.name}_{next(suffixes[each.name.lower()])}"
         suffixes[name.lower()] = count(1)
         fields.append(each.named(name))
-    return RowSchema(fields, rows.unlisted, rows.head, rows.tail)
+    return RowSchema(fields, rows.unlisted, rows.head, rows.tail, meaning=rows.meaning)

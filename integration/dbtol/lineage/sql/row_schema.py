@@ -2,8 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from enum import Enum
+from itertools import compress
 
 from attrs import define, evolve, field
+
+from dbtol.lineage.statement import UNLISTED
 
 # A table's number in the statement, and one of its columns.
 Origin = tuple[int, str]
@@ -69,9 +72,16 @@ class SqlColumn:
     name: str
     inputs: Inputs
     members: "Members | None" = None
+    # A digest of its values, where that is asked for.
+    meaning: str = ""
+    # The tables' columns that it is, if nothing but `*` has passed it on. When they go, so does it.
+    copied: tuple[Origin, ...] = ()
 
     def named(self, name: str) -> "SqlColumn":
-        return self if name == self.name else SqlColumn(name, self.inputs, self.members)
+        return self if name == self.name else SqlColumn(name, self.inputs, self.members, self.meaning, self.copied)
+
+    def meaning_as(self, meaning: str, copied: tuple[Origin, ...] = ()) -> "SqlColumn":
+        return SqlColumn(self.name, self.inputs, self.members, meaning, copied)
 
 
 @define(eq=False)
@@ -132,6 +142,9 @@ class UnlistedColumns:
     label: str = ""
     # What `*` gives depends on a type that we do not know.
     goes_by_type: bool = False
+    meaning: str = ""
+    # How many of the listed fields stand before them.
+    after: int = 0
 
     def column(self, name: str) -> SqlColumn:
         key = name.lower()
@@ -161,13 +174,32 @@ class RowSchema:
     head: int = 0
     tail: int = 0
     _by_key: dict[str, SqlColumn] | None = None
-    _by_name: dict[str, SqlColumn] | None = field(default=None, init=False)
+    _by_name: dict[str, list[SqlColumn]] | None = field(default=None, init=False)
+    # A digest of which rows there are, where that is asked for.
+    meaning: str = ""
 
     @property
     def is_whole(self) -> bool:
         return not self.unlisted or not any(
             unlisted_columns.reason is UnlistedReason.OPEN for unlisted_columns in self.unlisted
         )
+
+    @property
+    def is_named(self) -> bool:
+        """Whether the name of every column is known."""
+        return not self.unlisted and "" not in self.by_key
+
+    @property
+    def layout(self) -> list[tuple[str, str]]:
+        """The names and digests of all its columns, in order."""
+        columns = [(each.name, each.meaning) for each in self.fields]
+        for each in reversed(self.unlisted):
+            columns.insert(each.after, (UNLISTED, " ".join([each.meaning, *sorted(each.hidden)])))
+        return columns
+
+    @property
+    def values(self) -> list[str]:
+        return [meaning for _, meaning in self.layout]
 
     @property
     def placed(self) -> int:
@@ -195,14 +227,24 @@ class RowSchema:
         return self._by_key
 
     def listed(self, name: str) -> SqlColumn | None:
-        """Case matters only between columns that differ in nothing else."""
         by_key = self._by_key or self.by_key
         first = by_key.get(name.lower())
-        if first is None or first.name == name or len(by_key) == len(self.fields):
-            return first
+        return first if first is None or first.name == name or len(by_key) == len(self.fields) else self.named(name)[0]
+
+    def named(self, name: str) -> list[SqlColumn]:
+        """All the fields of that name. Case matters only between those that differ in nothing else."""
+        key = name.lower()
+        if key not in self.by_key or len(self.by_key) == len(self.fields):
+            return [self.by_key[key]] if key in self.by_key else []
         if self._by_name is None:
-            self._by_name = {each.name: each for each in reversed(self.fields)}
-        return self._by_name.get(name) or self._by_name.get(name.lower()) or first
+            self._by_name = {}
+            for each in self.fields:
+                self._by_name.setdefault(each.name.lower(), []).append(each)
+        alike = self._by_name[key]
+        return [each for each in alike if each.name == name] or [each for each in alike if each.name == key] or alike
+
+    def meaning_as(self, meaning: str) -> "RowSchema":
+        return RowSchema(self.fields, self.unlisted, self.head, self.tail, self._by_key, meaning)
 
     def shown(self, name: str) -> SqlColumn | None:
         """An unlisted column that another part of the SQL has placed."""
@@ -232,13 +274,9 @@ class RowSchema:
 
     def without(self, names: Iterable[str]) -> "RowSchema":
         keys = frozenset(name.lower() for name in names)
-        fields = [each for each in self.fields if each.name.lower() not in keys]
-        return RowSchema(
-            fields,
-            tuple(
-                evolve(unlisted_columns, hidden=unlisted_columns.hidden | keys) for unlisted_columns in self.unlisted
-            ),
-        )
+        kept = [each.name.lower() not in keys for each in self.fields]
+        unlisted = (evolve(each, hidden=each.hidden | keys, after=sum(kept[: each.after])) for each in self.unlisted)
+        return RowSchema(list(compress(self.fields, kept)), tuple(unlisted))
 
 
 def unknown_rows(label: str, inputs: Inputs) -> RowSchema:
@@ -249,16 +287,17 @@ def side_by_side(parts: Sequence[RowSchema]) -> RowSchema:
     if len(parts) == 1:
         return parts[0]
     fields: list[SqlColumn] = []
+    unlisted: list[UnlistedColumns] = []
     # Joining the parts' indexes is many times as fast as making one, and a chain of wide CTEs needs one a step.
     by_key: dict[str, SqlColumn] = {}
     for part, from_last in zip(parts, reversed(parts), strict=True):
+        unlisted += (evolve(each, after=len(fields) + each.after) if fields else each for each in part.unlisted)
         fields += part.fields
         by_key |= from_last.by_key
-    unlisted = tuple(dict.fromkeys(unlisted_columns for part in parts for unlisted_columns in part.unlisted))
     open_at = [position for position, part in enumerate(parts) if not part.is_whole]
     if not open_at:
-        return RowSchema(fields, unlisted, by_key=by_key)
+        return RowSchema(fields, tuple(unlisted), by_key=by_key)
     first, last = open_at[0], open_at[-1]
     head = sum(len(part.fields) for part in parts[:first]) + parts[first].head
     tail = parts[last].tail + sum(len(part.fields) for part in parts[last + 1 :])
-    return RowSchema(fields, unlisted, head, tail, by_key)
+    return RowSchema(fields, tuple(unlisted), head, tail, by_key)

@@ -1,20 +1,22 @@
 """What the names in one query mean."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from attrs import define, field
 from sqlglot import exp
 
-from dbtol.lineage.dialects import DialectRules
 from dbtol.lineage.limits import MAX_WORK, refuse_past
+from dbtol.lineage.sql.findings import Findings, Requirements
 from dbtol.lineage.sql.formula_text import Formulas
 from dbtol.lineage.sql.row_schema import Inputs, Origin, RowSchema, SqlColumn, UnlistedColumns, UnlistedReason, gap
 from dbtol.lineage.sql.table_names import StatementTables
 from dbtol.model import Use
+from dbtol.warehouses.dialects import DialectRules
 
 Influences = dict[tuple[Origin, Use], None]
-NO_ROWS = RowSchema(())
+NO_ROWS = RowSchema((), meaning="one row")
 _AFTER_SELECT_LIST = ("group", "having", "qualify", "order")
 
 
@@ -29,8 +31,27 @@ class StatementContext:
     query: Callable[[exp.Expr, "Scope"], RowSchema]
     # Likewise, an expression's inputs come from the values in it, and a value has the inputs of its expression.
     inputs: Callable[[list[Any], "Scope"], Inputs]
+    # None where lineage alone is wanted.
+    findings: Findings | None
     influences: Influences = field(factory=dict)
     work: int = 0
+
+    def give_up_meaning(self) -> None:
+        """For a form of which a digest would not hold all that it does."""
+        if self.findings:
+            self.findings.is_exact = False
+
+    @contextmanager
+    def reading(self, cte: "Cte") -> Iterator[None]:
+        """What a CTE decides and requires is kept apart, to count where it is read."""
+        outside, self.influences = self.influences, cte.influences
+        if findings := self.findings:
+            required_outside, findings.requirements = findings.requirements, cte.requirements
+            findings.of_ctes.append(cte.requirements)
+        yield
+        self.influences = outside
+        if findings:
+            findings.requirements = required_outside
 
     def influence(self, inputs: Inputs, use: Use) -> None:
         self.spend(len(inputs))
@@ -52,6 +73,7 @@ class Cte:
     # None until a recursive CTE's first branch is read.
     rows: RowSchema | None = None
     influences: Influences = field(factory=dict)
+    requirements: Requirements = field(factory=Requirements)
     is_read: bool = False
 
 
@@ -69,6 +91,8 @@ class Scope:
     # All that FROM has given so far.
     rows: RowSchema = NO_ROWS
     aliases: dict[str, SqlColumn] = field(factory=dict)
+    # What the select list gives, once it is read.
+    selected: RowSchema = NO_ROWS
     windows: dict[str, exp.Expr] = field(factory=dict)
     # sqlglot's key for the clause being read.
     clause: str = "from_"
@@ -88,6 +112,21 @@ class Scope:
         while scope:
             yield scope
             scope = scope.outer
+
+    @property
+    def depth(self) -> int:
+        """How many queries around it have rows that it could read."""
+        return sum(each.rows is not NO_ROWS for each in self.outwards() if each is not self)
+
+    @property
+    def is_after_select_list(self) -> bool:
+        return self.clause in _AFTER_SELECT_LIST
+
+    def alias(self, name: str) -> SqlColumn | None:
+        """The item of the select list that a name may mean in this clause."""
+        if self.clause in _AFTER_SELECT_LIST:
+            return self.aliases.get(name.lower()) or self.selected.listed(name)
+        return self.aliases.get(name.lower()) if self.context.rules.lateral_aliases else None
 
     def source(self, name: str) -> RowSchema | None:
         key = name.lower()

@@ -30,6 +30,8 @@ def select_list(items: Sequence[exp.Expr], scope: Scope) -> tuple[RowSchema, lis
             if not scope.has_aggregated:
                 grouped.append(result)
         else:
+            if not is_star(item):
+                scope.context.give_up_meaning()
             parts += [RowSchema(single), result] if single else [result]
             single = []
             scope.context.spend(len(result.fields))
@@ -63,7 +65,7 @@ def _item(item: exp.Expr, scope: Scope) -> SqlColumn | RowSchema:
     if kind is exp.Apply:
         return _applied(item, scope)
     if isinstance(item, _STAR_FILTERS) and is_star(item.this):
-        return matching(item, star_rows(item.this, scope))
+        return matching(item, star_rows(item.this, scope), scope)
     if isinstance(item, GENERATORS) and not context.rules.names_expressions:
         return generated_columns(item, [], scope)
     found = field_of(item, scope)

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 
+from attrs import evolve
 from sqlglot import exp
 
 from dbtol.lineage.sql.row_schema import (
     Inputs,
     Members,
+    Origin,
     RowSchema,
     SqlColumn,
     UnlistedColumns,
@@ -34,11 +36,13 @@ def by_position(branches: Sequence[RowSchema], at: exp.Expr, context: StatementC
         for inputs, partner in zip(columns, partners, strict=True):
             merge(inputs, partner.inputs if partner else order_gap)
     unlisted = tuple(
-        UnlistedColumns(each.reason, each.tables, each.inputs | order_gap, each.hidden, each.label)
+        evolve(each, inputs=each.inputs | order_gap, goes_by_type=False)
         for each in first.unlisted
         if each.reason is UnlistedReason.OPEN
     )
-    fields = [SqlColumn(each.name, inputs) for each, inputs in zip(first.fields, columns, strict=True)]
+    fields = [
+        SqlColumn(each.name, inputs, copied=each.copied) for each, inputs in zip(first.fields, columns, strict=True)
+    ]
     return RowSchema(fields, unlisted, first.head, first.tail)
 
 
@@ -74,9 +78,7 @@ def _is_same_star(first: RowSchema, branch: RowSchema) -> bool:
 
     def shape(rows: RowSchema) -> object:
         starred = rows.fields[rows.head : len(rows.fields) - rows.tail]
-        unlisted = [
-            (unlisted_columns.tables or unlisted_columns, unlisted_columns.hidden) for unlisted_columns in rows.unlisted
-        ]
+        unlisted = [(each.tables or each.label, each.hidden) for each in rows.unlisted]
         return rows.head, rows.tail, [each.name for each in starred], unlisted
 
     return not first.is_whole and shape(first) == shape(branch)
@@ -88,7 +90,10 @@ def by_name(branches: Sequence[RowSchema], at: exp.Expr, context: StatementConte
         for each in branch.fields:
             names.setdefault(each.name.lower(), each.name)
     context.spend(sum(max(branch.size, len(names)) for branch in branches))
-    fields = [SqlColumn(name, merged(_named(branch, name) for branch in branches)) for name in names.values()]
+    fields = [
+        SqlColumn(name, merged(_named(branch, name) for branch in branches), copied=_copied(branches, name))
+        for name in names.values()
+    ]
     open_rests = [
         [unlisted_columns for unlisted_columns in branch.unlisted if unlisted_columns.reason is UnlistedReason.OPEN]
         for branch in branches
@@ -104,6 +109,12 @@ def by_name(branches: Sequence[RowSchema], at: exp.Expr, context: StatementConte
         fields,
         (UnlistedColumns(UnlistedReason.OPEN, tables, inputs, label="" if tables else f"the union {position_of(at)}"),),
     )
+
+
+def _copied(branches: Sequence[RowSchema], name: str) -> tuple[Origin, ...]:
+    """The column stays as long as any branch has it."""
+    copied = [found.copied for branch in branches if (found := branch.listed(name))]
+    return tuple(dict.fromkeys(origin for each in copied for origin in each)) if all(copied) else ()
 
 
 def _named(branch: RowSchema, name: str) -> Inputs:

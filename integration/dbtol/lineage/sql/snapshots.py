@@ -43,7 +43,7 @@ def _configured(expressions: Iterable[str], scope: Scope) -> Inputs:
 
 def _expression(text: str, scope: Scope) -> Inputs:
     try:
-        with parsed(f"select {text}", scope.context.rules.dialect) as (select, _):
+        with parsed(f"select {text}", scope.context.rules) as (select, _):
             inputs = merged(inputs_of(item, scope) for item in select.expressions)
             return inputs if type(select.expressions[0]) is exp.Column else transformed(inputs, text)
     except (UntraceableError, IndexError):

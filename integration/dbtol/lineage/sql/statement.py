@@ -1,15 +1,15 @@
-"""One node's SQL to its lineage."""
+"""One node's SQL to its lineage, needs, faults and meaning."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
-from dbtol.lineage.dialects import DialectRules
-from dbtol.lineage.known_columns import ColumnNames, KnownColumns
+from dbtol.lineage.known_columns import ColumnNames, TableColumns
 from dbtol.lineage.limits import MAX_EDGES, UntraceableError, refuse_past
 from dbtol.lineage.sql.expression_inputs import inputs_of_all
-from dbtol.lineage.sql.parsing import parsed
+from dbtol.lineage.sql.findings import LISTED, Findings, digest
+from dbtol.lineage.sql.parsing import IS_PARTIAL, parsed
 from dbtol.lineage.sql.queries import query_rows
 from dbtol.lineage.sql.row_schema import GAP, Inputs, RowSchema, SqlColumn, UnlistedReason
 from dbtol.lineage.sql.scope import Scope, StatementContext
@@ -17,16 +17,25 @@ from dbtol.lineage.sql.snapshots import meta_columns
 from dbtol.lineage.sql.syntax.metric_views import as_select, is_metric_view
 from dbtol.lineage.sql.syntax.tokens import SqlSyntaxError
 from dbtol.lineage.sql.table_names import StatementTables
+from dbtol.lineage.statement import FIXED, Fault, Meaning, Needs, SqlFault, Statement
 from dbtol.model import Edge, EdgeKind, Influence, Lineage, Node, Star, Table
+from dbtol.model.graph_walks import reachable
 from dbtol.model.lineage import EVENT_USES
+from dbtol.warehouses.dialects import DialectRules
 
 
-def trace_statement(
-    node: Node, sql: str, parents: Sequence[Table], known: KnownColumns, rules: DialectRules
-) -> Lineage:
-    """Raises UntraceableError, and nothing else."""
+def resolve_statement(
+    node: Node,
+    sql: str,
+    parents: Sequence[Table],
+    known: TableColumns,
+    rules: DialectRules,
+    watched: Collection[str] | None,
+) -> Statement:
+    """With its lineage alone if `watched` is None: see `Findings`. Raises UntraceableError, and nothing else."""
+    findings = None if watched is None else Findings(watched, is_exact=not rules.global_aliases)
     try:
-        return (_trace_metric_view if is_metric_view(sql) else _trace)(node, sql, parents, known, rules)
+        return (_resolve_metric_view if is_metric_view(sql) else _resolve)(node, sql, parents, known, rules, findings)
     except UntraceableError:
         raise
     except RecursionError:
@@ -35,28 +44,61 @@ def trace_statement(
         raise UntraceableError(f"The SQL has a form that cannot be traced ({type(error).__name__})") from None
 
 
-def _trace(node: Node, sql: str, parents: Sequence[Table], known: KnownColumns, rules: DialectRules) -> Lineage:
-    with parsed(sql, rules.dialect, rules) as (tree, formulas):
-        tables = StatementTables(node, parents, known, rules)
-        root = Scope(StatementContext(rules, tables, formulas, query_rows, inputs_of_all))
-        rows = query_rows(tree, root)
-        added = meta_columns(node.snapshot, rows, root) if node.snapshot else []
-    rows = RowSchema([*rows.fields, *added], rows.unlisted)
+def _resolve(
+    node: Node, sql: str, parents: Sequence[Table], known: TableColumns, rules: DialectRules, findings: Findings | None
+) -> Statement:
+    with parsed(sql, rules) as (tree, formulas):
+        context = StatementContext(
+            rules, StatementTables(node, parents, known, rules), formulas, query_rows, inputs_of_all, findings
+        )
+        root = Scope(context)
+        if tree.meta[IS_PARTIAL]:
+            context.give_up_meaning()
+        selected = query_rows(tree, root)
+        # A snapshot's configuration is no part of the statement.
+        context.findings = None
+        added = meta_columns(node.snapshot, selected, root) if node.snapshot else []
+    rows = RowSchema([*selected.fields, *added], selected.unlisted)
     if node.relation and not rows.is_whole:
         rows = _with_own_columns(rows, known.names(Table(node.relation, node.unique_id)))
-    return _lineage(rows, root.context)
+    lineage = _lineage(rows, context)
+    return _in_full(lineage, selected, context, findings) if findings else Statement(lineage)
 
 
-def _trace_metric_view(
-    node: Node, code: str, parents: Sequence[Table], known: KnownColumns, rules: DialectRules
-) -> Lineage:
+def _resolve_metric_view(
+    node: Node, code: str, parents: Sequence[Table], known: TableColumns, rules: DialectRules, findings: Findings | None
+) -> Statement:
     """Places in the select that stands in for the YAML would mean nothing to its author."""
     try:
-        lineage = _trace(node, as_select(code), parents, known, rules)
+        found = _resolve(node, as_select(code), parents, known, rules, findings)
     except SqlSyntaxError:
         raise UntraceableError("The SQL in the metric view does not parse") from None
-    gaps = (re.sub(r"at line \d+, column \d+", "in the metric view", gap) for gap in lineage.gaps)
-    return replace(lineage, gaps=tuple(dict.fromkeys(gaps)))
+    gaps = (re.sub(r"at line \d+, column \d+", "in the metric view", gap) for gap in found.lineage.gaps)
+    return Statement(replace(found.lineage, gaps=tuple(dict.fromkeys(gaps))), found.needs)
+
+
+def _in_full(lineage: Lineage, rows: RowSchema, context: StatementContext, findings: Findings) -> Statement:
+    read = reachable([findings.requirements], lambda each: each.ctes_read)
+    unread = [each for each in findings.of_ctes if each not in read]
+    checks_unread = context.rules.checks_unread_ctes
+    checked = [*read, *(() if checks_unread is False else unread)]
+    # Where we do not know whether the engine minds them, they make the statement another one, and do not fail it.
+    doubts = [fault for each in unread for fault in each.faults] if checks_unread is None else []
+    faults = [fault for each in (checked if checks_unread else read) for fault in each.faults]
+    if rows.is_named:
+        faults += [SqlFault(Fault.DUPLICATE, each.name) for each in rows.fields if len(rows.named(each.name)) > 1]
+    keys = [table.unique_id or table.relation.dotted for table in context.tables.all]
+    groups = (
+        (need, tuple(FIXED if each == LISTED else (keys[each[0]], each[1].casefold()) for each in group))
+        for requirements in checked
+        for need, group in requirements.groups
+    )
+    needs = Needs(tuple(dict.fromkeys(groups)), frozenset(findings.reused_aliases))
+    if not findings.is_exact:
+        return Statement(lineage, needs, None, tuple(dict.fromkeys(replace(each, is_sure=False) for each in faults)))
+    columns = tuple((name, digest(value)) for name, value in rows.layout)
+    meaning = Meaning(digest(rows.meaning, sorted(findings.deciding), doubts), columns)
+    return Statement(lineage, needs, meaning, tuple(dict.fromkeys(faults)))
 
 
 def _with_own_columns(rows: RowSchema, own: ColumnNames) -> RowSchema:

@@ -7,6 +7,7 @@ from attrs import frozen
 from sqlglot import exp
 
 from dbtol.lineage.sql.name_forms import constant_text, table_given
+from dbtol.lineage.sql.readings import read_column, required_column
 from dbtol.lineage.sql.row_schema import (
     Members,
     RowSchema,
@@ -58,7 +59,10 @@ class _Call:
             return []
         items = argument.expressions if type(argument) is exp.Array else [argument]
         names = [item.expressions[0] if isinstance(item, exp.Tuple | exp.Struct) else item for item in items]
-        return [(rows.find(each.name) if each.is_string else None) or not_found("", each) for each in names]
+        return [
+            required_column(rows, each.name, each, self.scope) if each.is_string else not_found("", each)
+            for each in names
+        ]
 
     def made(self, name: str, sources: Iterable[SqlColumn]) -> SqlColumn:
         formula = self.scope.context.formulas.called(self.node).upper()
@@ -107,7 +111,11 @@ def _query_table(call: _Call) -> RowSchema | None:
 
 def _exclude_columns(call: _Call) -> RowSchema | None:
     rows, descriptor = call.table(0, "input"), call.argument(1, "columns")
-    return rows.without(each.name for each in descriptor.expressions) if rows and descriptor else None
+    if rows is None or descriptor is None:
+        return None
+    for each in descriptor.expressions:
+        read_column(rows, each.name, call.scope)
+    return rows.without(each.name for each in descriptor.expressions)
 
 
 def _gap_fill(call: _Call) -> RowSchema | None:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
-from dbtol.lineage.dialects import DialectRules
 from dbtol.lineage.ephemeral import CTE_PREFIX
-from dbtol.lineage.known_columns import KnownColumns, key_of
+from dbtol.lineage.known_columns import TableColumns, key_of
 from dbtol.lineage.sql.row_schema import UNCHANGED, OpenTable, RowSchema, SqlColumn, UnlistedColumns, UnlistedReason
 from dbtol.model import Node, Relation, Table
+from dbtol.warehouses.dialects import DialectRules
 
 _NO_QUOTES = str.maketrans("", "", "\"'`[]")
 
@@ -16,7 +16,7 @@ _NO_QUOTES = str.maketrans("", "", "\"'`[]")
 class StatementTables:
     """The tables of one statement, numbered: the node's parents, then those that it names by hand."""
 
-    def __init__(self, node: Node, parents: Sequence[Table], known: KnownColumns, rules: DialectRules) -> None:
+    def __init__(self, node: Node, parents: Sequence[Table], known: TableColumns, rules: DialectRules) -> None:
         self.all = list(parents)
         # The node's own table, if the SQL reads it.
         self.own_number: int | None = None
@@ -24,6 +24,8 @@ class StatementTables:
         self._known = known
         self._rules = rules
         self._rows: dict[int, RowSchema] = {}
+        # What stands for each table on any target: its node, or else its name as written.
+        self._meanings = [table.unique_id or table.relation.dotted for table in parents]
         self._numbers = {key_of(table.relation): number for number, table in enumerate(parents)}
         # What dbt wrote may have fewer parts, or be a file.
         for number, table in enumerate(parents):
@@ -53,9 +55,27 @@ class StatementTables:
             if own and key_of(own) == key:
                 self.own_number = len(self.all)
                 self.all.append(Table(own, self._node.unique_id))
+                self._meanings.append(self._node.unique_id)
             else:
                 self.all.append(self._known.table_at(relation))
+                self._meanings.append(repr([self._rules.spell(part.name, part.quoted) for part in parts]))
         return self._rows_of(self._numbers[key])
+
+    def is_certain(self, number: int) -> bool:
+        """Whether the table has just the columns that are listed."""
+        return not self._rows[number].unlisted
+
+    def column_meaning(self, table: str, name: str) -> str:
+        return f"{table}\0{name.lower() if self._rules.fold is str else name}"
+
+    def on_any_target(self, text: str) -> str:
+        """Of a string such as `'{{ this }}'`."""
+        if "." in text:
+            tables = [(each.relation, each.unique_id) for each in self.all]
+            for relation, unique_id in (*tables, (self._node.relation, self._node.unique_id)):
+                if relation and relation.rendered and unique_id:
+                    text = text.replace(relation.rendered, unique_id)
+        return text
 
     def _completed(self, parts: Sequence[exp.Identifier]) -> Relation:
         """A short name is looked up where the node itself is built."""
@@ -73,10 +93,16 @@ class StatementTables:
         if number not in self._rows:
             table = self.all[number]
             names, whole, dated = self._known.names(table)
-            fields = [SqlColumn(name, {(number, name): UNCHANGED}) for name in names]
+            meaning = self._meanings[number]
+            fields = [
+                SqlColumn(
+                    name, {(number, name): UNCHANGED}, None, self.column_meaning(meaning, name), ((number, name),)
+                )
+                for name in names
+            ]
             before, _, ephemeral = table.relation.dotted.partition(CTE_PREFIX)
             base = OpenTable(number, ephemeral or before, number == self.own_number)
             reason = UnlistedReason.DATED if whole else UnlistedReason.OPEN
-            unlisted = () if whole and not dated else (UnlistedColumns(reason, (base,)),)
-            self._rows[number] = RowSchema(fields, unlisted)
+            unlisted = () if whole and not dated else (UnlistedColumns(reason, (base,), meaning=meaning),)
+            self._rows[number] = RowSchema(fields, unlisted, meaning=meaning)
         return self._rows[number]

@@ -5,8 +5,8 @@ import re
 from sqlglot import exp
 from sqlglot.tokenizer_core import Token, TokenType
 
-from dbtol.lineage.dialects import DialectRules
 from dbtol.lineage.sql.syntax.tokens import DEPTH, PieceParser, Tokens, closing, identifier, made, name_end, word, words
+from dbtol.warehouses.dialects import DialectRules
 
 _ENDS_FROM = frozenset(
     {

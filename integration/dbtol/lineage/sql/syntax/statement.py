@@ -3,7 +3,6 @@
 from sqlglot import exp
 from sqlglot.tokenizer_core import Token, TokenType
 
-from dbtol.lineage.dialects import DialectRules
 from dbtol.lineage.sql.syntax import semantic_views
 from dbtol.lineage.sql.syntax.from_items import is_version, with_plain_items
 from dbtol.lineage.sql.syntax.pipes import pipeline
@@ -18,8 +17,8 @@ from dbtol.lineage.sql.syntax.tokens import (
     word,
     words,
 )
+from dbtol.warehouses.dialects import DialectRules
 
-_TAKE_TABLE_NAMES = frozenset({"TABLE_CHANGES", "QUERY_TABLE", "IDENTIFIER", "EXCLUDE_COLUMNS"})
 _BEFORE_QUERY = frozenset({"UNION", "EXCEPT", "INTERSECT", "MINUS", "ALL", "DISTINCT"})
 
 
@@ -27,14 +26,6 @@ def is_misread(sql: str, tokens: Tokens) -> bool:
     """Whether sqlglot may parse it and lose a part of its meaning. It takes the version in `t@v3` for an alias."""
     return ("|>" in sql and _has_pipe(tokens)) or (
         "@" in sql and any(is_version(tokens, at) for at in range(len(tokens)))
-    )
-
-
-def names_table_in_call(tokens: Tokens) -> bool:
-    """As in `table_changes('orders', 1)`, where the tree shows no table."""
-    return any(
-        token.token_type is TokenType.L_PAREN and word(tokens, at - 1) in _TAKE_TABLE_NAMES
-        for at, token in enumerate(tokens)
     )
 
 
