@@ -74,7 +74,8 @@ def main() -> int:
         held = list(pool.map(lambda pair: check_run(*pair), itertools.product(MODES, (*VARIABLES, None))))
         held += pool.map(check_clean_then_broken, ("v1", "v2"))
     shared = TOOLS.parent / "cases"
-    for cases in (ROOT / "tests/warehouses/naming.json", shared / "columns.json", shared / "newer_sql.json"):
+    of_lineage = (shared / f"{name}.json" for name in ("columns", "newer_sql", "other_dialects"))
+    for cases in (ROOT / "tests/warehouses/naming.json", *of_lineage):
         held.append(check(cases.name, TOOLS / "check_cases.py", cases, "--", DBT_OL))
     return int(not all(held))
 

@@ -858,3 +858,69 @@ measures: [{name: n, expr: count(1)}]
 -- snowflake: resample is a gap
 select * from db.raw.orders resample (using ordered_at increment by interval '1 day')
 => !
+
+-- trino athena oracle postgres: clauses of json calls
+select json_exists(payload, 'lax $.a' false on error) as e,
+    json_value(payload format json, '$.a' passing id as n, ts as m returning int default user_id + 1 on empty null on error) as v,
+    json_query(tags, '$.b' with conditional array wrapper empty array on error) as q
+from db.raw.events where json_exists(tags, '$.c' true on error)
+=> e=events.payload v=events.id,events.payload,events.ts,events.user_id q=events.tags
+
+-- oracle trino postgres mysql: json_table with clauses
+select e.id, j.* from db.raw.events e, json_table(e.payload, '$.items[*]' columns (
+    n for ordinality, sku varchar(9) path '$.sku' default 'x' on empty null on error,
+    nested path '$.parts[*]' columns (part varchar(9) path '$' error on error))) j
+=> id=events.id n=events.payload sku=events.payload part=events.payload
+
+-- trino athena presto: arrays of rows that a cast names
+with d as (select array[cast(row(id, amount) as row(p int, q int))] as x, status, tax from db.raw.orders)
+select q, sku, tag from d cross join unnest(x)
+cross join unnest(cast(json_parse(status) as array(row(sku varchar, n int))))
+cross join unnest(try_cast(json_parse(tax) as array(row(tag varchar, m int))))
+=> q=orders.amount sku=orders.status tag=orders.tax
+
+-- duckdb: a cast that may go by name
+with d as (select cast({'q': a, 'p': b} as struct(p int, q int)) as s from db.raw.t) select s.p as p from d
+=> p=t.a,t.b
+
+-- clickhouse: lookups in dictionaries and join tables
+select dictGet('db.raw.customers', 'name', customer_id) as n, dictGetOrDefault(db.raw.customers, ('name', 'email'), id, status) as d,
+    joinGet('db.raw.u', 'c', id) as j, dictHas('db.raw.u', tax) as h
+from db.raw.orders
+=> n=customers.name,orders.customer_id d=customers.email,customers.name,orders.id,orders.status j=orders.id,u.c h=orders.tax,u.a,u.c
+
+-- clickhouse: a lookup of a computed attribute is a gap
+select dictGet('db.raw.customers', status, id) as n from db.raw.orders
+=> n=orders.id,orders.status !
+
+-- clickhouse: nested structures
+with n as (select a as `tags.k`, b as `tags.v` from db.raw.t)
+select tags.k as k, g.v as v, n.tags.v as whole from n array join tags as g
+=> k=t.a v=t.b whole=t.b
+
+-- clickhouse: a nested structure joined in place
+with n as (select a as `tags.k`, b as `tags.v` from db.raw.t) select tags.v as v from n left array join tags
+=> v=t.b
+
+-- tsql fabric: files and linked servers
+select o.id, r.rate, city, q.z from db.raw.orders o
+join openrowset(bulk ('a.csv'), format = 'csv') with (id int, rate decimal(9, 2) 2, city varchar(9) collate Latin1_General_100_BIN2) as r on r.id = o.id
+cross join openquery(remote, 'select 1 as z') as q
+=> id=orders.id rate= city= z= !
+
+-- postgres: rows from
+select x.* from db.raw.events e cross join lateral
+rows from (jsonb_each(e.payload), unnest(e.tags), jsonb_to_recordset(e.ts) as (p int)) with ordinality as x (k, v, tag, p, n)
+=> k=events.payload v=events.payload tag=events.tags p=events.ts n=events.payload,events.tags,events.ts
+
+-- postgres: rows from a function of unknown width
+select x.p, x.q from db.raw.t, rows from (spread(a), unnest(b)) as x (p, q)
+=> p=t.a,t.b q=t.a,t.b
+
+-- databricks spark: outer generators
+select x.* from db.raw.events, lateral variant_explode_outer(payload) as x
+=> pos=events.payload key=events.payload value=events.payload
+
+-- oracle: keep and minus
+select max(status) keep (dense_rank last order by ordered_at) as s from db.raw.orders minus select a from db.raw.t
+=> s=orders.ordered_at,orders.status

@@ -39,6 +39,8 @@ class DialectRules:
     paths_unnest: bool = False
     # A table's alias is a value: its whole row.
     row_values: bool = False
+    # `tags.k` may be the name of one column, which is part of a Nested structure.
+    dotted_columns: bool = False
     # In `|> set a = 1, b = a`, the second `a` is the new one.
     sets_in_order: bool = False
     # Whether a fault in a CTE that nothing reads fails the statement. None where no such engine has told us.
@@ -76,7 +78,9 @@ BIGQUERY = DialectRules(
     row_values=True,
     keywords=frozenset({"_partitiontime", "_partitiondate", "_table_suffix", "_file_name"}),
 )
-CLICKHOUSE = DialectRules("clickhouse", lateral_aliases=True, global_aliases=True, using_in_place=True)
+CLICKHOUSE = DialectRules(
+    "clickhouse", lateral_aliases=True, global_aliases=True, using_in_place=True, dotted_columns=True
+)
 SPARK = DialectRules("spark", lateral_aliases=True, sets_in_order=True, keywords=_SESSION | {"_metadata"})
 DATABRICKS = evolve(SPARK, dialect="databricks")
 HIVE = DialectRules("hive", fold=str.lower, fold_quoted=str.lower, keywords=_SESSION)

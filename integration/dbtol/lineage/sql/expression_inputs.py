@@ -25,8 +25,10 @@ from dbtol.lineage.sql.name_forms import (
     reads_json,
     receiver_columns,
     table_given,
+    table_named,
 )
 from dbtol.lineage.sql.nested_data import READS, follow, path_of
+from dbtol.lineage.sql.readings import required_column
 from dbtol.lineage.sql.row_schema import (
     Inputs,
     gap,
@@ -38,6 +40,8 @@ from dbtol.model import Use
 _SET_RETURNING_CALL = re.compile(
     r"(?i)\w+_to_table|regexp_matches|generate_subscripts|unlist|jsonb?_(each|array_elements|object_keys|path_query)\w*"
 )
+# ClickHouse's. The first argument names a table. The second names its columns, except for those in the brackets.
+_LOOKUP_CALL = re.compile(r"(dictHas|dictIsIn|dictGet(?:Hierarchy|Children|Descendants|Keys))|(?:dict|join)Get\w*")
 
 
 def inputs_of(node: exp.Expr, scope: Scope) -> Inputs:
@@ -205,11 +209,28 @@ class _Reader:
             self.dynamic(node)
         elif table := table_given(node, self.scope):
             self.query(table)
+        elif (lookup := _LOOKUP_CALL.fullmatch(node.name)) and len(node.expressions) > 1:
+            self.lookup(node, names_columns=not lookup[1])
         else:
             self.children(node)
         named = self.scope.deferred.get(node.name.lower())
         if named and type(named.parent) is exp.CTE:
             self.add(gap(f"The function {position_of(node)} is defined in WITH, and what it reads is not traced."))
+
+    def lookup(self, node: exp.Expr, *, names_columns: bool) -> None:
+        """`dictGet('names', 'label', id)`"""
+        source, second = node.expressions[:2]
+        wanted = (second.expressions if type(second) is exp.Tuple else [second]) if names_columns else []
+        table = table_named(source, self.scope)
+        rows = self.scope.context.query(table, self.scope) if table else None
+        if rows is None or not all(each.is_string for each in wanted):
+            self.add(gap(f"What the function {position_of(node)} looks up is only known when the SQL runs."))
+        elif names_columns:
+            for each in wanted:
+                self.add(required_column(rows, each.name, each, self.scope).inputs)
+        else:
+            self.add(rows.everything)
+        self.read(node.expressions[:0:-1])
 
     def dynamic(self, node: exp.Expr) -> None:
         """`identifier('a')`"""

@@ -9,7 +9,16 @@ from dbtol.lineage.sql import meaning
 from dbtol.lineage.sql.column_patterns import matching
 from dbtol.lineage.sql.findings import digest
 from dbtol.lineage.sql.name_forms import is_keyword, name_parts, takes_rows
-from dbtol.lineage.sql.nested_data import CONVERSIONS, OBJECTS, READS, entries_of, follow, keeps_keys, path_of
+from dbtol.lineage.sql.nested_data import (
+    CONVERSIONS,
+    OBJECTS,
+    READS,
+    cast_fields,
+    entries_of,
+    follow,
+    keeps_keys,
+    path_of,
+)
 from dbtol.lineage.sql.readings import read_bare, read_column, read_qualified, required_column
 from dbtol.lineage.sql.row_schema import (
     Members,
@@ -20,7 +29,7 @@ from dbtol.lineage.sql.row_schema import (
     unknown_rows,
 )
 from dbtol.lineage.sql.scope import Scope, not_found, position_of
-from dbtol.lineage.sql.set_operations import of_elements
+from dbtol.lineage.sql.set_operations import lines_up, of_elements
 from dbtol.model import Use
 
 # These give back one of the values that they are given.
@@ -43,7 +52,9 @@ def field_of(item: exp.Expr, scope: Scope, name: str = "") -> SqlColumn:
         inputs, members = found.inputs, found.members
     else:
         inputs = scope.context.inputs([node], scope)
-        is_structured = type(node) in _STRUCTURED or (type(node) is exp.Cast and keeps_keys(node))
+        is_structured = type(node) in _STRUCTURED or (
+            isinstance(node, exp.Cast) and (keeps_keys(node) or cast_fields(node))
+        )
         members = members_of(node, scope) if is_structured else None
     inputs = inputs and transformed(inputs, scope.context.formulas.of_item(item))
     return SqlColumn(name, inputs, members, meaning.of_expression(node, scope))
@@ -68,6 +79,8 @@ def column(node: exp.Expr, scope: Scope) -> tuple[SqlColumn, bool]:
 
 def path(parts: Sequence[exp.Expr], scope: Scope) -> tuple[SqlColumn, bool]:
     names = [scope.context.spell(part) for part in parts]
+    if scope.context.rules.dotted_columns and (dotted := _dotted_column(names, parts[0], scope)):
+        return dotted, False
     findings = scope.context.findings
     found, used = None, 1
     if table := scope.qualified(names):
@@ -86,6 +99,12 @@ def path(parts: Sequence[exp.Expr], scope: Scope) -> tuple[SqlColumn, bool]:
     for name in names[used:]:
         found = (found.members and found.members.member(name)) or SqlColumn(name, found.inputs)
     return found, used < len(names)
+
+
+def _dotted_column(names: Sequence[str], at: exp.Expr, scope: Scope) -> SqlColumn | None:
+    rows, count = scope.qualified(names) or (scope.rows, 0)
+    name = ".".join(names[count:])
+    return required_column(rows, name, at, scope) if "." in name and rows.listed(name) else None
 
 
 def unqualified_column(identifier: exp.Expr, scope: Scope) -> SqlColumn:
@@ -151,8 +170,24 @@ def built_members(node: exp.Expr, scope: Scope) -> Members | None:
         return Members(scope.context.query(node, scope))
     if type(node) is exp.Array:
         return of_elements([members_of(element, scope) for element in node.expressions], node, scope.context)
+    if isinstance(node, exp.Cast) and (fields := cast_fields(node)):
+        return _cast(node, *fields, scope)
     entries = entries_of(node)
     return None if entries is None or node.find(exp.Select) else _object(entries, node, scope)
+
+
+def _cast(cast: exp.Expr, identifiers: Sequence[exp.Expr], depth: int, scope: Scope) -> Members:
+    """A struct's fields go by position, unless their names say otherwise. Any other value may fill each field."""
+    scope.context.spend(_WORK_AN_OBJECT)
+    names = [scope.context.spell(each) for each in identifiers]
+    given = members_of(cast.this, scope)
+    if given and given.is_struct and given.depth == depth and lines_up(given.rows, names):
+        fields = list(given.rows.fields)
+    else:
+        fields = [SqlColumn("", scope.context.inputs([cast.this], scope))] * len(names)
+    formula = scope.context.formulas.of(cast)
+    typed = (SqlColumn(name, transformed(each.inputs, formula)) for name, each in zip(names, fields, strict=True))
+    return Members(RowSchema(list(typed)), depth)
 
 
 def _object(entries: Iterable[tuple[exp.Expr | None, exp.Expr]], node: exp.Expr, scope: Scope) -> Members | None:

@@ -29,7 +29,7 @@ from dbtol.lineage.sql.scope import NO_ROWS, Scope, not_found, position_of
 from dbtol.lineage.sql.semantic_views import queried_rows
 from dbtol.lineage.sql.set_operations import by_position
 from dbtol.lineage.sql.table_arguments import CHANGES_COLUMNS, rows_over_table, with_added
-from dbtol.lineage.sql.table_functions import function_rows
+from dbtol.lineage.sql.table_functions import function_rows, zipped_rows
 from dbtol.model import Use
 
 _FILE = re.compile(r"(?i)[/\\]|\.(csv|tsv|txt|parquet|json|jsonl|ndjson|xlsx|gz|zst)$")
@@ -97,6 +97,8 @@ def _unaliased(node: exp.Expr, scope: Scope) -> tuple[RowSchema, list[str]]:
     inner = node.this
     if _is_call(node):
         return _called(node, scope)
+    if node.args.get("rows_from"):
+        return zipped_rows(node, scope), []
     # An item of FROM in sqlglot 30.41, and a clause of the select in 30.35.
     if type(node) is exp.MatchRecognize:
         matched = scope.inner()
@@ -203,6 +205,8 @@ def _navigated(node: exp.Expr, scope: Scope) -> RowSchema:
 def _array_join(items: Sequence[exp.Expr], scope: Scope) -> None:
     """Without an alias, ClickHouse puts the element in the array's place."""
     for item in items:
+        if _array_join_nested(item, scope):
+            continue
         name = item.alias_or_name
         element = SqlColumn(name, transformed(inputs_of(item.unalias(), scope), f"ARRAY JOIN {name}"))
         scope.context.influence(element.inputs, Use.UNNEST)
@@ -212,6 +216,20 @@ def _array_join(items: Sequence[exp.Expr], scope: Scope) -> None:
             )
         else:
             scope.aliases[name.lower()] = element
+
+
+def _array_join_nested(item: exp.Expr, scope: Scope) -> bool:
+    """If the item is a Nested structure, which a table lists as the arrays `tags.k` and `tags.v`."""
+    prefix = f"{item.unalias().name}."
+    arrays = [each for each in scope.rows.fields if each.name.startswith(prefix)]
+    elements = {each: evolve(each, inputs=transformed(each.inputs, f"ARRAY JOIN {each.name}")) for each in arrays}
+    scope.context.influence(merged(each.inputs for each in arrays), Use.UNNEST)
+    if arrays and item.alias:
+        members = [each.named(each.name.removeprefix(prefix)) for each in elements.values()]
+        scope.sources[item.alias.lower()] = RowSchema(members)
+    elif arrays:
+        scope.rows = RowSchema([elements.get(each, each) for each in scope.rows.fields], scope.rows.unlisted)
+    return bool(arrays)
 
 
 def values_rows(node: exp.Expr, scope: Scope) -> RowSchema:

@@ -104,8 +104,13 @@ def table_given(argument: exp.Expr, scope: Scope) -> exp.Expr | None:
         inner = argument.this
     else:
         return None
-    if type(inner) is exp.Column:
-        return exp.Table(**{key: part.copy() for key, part in zip(_TABLE_PARTS, reversed(inner.parts), strict=False)})
-    if inner.is_string:
-        return exp.to_table(inner.name, dialect=scope.context.rules.dialect)
-    return inner if isinstance(inner, exp.Table | exp.Query) else None
+    return table_named(inner, scope)
+
+
+def table_named(name: exp.Expr, scope: Scope) -> exp.Expr | None:
+    """Where a table's name stands as a string, or looks like a column's."""
+    if type(name) is exp.Column:
+        return exp.Table(**{key: part.copy() for key, part in zip(_TABLE_PARTS, reversed(name.parts), strict=False)})
+    if name.is_string:
+        return exp.to_table(name.name, dialect=scope.context.rules.dialect)
+    return name if isinstance(name, exp.Table | exp.Query) else None

@@ -78,6 +78,16 @@ def keeps_keys(cast: exp.Expr) -> bool:
     return to.this in _UNTYPED and not to.expressions
 
 
+def cast_fields(cast: exp.Expr) -> tuple[list[exp.Expr], int] | None:
+    """The names in a cast to a struct, and how many arrays lie around it."""
+    to, depth = cast.args["to"], 0
+    while to.this is exp.DType.ARRAY and len(to.expressions) == 1:
+        to, depth = to.expressions[0], depth + 1
+    if to.this is exp.DType.STRUCT and to.expressions and all(type(each) is exp.ColumnDef for each in to.expressions):
+        return [each.this for each in to.expressions], depth
+    return None
+
+
 def _json_step(part: exp.Expr) -> Step:
     if type(part) is exp.JSONPathKey and isinstance(part.this, str):
         return Step(part.this)

@@ -220,6 +220,11 @@ class RowSchema:
         return merged(each.inputs for each in self.fields) | self.missing
 
     @property
+    def inputs(self) -> Inputs:
+        """Of a function's rows, whose unlisted columns have inputs of their own."""
+        return merged([*(each.inputs for each in self.fields), *(each.inputs for each in self.unlisted)])
+
+    @property
     def by_key(self) -> dict[str, SqlColumn]:
         """The first field of each name in lower case."""
         if self._by_key is None:

@@ -52,13 +52,18 @@ def of_elements(elements: Sequence[Members | None], at: exp.Expr, context: State
     if not known or len(known) < len(elements):
         return None
     first, *others = known
-    places = {each.name.lower(): place for place, each in enumerate(first.rows.fields) if each.name}
-    for other in others:
-        is_alike = (other.depth, len(other.rows.fields)) == (first.depth, len(first.rows.fields))
-        if not is_alike or any(places.get(each.name.lower(), n) != n for n, each in enumerate(other.rows.fields)):
-            return None
+    names = [each.name for each in first.rows.fields]
+    if not all(other.depth == first.depth and lines_up(other.rows, names) for other in others):
+        return None
     rows = by_position([each.rows for each in known], at, context)
     return Members(rows, first.depth + 1, first.is_struct)
+
+
+def lines_up(rows: RowSchema, names: Sequence[str]) -> bool:
+    """Whether its fields meet the same of these names by position as by name."""
+    places = {name.lower(): place for place, name in enumerate(names) if name}
+    is_in_place = all(places.get(each.name.lower(), place) == place for place, each in enumerate(rows.fields))
+    return is_in_place and len(rows.fields) == len(names)
 
 
 def _partners(first: RowSchema, branch: RowSchema) -> Sequence[SqlColumn | None]:

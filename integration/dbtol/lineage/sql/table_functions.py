@@ -17,7 +17,9 @@ from dbtol.lineage.sql.row_schema import (
     UnlistedReason,
     gap,
     merged,
+    side_by_side,
     transformed,
+    unknown_rows,
 )
 from dbtol.lineage.sql.scope import Scope, position_of
 from dbtol.model import Use
@@ -33,9 +35,7 @@ _COLUMNS: dict[str, tuple[str, ...]] = {
     "string_split": ("value",),
     "openjson": ("key", "value", "type"),
     "explode": ("col",),
-    "explode_outer": ("col",),
     "posexplode": ("pos", "col"),
-    "posexplode_outer": ("pos", "col"),
     "variant_explode": ("pos", "key", "value"),
     "generator": (),
     **dict.fromkeys(("json_each", "jsonb_each", "json_each_text", "jsonb_each_text"), _PAIRS),
@@ -60,15 +60,24 @@ def function_rows(call: exp.Expr, holder: exp.Expr, scope: Scope) -> RowSchema:
             counter = [names.pop()]
     table_name = context.spell(alias.this) if alias and alias.this else ""
     rows = generated_columns(call, names, scope, table_name)
-    inputs = merged(
-        [*(each.inputs for each in rows.fields), *(unlisted_columns.inputs for unlisted_columns in rows.unlisted)]
-    )
+    inputs = rows.inputs
     if table_name:
         scope.calls = scope.calls | {table_name.lower(): inputs}
     unlisted = rows.unlisted
     if context.rules.paths_unnest and _is_read_by_fields(call, names):
         unlisted = tuple(evolve(unlisted_columns, reason=UnlistedReason.OPEN) for unlisted_columns in unlisted)
     return RowSchema([*rows.fields, *(SqlColumn(name, inputs) for name in counter)], unlisted)
+
+
+def zipped_rows(item: exp.Expr, scope: Scope) -> RowSchema:
+    """PostgreSQL's `rows from (f(a), g(b))` gives each function's columns in turn."""
+    calls = [(each if type(each) is exp.Unnest else each.this, each) for each in item.args["rows_from"]]
+    rows = side_by_side([function_rows(call, holder, scope) for call, holder in calls])
+    inputs = rows.inputs
+    if not rows.is_whole:
+        return unknown_rows(f"the table function {position_of(item)}", inputs)
+    counter = [SqlColumn("ordinality", inputs)] if item.args.get("ordinality") else []
+    return RowSchema([*rows.fields, *counter])
 
 
 def _is_read_by_fields(call: exp.Expr, names: Sequence[str]) -> bool:
@@ -82,6 +91,8 @@ def _is_read_by_fields(call: exp.Expr, names: Sequence[str]) -> bool:
 def generated_columns(call: exp.Expr, names: Sequence[str], scope: Scope, table_name: str = "") -> RowSchema:
     context = scope.context
     function = "unnest" if type(call) is exp.Unnest else context.formulas.called(call).lower()
+    # Spark's `explode_outer` and the like differ only in keeping the row of an empty array.
+    function = function.removesuffix("_outer")
     inputs = _arguments(call, scope)
     context.influence(inputs, Use.UNNEST)
     defined = call.find_all(exp.OpenJSONColumnDef, exp.JSONColumnDef, exp.ColumnDef)

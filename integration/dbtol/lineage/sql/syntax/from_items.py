@@ -1,13 +1,27 @@
-"""Items of FROM that sqlglot does not parse: paths with subscripts, and the clauses after a Databricks table."""
+"""Items of FROM that sqlglot does not parse: paths with subscripts, OPENROWSET, and clauses after a table."""
 
 import re
 
 from sqlglot import exp
 from sqlglot.tokenizer_core import Token, TokenType
 
-from dbtol.lineage.sql.syntax.tokens import DEPTH, PieceParser, Tokens, closing, identifier, made, name_end, word, words
+from dbtol.lineage.sql.syntax.tokens import (
+    DEPTH,
+    PieceParser,
+    Tokens,
+    closing,
+    identifier,
+    inside,
+    listed,
+    made,
+    name_end,
+    word,
+    words,
+)
 from dbtol.warehouses.dialects import DialectRules
 
+# T-SQL's. Their arguments are options and servers, which sqlglot takes for columns.
+OUTSIDE_SOURCES = ("OPENROWSET", "OPENQUERY")
 _ENDS_FROM = frozenset(
     {
         *(TokenType.SELECT, TokenType.WHERE, TokenType.GROUP_BY, TokenType.HAVING, TokenType.QUALIFY),
@@ -25,7 +39,11 @@ def with_plain_items(tokens: Tokens, parser: PieceParser, rules: DialectRules) -
     at = 0
     while at < len(tokens):
         token, kind = tokens[at], tokens[at].token_type
-        if in_from[-1] and (found := _item(tokens, at, parser, rules) or _table_clause(tokens, at, parser)):
+        if in_from[-1] and (
+            found := _outside_source(tokens, at, parser)
+            or _item(tokens, at, parser, rules)
+            or _table_clause(tokens, at, parser)
+        ):
             plain += found[0]
             at = found[1]
             continue
@@ -59,6 +77,23 @@ def _item(tokens: Tokens, start: int, parser: PieceParser, rules: DialectRules) 
         return None
     path = exp.Paren(this=parser.expression(tokens[start:end], tokens[start]))
     return [parser.placeholder(path, tokens[start])], end
+
+
+def is_outside_source(tokens: Tokens, at: int) -> bool:
+    return word(tokens, at) in OUTSIDE_SOURCES and word(tokens, at + 1) == "("
+
+
+def _outside_source(tokens: Tokens, start: int, parser: PieceParser) -> tuple[list[Token], int] | None:
+    """`openrowset(bulk 'a.csv') with (id int)` becomes a call that has only the columns that it defines."""
+    if not is_outside_source(tokens, start):
+        return None
+    end = closing(tokens, start + 1) + 1
+    call = exp.Anonymous(this=tokens[start].text)
+    call.update_positions(tokens[start])
+    if words(tokens, end, 2) == "WITH (":
+        call.set("expressions", [exp.ColumnDef(this=identifier(each[0])) for each in listed(inside(tokens, end + 1))])
+        end = closing(tokens, end + 1) + 1
+    return [parser.placeholder(call, tokens[start])], end
 
 
 def is_version(tokens: Tokens, at: int) -> bool:

@@ -4,7 +4,8 @@ from sqlglot import exp
 from sqlglot.tokenizer_core import Token, TokenType
 
 from dbtol.lineage.sql.syntax import semantic_views
-from dbtol.lineage.sql.syntax.from_items import is_version, with_plain_items
+from dbtol.lineage.sql.syntax.from_items import OUTSIDE_SOURCES, is_outside_source, is_version, with_plain_items
+from dbtol.lineage.sql.syntax.json_calls import has_clauses, json_call
 from dbtol.lineage.sql.syntax.pipes import pipeline
 from dbtol.lineage.sql.syntax.tokens import (
     PieceParser,
@@ -24,9 +25,15 @@ _BEFORE_QUERY = frozenset({"UNION", "EXCEPT", "INTERSECT", "MINUS", "ALL", "DIST
 
 def is_misread(sql: str, tokens: Tokens) -> bool:
     """Whether sqlglot may parse it and lose a part of its meaning. It takes the version in `t@v3` for an alias."""
-    return ("|>" in sql and _has_pipe(tokens)) or (
-        "@" in sql and any(is_version(tokens, at) for at in range(len(tokens)))
+    return (
+        ("|>" in sql and _has_pipe(tokens))
+        or ("@" in sql and any(is_version(tokens, at) for at in range(len(tokens))))
+        or (_names_outside_source(sql) and any(is_outside_source(tokens, at) for at in range(len(tokens))))
     )
+
+
+def _names_outside_source(sql: str) -> bool:
+    return any(map(sql.upper().__contains__, OUTSIDE_SOURCES))
 
 
 def parse_in_pieces(tokens: Tokens, parser: PieceParser, rules: DialectRules) -> exp.Expr:
@@ -60,6 +67,8 @@ def _known_words(tokens: Tokens, at: int) -> tuple[list[Token], int] | None:
         return made(token, TokenType.SELECT, TokenType.STAR, TokenType.FROM), 1
     if this == "MAX" and words(tokens, at + 1, 2) == "RECURSION LEVEL":
         return [], 4
+    if this == "LATERAL" and words(tokens, at + 1, 2) == "ROWS FROM":
+        return [], 1
     if this == "?::":
         return made(token, TokenType.DCOLON), 1
     return None
@@ -77,7 +86,7 @@ def _has_pipe(tokens: Tokens) -> bool:
 
 
 def _with_parsed_brackets(tokens: Tokens, parser: PieceParser) -> list[Token]:
-    """Innermost first, puts a placeholder for each pipe, WITH expression and SEMANTIC_VIEW(...)."""
+    """Innermost first, puts a placeholder for each pipe, WITH expression, SQL/JSON call and SEMANTIC_VIEW(...)."""
     plain: list[Token] = []
     openings = []
     for token in tokens:
@@ -92,6 +101,10 @@ def _with_parsed_brackets(tokens: Tokens, parser: PieceParser) -> list[Token]:
             elif within and (called == "SEMANTIC_VIEW" or (called == "WITH" and word(within, 1) == "AS")):
                 parse = _with_expression if called == "WITH" else semantic_views.query
                 plain[opening - 1 :] = [parser.placeholder(parse(within, parser), plain[opening - 1])]
+                continue
+            elif has_clauses(called, within):
+                name = plain[opening - 1]
+                plain[opening - 1 :] = [parser.placeholder(json_call(name, within, parser), name)]
                 continue
         plain.append(token)
     return plain
