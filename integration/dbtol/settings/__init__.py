@@ -45,6 +45,9 @@ class Settings:
     sql_events = Variable("OPENLINEAGE_DBT_SQL_EVENTS", boolean, False)
     disabled_facets = Variable[frozenset[str]]("OPENLINEAGE_DBT_DISABLED_FACETS", names, frozenset())
 
+    query_timeout = Variable("OPENLINEAGE_DBT_QUERY_TIMEOUT", number, 300.0)
+    query_max_gb = Variable("OPENLINEAGE_DBT_QUERY_MAX_GB", number, 10.0)
+
     archive = text("OPENLINEAGE_DBT_ARCHIVE")
     archive_days = Variable("OPENLINEAGE_DBT_ARCHIVE_DAYS", number, 90.0)
     archive_max_mb = Variable("OPENLINEAGE_DBT_ARCHIVE_MAX_MB", number, 5000.0)

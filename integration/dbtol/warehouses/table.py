@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 
-from dbtol.warehouses import billing, dialects
+from dbtol.warehouses import billing, dialects, scans
 from dbtol.warehouses import namespaces as ns
 from dbtol.warehouses.row_counts import RowCounts
 from dbtol.warehouses.warehouse import Warehouse
 
 _IN_RESULTS = RowCounts(in_results=True)
-_PRESTO = Warehouse(dialects.PRESTO, ns.server("presto", 8080), ns.as_typed("presto"))
+_PRESTO = Warehouse(dialects.PRESTO, ns.server("presto", 8080), ns.as_typed("presto"), scans=scans.APPROXIMATE)
 
 WAREHOUSES: Mapping[str, Warehouse] = {
     "athena": Warehouse(
@@ -18,6 +18,7 @@ WAREHOUSES: Mapping[str, Warehouse] = {
         default_catalog="AwsDataCatalog",
         replaces_seeds=True,
         counts=_IN_RESULTS,
+        scans=scans.APPROXIMATE,
     ),
     "bigquery": Warehouse(
         dialects.BIGQUERY,
@@ -27,6 +28,7 @@ WAREHOUSES: Mapping[str, Warehouse] = {
         replaces_seeds=True,
         counts=RowCounts(in_results=True, in_catalog=True),
         billing=billing.BIGQUERY,
+        scans=scans.APPROXIMATE,
     ),
     "clickhouse": Warehouse(dialects.CLICKHOUSE, ns.clickhouse, ns.as_typed("clickhouse"), keeps_query=()),
     "databricks": Warehouse(
@@ -37,10 +39,12 @@ WAREHOUSES: Mapping[str, Warehouse] = {
         has_schema_evolution=True,
         replaces_seeds=True,
         billing=billing.DATABRICKS,
+        scans=scans.DATABRICKS,
     ),
     "dremio": Warehouse(
         dialects.DREMIO, ns.dremio, ns.as_typed("dremio", "software_host"), placeholder_schema="no_schema"
     ),
+    # Its approximate count of distinct values is often a tenth off, and an exact one costs no money.
     "duckdb": Warehouse(dialects.DUCKDB, ns.duckdb, attached=ns.duckdb_attached, counts=_IN_RESULTS),
     "fabric": Warehouse(
         dialects.FABRIC,
@@ -56,6 +60,7 @@ WAREHOUSES: Mapping[str, Warehouse] = {
         ns.as_typed("postgres"),
         drops_dependent_views=True,
         counts=_IN_RESULTS,
+        scans=scans.POSTGRES,
     ),
     "presto": _PRESTO,
     "redshift": Warehouse(
@@ -76,16 +81,23 @@ WAREHOUSES: Mapping[str, Warehouse] = {
         # CREATE TABLE AS gives the status row if the table is empty, or the connector is older than 4.2.
         counts=RowCounts(in_results=True, in_catalog=True, has_status_row=True),
         billing=billing.SNOWFLAKE,
+        scans=scans.SNOWFLAKE,
     ),
     "spark": Warehouse(
         dialects.SPARK,
         ns.spark,
         lambda target: f"spark://{target['host']}:{target.get('port') or ns.spark_port(target)}",
         replaces_seeds=True,
+        scans=scans.SPARK,
     ),
     "sqlserver": Warehouse(dialects.TSQL, ns.server("mssql", 1433, "host", "server"), ns.as_typed("mssql", "server")),
     "trino": Warehouse(
-        dialects.TRINO, ns.server("trino", 8080), ns.as_typed("trino"), replaces_seeds=True, counts=_IN_RESULTS
+        dialects.TRINO,
+        ns.server("trino", 8080),
+        ns.as_typed("trino"),
+        replaces_seeds=True,
+        counts=_IN_RESULTS,
+        scans=scans.APPROXIMATE,
     ),
     "watsonx_presto": _PRESTO,
     # Of the rest, we know only the SQL.

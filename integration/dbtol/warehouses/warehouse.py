@@ -10,6 +10,7 @@ from dbtol.warehouses.billing import Billing
 from dbtol.warehouses.dialects import DialectRules
 from dbtol.warehouses.namespaces import Namespace, Target, generic
 from dbtol.warehouses.row_counts import RowCounts, count
+from dbtol.warehouses.scans import Scans
 
 _NO_USAGE = Usage()
 
@@ -44,6 +45,7 @@ class Warehouse:
     replaces_seeds: bool = False
     counts: RowCounts = field(factory=RowCounts)
     billing: Billing = field(factory=Billing)
+    scans: Scans = field(factory=Scans)
 
     @property
     def has_naming_rule(self) -> bool:

@@ -19,6 +19,7 @@ class _Where(Struct):
     name: str
     schema: str | None = None
     database: str | None = None
+    type: str | None = None
 
 
 class _Column(Struct, gc=False):
@@ -46,6 +47,17 @@ class _Catalog(Struct):
     metadata: Metadata
     nodes: dict[str, Raw]
     sources: dict[str, Raw] = {}
+
+
+class _Typed(Struct):
+    metadata: _Where
+
+
+def read_table_types(path: Path) -> dict[str, str]:
+    """The warehouse's word for each, such as `VIEW`."""
+    catalog = read(path, _Catalog)
+    tables = catalog.nodes | catalog.sources
+    return {each: decode(raw, _Typed, path).metadata.type or "" for each, raw in tables.items()}
 
 
 def read_tables(path: Path) -> dict[str, TableFacts]:

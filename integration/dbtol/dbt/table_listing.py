@@ -1,0 +1,95 @@
+"""What the warehouse says of some tables, without reading a row: their columns, their kind and their size.
+
+It is `docs generate` in a scratch project that has each table as a source. So every adapter answers in its own way,
+with a few queries for each database, and names types as it does in the user's own catalog.json.
+"""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+
+from attrs import frozen
+from msgspec.structs import replace
+
+from dbtol.dbt.artifacts.catalog_json import read_table_types, read_tables
+from dbtol.dbt.artifacts.files import CATALOG
+from dbtol.dbt.queries import Connection, Query, QueryError, error_in
+from dbtol.model import Relation, TableFacts
+from dbtol.warehouses import warehouse_for
+
+
+@frozen
+class ListedTable:
+    facts: TableFacts
+    # In the warehouse's words, in lower case, such as `base table`.
+    table_type: str
+
+    @property
+    def is_view(self) -> bool:
+        """Whether to read it may cost any amount. That also holds for an external table of unknown size."""
+        is_elsewhere = re.search("external|foreign", self.table_type) and not self.facts.size_bytes
+        return bool(is_elsewhere) or ("view" in self.table_type and "materialized" not in self.table_type)
+
+
+@frozen
+class Listing:
+    tables: dict[Relation, ListedTable]
+    # What dbt said if it could not list some database. A table that is not in `tables` may then exist.
+    error: str | None = None
+
+
+def list_tables(connection: Connection, relations: Iterable[Relation]) -> Listing:
+    """Starts dbt once, and once more beside it where sizes take queries of their own."""
+    if not (wanted := list(dict.fromkeys(relations))):
+        return Listing({})
+    words = ["compile", "--write-catalog"] if connection.dbt.is_v2 else ["docs", "generate"]
+    with connection.scratch_project({"models/sources.yml": _sources(wanted)}) as folder:
+        with connection.started(words, folder, folder) as dbt:
+            sizes = _sizes(connection, wanted)
+            code, output = dbt.finish()
+        path = folder / "target" / CATALOG
+        found, types = (read_tables(path), read_table_types(path)) if path.exists() else ({}, {})
+    error = connection.masked(error_in(output)) if code else None
+    if error and not found:
+        raise QueryError(f"dbt could not list the tables' columns: {error}")
+    tables = {}
+    for unique_id, facts in found.items():
+        relation = wanted[int(unique_id.rpartition(".t")[2])]
+        size = sizes.get(relation, facts.size_bytes)
+        tables[relation] = ListedTable(replace(facts, relation=relation, size_bytes=size), types[unique_id].lower())
+    return Listing(tables, error)
+
+
+def _sources(relations: Iterable[Relation]) -> str:
+    by_schema = defaultdict(list)
+    for number, relation in enumerate(relations):
+        parts = {"database": relation.database, "schema": relation.schema, "identifier": relation.identifier}
+        quoting = {key: any(f"{quote}{part}" in relation.rendered for quote in '"`[') for key, part in parts.items()}
+        table = {"name": f"t{number}", "identifier": _as_text(relation.identifier), "quoting": quoting}
+        by_schema[relation.database, relation.schema].append(table)
+    sources = [
+        {"name": f"s{number}", "schema": _as_text(schema), "tables": tables}
+        | ({"database": _as_text(database)} if database else {})
+        for number, ((database, schema), tables) in enumerate(by_schema.items())
+    ]
+    return json.dumps({"version": 2, "sources": sources}, ensure_ascii=False)
+
+
+def _as_text(name: str) -> str:
+    return re.sub(r"\{(?=[{%#])", "{{ '{' }}", name)
+
+
+def _sizes(connection: Connection, relations: Collection[Relation]) -> dict[Relation, int]:
+    """A table whose query fails has none. If the connection does, the listing tells."""
+    size_query = warehouse_for(connection.location.adapter).scans.size_query
+    sizes = {}
+    if size_query:
+        with suppress(QueryError):
+            queries = [Query(size_query.sql(relation)) for relation in relations]
+            answers = connection.run(queries, connection.options.settings.query_timeout)
+            for relation, answer in zip(relations, answers, strict=True):
+                if answer.rows and (size := answer.records[0].get(size_query.column)):
+                    sizes[relation] = int(float(size))
+    return sizes

@@ -1,0 +1,46 @@
+"""How adapters differ when we count what is in a table."""
+
+from collections.abc import Callable
+
+from attrs import frozen
+
+from dbtol.model import Relation
+
+
+@frozen
+class SizeQuery:
+    """For a warehouse whose catalog.json has no sizes. The query reads no rows."""
+
+    sql: Callable[[Relation], str]
+    # The column of its answer that has the bytes.
+    column: str
+
+
+@frozen
+class Scans:
+    # It counts distinct values approximately, within a few per cent, and that costs far less.
+    approximates: bool = False
+    # Formatted with a date or a timestamp. Needed where a session's settings decide how one reads as text.
+    epoch_microseconds: str | None = None
+    size_query: SizeQuery | None = None
+
+
+def _postgres_size(relation: Relation) -> str:
+    """A partitioned table has no size of its own."""
+    name = "to_regclass('{}')".format(relation.rendered.replace("'", "''"))
+    return (
+        f"with recursive parts(id) as (select {name}::oid union select inhrelid from pg_inherits, parts "
+        "where inhparent = id) select sum(relpages) * current_setting('block_size')::bigint as bytes "
+        "from pg_class join parts on oid = id"
+    )
+
+
+APPROXIMATE = Scans(approximates=True)
+POSTGRES = Scans(size_query=SizeQuery(_postgres_size, "bytes"))
+SNOWFLAKE = Scans(approximates=True, epoch_microseconds="date_part(epoch_microsecond, {}::timestamp_tz)")
+SPARK = Scans(approximates=True, epoch_microseconds="unix_micros(cast({} as timestamp))")
+DATABRICKS = Scans(
+    approximates=True,
+    epoch_microseconds=SPARK.epoch_microseconds,
+    size_query=SizeQuery(lambda relation: f"describe detail {relation.rendered}", "sizeInBytes"),
+)
