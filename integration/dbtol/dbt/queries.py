@@ -16,6 +16,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 
 from attrs import field, frozen
@@ -27,10 +28,12 @@ from dbtol.dbt.installed_version import Installation, inspect
 from dbtol.dbt.options import Options
 from dbtol.dbt.project.profile import Profile, read_profile
 from dbtol.dbt.project.project_file import PROJECT_FILE, ProjectFile, read_project_file
+from dbtol.dbt.project.source_files import code_and_file_names
 from dbtol.dbt.version_options import options_for
 from dbtol.errors import ArtifactError, DbtOlError, ProjectError
 from dbtol.messages import one_line
 from dbtol.model import WarehouseLocation
+from dbtol.secrets.errors import AlreadyMasked, ErrorMasker
 from dbtol.settings.home import make_private
 from dbtol.warehouses import warehouse_for
 from dbtol.wording import duration
@@ -102,7 +105,7 @@ class Answer:
         return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
 
 
-@frozen
+@frozen(slots=False)
 class Connection:
     """The user's dbt, and a target of their profile."""
 
@@ -187,7 +190,7 @@ class Connection:
             "--profiles-dir": self.profile.path.parent,
             "--profile": self.profile.name,
             "--target": self.profile.target_name,
-            "--vars": self.options.flag("--vars"),
+            "--vars": self.project.variables and json.dumps(self.project.variables, default=str),
         }
         command = [self.dbt.path, *words, *(str(word) for pair in flags.items() if pair[1] for word in pair)]
         running = RunningDbt(command, self._environment(scratch))
@@ -199,7 +202,14 @@ class Connection:
     def masked(self, message: str, sql: str = "") -> str:
         """What dbt or the warehouse said, fit to show and to store."""
         said = _ABOUT_THE_NODE.sub("", _COLOUR.sub("", message))
-        return one_line(self.profile.secrets.text(said))[:_QUOTED_LENGTH]
+        return one_line(self.profile.secrets.text(self._errors.mask(said, sql)))[:_QUOTED_LENGTH]
+
+    @cached_property
+    def _errors(self) -> ErrorMasker:
+        project, public = self.project, self.profile.secrets.public
+        return ErrorMasker(
+            lambda: [*code_and_file_names(project.directory, self.options, project.effective_variables), *public]
+        )
 
     def _environment(self, scratch: Path) -> dict[str, str]:
         ours = {"TARGET_PATH": str(scratch / "target"), "LOG_PATH": str(scratch / "logs")}
@@ -327,7 +337,8 @@ class _Attempt:
 
     def _errors(self, folder: Path) -> dict[int, str]:
         try:
-            results = read_results(folder / "target" / RUN_RESULTS, warehouse_for(None)).nodes
+            # They are masked below, where each one's SQL is at hand.
+            results = read_results(folder / "target" / RUN_RESULTS, warehouse_for(None), AlreadyMasked()).nodes
         except ArtifactError:
             return {}
         by_name = {each.unique_id.split(".")[2]: each.message for each in results}
