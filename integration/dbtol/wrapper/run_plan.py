@@ -79,11 +79,11 @@ class RunPlan:
             store_failures=self.store_failures,
             state_path=str(self.state_dir) if self.state_dir else None,
             write_json=self.write_json,
-            pointers_by_default=self._pointers_by_default,
+            pointers_by_default=self.pointers_by_default,
         )
 
     @property
-    def _pointers_by_default(self) -> bool | None:
+    def pointers_by_default(self) -> bool | None:
         """v2's alphas lack this variable. Later ones ignore a word that they do not know."""
         if not self.dbt.is_v2 or self.dbt.is_v2_alpha:
             return None

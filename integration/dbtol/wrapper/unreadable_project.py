@@ -35,7 +35,7 @@ class UnreadableRun:
     cause: str
 
     def archive(self, code: int, supervisor: Supervisor) -> None:
-        from dbtol.wrapper.live.journal import aborted
+        from dbtol.wrapper.live.observed_run import aborted
         from dbtol.wrapper.run_output import archive_without_artifacts
 
         if code == 0:  # dbt read what we could not, and we know nothing of what it built.

@@ -14,7 +14,7 @@ from dbtol.messages import log
 from dbtol.settings import Settings
 from dbtol.settings.garbage_collection import collect_garbage_rarely
 from dbtol.settings.home import make_private
-from dbtol.wrapper.error_boundary import a_fault_lost_events, never_fails_dbt
+from dbtol.wrapper.error_boundary import faults, never_fails_dbt
 from dbtol.wrapper.process.supervisor import Supervisor
 
 if TYPE_CHECKING:
@@ -61,14 +61,14 @@ def run_wrapped(
         events_lost = sends_events
         with never_fails_dbt(_NOT_FOLLOWED):
             # dbt is under way, so the rest of our imports cost the user nothing.
-            from dbtol.wrapper.log.position import FollowedLog
+            from dbtol.wrapper.log.followed import FollowedLog
 
             followed = FollowedLog(capture, supervisor, plan.profile.secrets) if capture.path else None
             from dbtol.wrapper.live.monitor import RunMonitor
 
-            monitor = RunMonitor(plan, capture, supervisor, started_at)
-            result = monitor.run(followed, temporary, sends_events=sends_events)
-            events_lost = sends_events and a_fault_lost_events()
+            monitor = RunMonitor(plan, supervisor, started_at)
+            result = monitor.run(followed, capture.mark, temporary, sends_events=sends_events)
+            events_lost = sends_events and faults.lost_events
         code = supervisor.wait()
         with never_fails_dbt(_NOT_FOLLOWED):
             if followed:

@@ -28,22 +28,20 @@ _POLL_SECONDS = 0.02
 
 
 class BackgroundParse:
-    def __init__(self, plan: RunPlan, supervisor: Supervisor, temporary: Path) -> None:
-        # None while it has not ended.
-        self.outcome: PreParse | None = None
+    def __init__(self, plan: RunPlan, supervisor: Supervisor, temporary: Path | None) -> None:
+        is_wanted = not (plan.line.has("--ol-skip-parse") or plan.settings.skip_parse)
+        self._folder = temporary / "parsed" if temporary and is_wanted else None
+        # Whether events wait for it. That lasts until it is closed.
+        self.is_pending = self._folder is not None
+        # `not_needed` until it has ended.
+        self.outcome: PreParse = "not_needed" if self.is_pending else "skipped"
         self._plan = plan
         self._supervisor = supervisor
-        self._folder = temporary / "parsed"
         self._process: subprocess.Popen[bytes] | None = None
         self._deadline = 0.0
         self._first_node_at: float | None = None
         self._running: set[str] = set()
         self._has_new_nodes = False
-
-    @property
-    def is_awaited(self) -> bool:
-        """Whether any node has begun."""
-        return self._first_node_at is not None
 
     def note(self, dbt_event: NodeStart | NodeResult) -> None:
         if isinstance(dbt_event, NodeResult):
@@ -53,29 +51,34 @@ class BackgroundParse:
             self._has_new_nodes = True
             self._first_node_at = self._first_node_at or time.monotonic()
 
-    def poll(self) -> None:
-        """While dbt runs."""
+    def poll(self) -> bool:
+        """While dbt runs. Whether it has ended, and is still to be closed."""
         is_busy, self._has_new_nodes = bool(self._running) or self._has_new_nodes, False
-        if self._process:
-            self._check()
-        elif self._first_node_at and is_busy and time.monotonic() - self._first_node_at >= SHORT_RUN_SECONDS:
+        is_due = is_busy and self._first_node_at and time.monotonic() - self._first_node_at >= SHORT_RUN_SECONDS
+        if self.is_pending and self._process is None and is_due:
             self._start()
+        return self.is_pending and self._has_ended()
 
     def wait(self) -> None:
-        """When dbt has ended without a manifest of this run."""
+        """When dbt has ended without a manifest of this run. One that was stopped before any node needs none."""
+        if self._first_node_at is None and self._supervisor.stopped_by:
+            return
         if self._process is None:
             self._start()
         began = time.monotonic()
-        while self._check() is None:
+        while not self._has_ended():
             if self._supervisor.stopped_by and time.monotonic() - began > _SECONDS_WHEN_STOPPED:
                 self.outcome = "timed_out"
                 return
             time.sleep(_POLL_SECONDS)
 
     def project(self) -> Project | None:
-        return read_manifest(self._folder / MANIFEST) if self.outcome == "succeeded" else None
+        return read_manifest(self._folder / MANIFEST) if self._folder and self.outcome == "succeeded" else None
 
     def close(self) -> None:
+        was_pending, self.is_pending = self.is_pending, False
+        if not (was_pending and self._folder):
+            return
         if self._process and self._process.returncode is None:
             watchdog.kill_tree(self._process.pid)
             self._process.wait()
@@ -85,7 +88,7 @@ class BackgroundParse:
 
     def _start(self) -> None:
         plan = self._plan
-        places = ["--target-path", str(self._folder), "--log-path", str(self._folder / "logs")]
+        places = ["--target-path", str(self._folder), "--log-path", f"{self._folder}/logs"]
         self._deadline = time.monotonic() + plan.settings.parse_timeout
         try:
             # In a session of its own: a signal that stops dbt leaves us with more need of the parse, not less.
@@ -102,16 +105,15 @@ class BackgroundParse:
         else:
             self._supervisor.tell_watchdog("parse", self._process.pid)
 
-    def _check(self) -> PreParse | None:
-        if self.outcome or self._process is None:
-            return self.outcome
-        if (code := self._process.poll()) is not None:
-            self.outcome = "succeeded" if code == 0 and (self._folder / MANIFEST).exists() else "failed"
-        elif time.monotonic() > self._deadline:
-            timeout = self._plan.settings.parse_timeout
-            log.warning("`dbt parse` took over %g s, so final events will wait for the end of the run", timeout)
-            self.outcome = "timed_out"
-        return self.outcome
+    def _has_ended(self) -> bool:
+        if self._process and self._folder and self.outcome == "not_needed":
+            if (code := self._process.poll()) is not None:
+                self.outcome = "succeeded" if code == 0 and (self._folder / MANIFEST).exists() else "failed"
+            elif time.monotonic() > self._deadline:
+                timeout = self._plan.settings.parse_timeout
+                log.warning("`dbt parse` took over %g s, so final events will wait for the end of the run", timeout)
+                self.outcome = "timed_out"
+        return self.outcome != "not_needed"
 
 
 def _kept_apart(plan: RunPlan) -> dict[str, str]:

@@ -11,6 +11,7 @@ from dbtol.settings import Settings
 
 # From the first node's start. A shorter run has its manifest by then, and is spared the work.
 SHORT_RUN_SECONDS = 0.5
+NodeEvent = NodeStart | NodeResult | Statement
 
 
 class ProvisionalEvents:
@@ -22,19 +23,23 @@ class ProvisionalEvents:
         self._invocation = invocation
         self._redactor = redactor
         self._settings = settings
-        self._project: Project | None = None
+        self.project: Project | None = None
         self._builder: EventBuilder | None = None
         self._publisher = publisher
-        self._unstored: list[NodeStart | NodeResult | Statement] = []
+        self._unstored: list[NodeEvent] = []
         self._first_at: float | None = None
 
-    def add(self, dbt_event: NodeStart | NodeResult | Statement) -> None:
-        self._unstored.append(dbt_event)
-        self._first_at = self._first_at or time.monotonic()
+    def add(self, dbt_event: NodeEvent) -> None:
+        if self._publisher.has_destinations:
+            self._unstored.append(dbt_event)
+            self._first_at = self._first_at or time.monotonic()
 
-    def start_over(self, project: Project) -> None:
-        """For the ends that still wait for their SQL once there is a manifest."""
-        self._project, self._builder, self._unstored = project, None, []
+    def start_over(self, waiting: list[NodeEvent]) -> None:
+        """With only those that still wait."""
+        self._publisher.drop_provisional()
+        self._builder, self._unstored = None, []
+        for dbt_event in waiting:
+            self.add(dbt_event)
 
     def store(self) -> None:
         if not self._unstored or self._first_at is None or time.monotonic() - self._first_at < SHORT_RUN_SECONDS:
@@ -51,6 +56,6 @@ class ProvisionalEvents:
 
     def _new_builder(self) -> EventBuilder:
         builder = EventBuilder(self._invocation, self._redactor, self._settings, lambda project, _: Tracer(project))
-        if self._project:
-            builder.use_project(self._project)
+        if self.project:
+            builder.use_project(self.project)
         return builder
