@@ -25,7 +25,7 @@ class Need(Enum):
     NAMED = "named"
     # A `*` brings the column to where positions count, as in a union. It fails, or reads the wrong columns.
     COUNTED = "counted"
-    # A name in it may come to mean something else, such as an alias or a column of an outer query.
+    # A name in it may mean this column, or may come to mean an alias or a column of an outer query.
     SHADOWED = "shadowed"
 
 

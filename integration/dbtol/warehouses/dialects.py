@@ -19,6 +19,10 @@ class DialectRules:
     lateral_aliases: bool = False
     # An alias holds throughout its query, and hides a column of the same name.
     global_aliases: bool = False
+    # A subquery in FROM may read the tables before it without LATERAL.
+    implicit_lateral: bool = False
+    # `* rename (a as b)` does not mind that there is no `a`.
+    renames_leniently: bool = False
     # A CTE may name itself without RECURSIVE.
     implicit_recursion: bool = False
     # `*` leaves a USING column where the left table has it, not in front.
@@ -95,6 +99,8 @@ DUCKDB = DialectRules(
     json_arrows=True,
     reads_files=True,
     row_values=True,
+    implicit_lateral=True,
+    renames_leniently=True,
     checks_unread_ctes=False,
     values_columns=("col", 0),
     keywords=_SESSION | {"rowid"},

@@ -268,8 +268,14 @@ def _renaming(rows: RowSchema, items: Iterable[exp.Expr], scope: Scope) -> RowSc
     names: dict[SqlColumn, str] = {}
     for item in items:
         old, name = item.this, scope.context.spell(item.this.this)
-        found = column(old, scope)[0] if old.table else required_column(rows, name, old, scope)
-        names[found] = scope.context.spell(item.args["alias"])
+        if old.table:
+            found: SqlColumn | None = column(old, scope)[0]
+        elif scope.context.rules.renames_leniently:
+            found = rows.find(name) or (not_found(name, old) if rows.unlisted else None)
+        else:
+            found = required_column(rows, name, old, scope)
+        if found:
+            names[found] = scope.context.spell(item.args["alias"])
     listed = set(rows.fields)
     fields = [*rows.fields, *(each for each in names if each not in listed)]
     unlisted = rows.without(each.name for each in names).unlisted

@@ -15,6 +15,7 @@ from dbtol.lineage.sql.name_forms import dynamic_name, is_dynamic_name
 from dbtol.lineage.sql.pivots import pivoted, recognized
 from dbtol.lineage.sql.readings import read_column
 from dbtol.lineage.sql.row_schema import (
+    Origin,
     RowSchema,
     SqlColumn,
     UnlistedColumns,
@@ -30,6 +31,7 @@ from dbtol.lineage.sql.semantic_views import queried_rows
 from dbtol.lineage.sql.set_operations import by_position
 from dbtol.lineage.sql.table_arguments import CHANGES_COLUMNS, rows_over_table, with_added
 from dbtol.lineage.sql.table_functions import function_rows, zipped_rows
+from dbtol.lineage.statement import Need
 from dbtol.model import Use
 
 _FILE = re.compile(r"(?i)[/\\]|\.(csv|tsv|txt|parquet|json|jsonl|ndjson|xlsx|gz|zst)$")
@@ -292,14 +294,15 @@ def _using(
         name = scope.context.spell(identifier)
         ours, theirs = (rows.find(name) or not_found(name, identifier) for rows in (left, right))
         both = merged((ours.inputs, theirs.inputs))
-        # A natural join does without a column that one side loses.
-        is_named = bool(join.args.get("using"))
-        values = (
-            [read_column(left, name, scope), read_column(right, name, scope)]
-            if is_named
-            else [ours.meaning, theirs.meaning]
-        )
-        copied = tuple({*ours.copied, *theirs.copied}) if ours.copied and theirs.copied and not is_named else ()
+        values = [ours.meaning, theirs.meaning]
+        copied: tuple[Origin, ...] = ()
+        if join.args.get("using"):
+            values = [read_column(left, name, scope), read_column(right, name, scope)]
+        elif findings := scope.context.findings:
+            # A natural join goes on without a column that one side loses, and matches other rows.
+            findings.need(Need.SHADOWED, ours.copied)
+            findings.need(Need.SHADOWED, theirs.copied)
+            copied = tuple(dict.fromkeys(ours.copied + theirs.copied)) if ours.copied and theirs.copied else ()
         scope.context.influence(both, Use.JOIN)
         if side == "FULL":
             ours = SqlColumn(ours.name, transformed(both, f"FULL JOIN USING ({name})"))

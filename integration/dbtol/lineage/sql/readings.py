@@ -76,7 +76,7 @@ def read_bare(identifier: exp.Expr, name: str, scope: Scope, findings: Findings,
             levels = [_Level(scope, [alias], None)]
     likely = [each for each in levels if each.alias or any(column.is_likely for column in each.columns)]
     if likely:
-        _require_first(name, likely, findings)
+        _require_first(identifier, name, likely, findings)
     elif not is_keyword and not scope.source(name):
         columns = [column for each in levels for column in each.columns]
         _require(columns, Need.NAMED, findings)
@@ -158,19 +158,23 @@ def _is_sort_key(identifier: exp.Expr) -> bool:
     return type(key) is exp.Ordered and isinstance(key.parent and key.parent.parent, exp.Query)
 
 
-def _require_first(name: str, levels: Sequence[_Level], findings: Findings) -> None:
+def _require_first(identifier: exp.Expr, name: str, levels: Sequence[_Level], findings: Findings) -> None:
     """The innermost query that may have the column is the one that needs it."""
-    first = levels[0]
-    # A query in FROM seldom reads the tables beside it.
-    around = [each for each in levels[1:] if each.scope.clause != "from_" and (each.alias or each.is_listed)]
-    _require(first.columns, Need.SHADOWED if first.alias or around else Need.NAMED, findings)
-    if not first.alias:
-        _refuse_ambiguous(name, first.columns, first.scope, findings)
-        if around and not first.is_listed:
-            _require(around[0].columns, Need.SHADOWED, findings)
-        elif around and not any(each.alias for each in around):
-            # It fails if they all go, as they do where the queries read one table.
-            _require([column for each in (first, *around) for column in each.columns], Need.NAMED, findings)
+    first, *others = levels
+    is_lateral = others and (first.scope.context.rules.implicit_lateral or identifier.find_ancestor(exp.Lateral))
+    around = [each for each in others if each.scope.clause != "from_" or is_lateral]
+    fallbacks = [each for each in around if each.alias or each.is_listed]
+    _require(first.columns, Need.SHADOWED if first.alias or fallbacks else Need.NAMED, findings)
+    if first.alias:
+        return
+    _refuse_ambiguous(name, first.columns, first.scope, findings)
+    if not first.is_listed:
+        # An open table need not have it. A query in FROM seldom reads the tables beside it, though.
+        for each in around:
+            _require(each.columns if each.scope.clause != "from_" else (), Need.SHADOWED, findings)
+    elif fallbacks and not any(each.alias for each in fallbacks):
+        # It fails if they all go, as they do where the queries read one table.
+        _require([column for each in (first, *fallbacks) for column in each.columns], Need.NAMED, findings)
 
 
 def _require(columns: Sequence[_Reading], need: Need, findings: Findings) -> None:
