@@ -12,14 +12,13 @@ from msgspec.structs import replace
 from dbtol.dbt.artifacts.files import MANIFEST
 from dbtol.dbt.artifacts.manifest import read_manifest
 from dbtol.errors import ArtifactError, DbtOlError
-from dbtol.locations.base import STATE_COMMAND, CloudEnvironment, LocationError
+from dbtol.locations.base import DBT_CLOUD_EXAMPLE, STATE_COMMAND, CloudEnvironment, LocationError
 from dbtol.locations.dbt_cloud import discovery
 from dbtol.locations.dbt_cloud.account import DeploymentEnvironment, list_environments, location_of
 from dbtol.locations.dbt_cloud.api import Api
 from dbtol.locations.dbt_cloud.runs import SUCCESS, CloudRun, recent_runs, steps_of
 from dbtol.locations.dbt_cloud.steps import job_of, read_step, without_artifacts
 from dbtol.locations.download import scratch_folder
-from dbtol.locations.kinds import DBT_CLOUD
 from dbtol.model import Project, Run
 from dbtol.model.project import EMPTY
 from dbtol.secrets.replay import masked_run, secrets_from_env
@@ -33,7 +32,7 @@ class DbtCloud:
     def __init__(self, address: str, options: Mapping[str, str], settings: Settings) -> None:
         self._settings = settings
         if not (found := re.fullmatch(r"(?i)dbt-cloud://([0-9]+)/?", address)):
-            raise DbtOlError(f"a dbt Cloud address holds the account's id alone, as in {DBT_CLOUD.example_address}")
+            raise DbtOlError(f"a dbt Cloud address holds the account's id alone, as in {DBT_CLOUD_EXAMPLE}")
         self.address = f"dbt-cloud://{found[1]}"
         self._api = Api(found[1], options)
         self._project_ids = _ids(options, "project_id")
