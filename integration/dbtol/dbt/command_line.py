@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator, Sequence
 # Imported before dbt starts, for every command: keep this module light.
 
 COMMANDS = frozenset(
-    "build clean clone compile debug deps docs help init list login ls man parse retry run run-operation seed show "
-    "snapshot source system test".split()
+    "build check clean clone compile debug deps docs freshness help init list login ls man parse retry run "
+    "run-operation seed show snapshot source system test".split()
 )
 _SHORT = {"-t": "--target", "-s": "--select", "-m": "--select", "-f": "--full-refresh", "-d": "--debug", "-h": "--help"}
 _ALIASES = {"--model": "--select", "--models": "--select"}
@@ -30,6 +30,12 @@ class CommandLine:
         # The value of a flag that we do not know looks positional, so look for a word that we do know.
         start = next((index for index, word in enumerate(positional) if word in COMMANDS), 0)
         self.command, self.subcommand = [*positional[start:], None, None][:2]
+
+    @property
+    def task(self) -> str:
+        """dbt's word for the command in its artifacts, such as `generate`."""
+        word = self.subcommand if self.command in ("source", "docs") else self.command
+        return (word or "").removeprefix("snapshot-")  # the old name of `source freshness`
 
     def has(self, *flags: str) -> bool:
         return any(flag in flags for flag, _, _ in self._items)

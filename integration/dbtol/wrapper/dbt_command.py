@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from dbtol.wrapper.wrapped_run import OnResult
 
 _SEND_EVENTS = ("run", "build", "test", "seed", "snapshot", "retry")
-_ARCHIVED_ONLY = (("source", "freshness"), ("source", "snapshot-freshness"), ("docs", "generate"))
+_ARCHIVED_ONLY = ("clone", "freshness", "generate")
 _NOT_FOUND, _NOT_RUNNABLE = 127, 126
 
 _HELP = """
@@ -74,6 +74,6 @@ def _addition(line: CommandLine, words: list[str]) -> str | None:
 
 
 def _is_archived(line: CommandLine, settings: Settings) -> bool:
-    wanted = line.command == "clone" or (line.command, line.subcommand) in _ARCHIVED_ONLY
+    wanted = line.task in _ARCHIVED_ONLY
     # The memory learns from `docs generate`, with or without an archive.
     return wanted and not line.has("--help") and (line.command == "docs" or not settings.archive_is_off)

@@ -111,7 +111,7 @@ def make_plan(dbt: Installation, line: CommandLine, settings: Settings) -> RunPl
     project = read_project_file(options)
     state = options.text("--defer-state") or options.text("--state")
     earlier = _run_to_retry(options, project) if line.command == "retry" else RunArguments()
-    command = earlier.command or command_of(line)
+    command = earlier.command or line.task
     # dbt Core v1 restores the earlier run's options, and v2 does not.
     restored = RunArguments() if dbt.is_v2 else earlier
     if restored.command:
@@ -133,11 +133,6 @@ def make_plan(dbt: Installation, line: CommandLine, settings: Settings) -> RunPl
         store_failures=bool(options.switch("--store-failures") or restored.store_failures),
         state_dir=project.directory / state if state else None,
     )
-
-
-def command_of(line: CommandLine) -> str:
-    command = str(line.subcommand if line.command in ("source", "docs") else line.command)
-    return command.removeprefix("snapshot-")  # the old name of `source freshness`
 
 
 def selection_of(line: CommandLine) -> list[str]:

@@ -22,7 +22,7 @@ from dbtol.secrets import MASK
 from dbtol.secrets.origins import ProjectSecrets
 from dbtol.settings import Settings
 from dbtol.wrapper.process.supervisor import Supervisor
-from dbtol.wrapper.run_plan import command_of, exclusion_of, other_filters_of, selection_of
+from dbtol.wrapper.run_plan import exclusion_of, other_filters_of, selection_of
 
 # From the first quote that holds more than one character.
 _QUOTED = re.compile(r"""(?s)(?<= )['"](?!.['"](?: |$)).*""")
@@ -62,7 +62,7 @@ def unreadable_run(dbt_path: str, line: CommandLine, settings: Settings, fault: 
     mask, now = secrets.name, datetime.now(timezone.utc)
     invocation = Invocation(
         run_id=run_id(now, os.urandom(16).hex()),
-        command=command_of(line),
+        command=line.task,
         started_at=now,
         project_name=project_name,
         dbt_version=dbt.version,

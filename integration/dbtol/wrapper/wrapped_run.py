@@ -47,8 +47,8 @@ def run_wrapped(
             _record_loss(settings)
         return _run_without_plan(dbt_path, line, settings, fault)
 
-    # dbt Core v1 leaves a freshness query that fails out of sources.json, so only its log tells of it.
-    follows_log = sends_events or (plan.command == "freshness" and not plan.dbt.is_v2)
+    # dbt leaves a freshness query that fails out of its artifacts, so only its log tells of it.
+    follows_log = sends_events or plan.command == "freshness"
     temporary = _temporary_folder(settings) if follows_log else None
     capture = without_capture(plan)
     if follows_log:

@@ -77,7 +77,13 @@ def _is_old(at: datetime | None, subject: NodeFacts) -> bool:
 
 
 def _freshness(status: str) -> Callable[[NodeFacts], object]:
-    return lambda s: s.node.checks_freshness and s.state.freshness and s.state.freshness.status == status
+    def applies(s: NodeFacts) -> bool:
+        if (check := s.state.freshness) is None or check.status != status:
+            return False
+        # A model is held as it was last built, so it may have been given its check since.
+        return s.node.checks_freshness or bool(s.state.built_at and check.checked_at > s.state.built_at)
+
+    return applies
 
 
 def _not_checked_yet(s: NodeFacts) -> bool:
@@ -133,7 +139,7 @@ RULES = (
     ),
     HealthRule(
         "freshness_error",
-        _SOURCE,
+        _SOURCE | {Kind.MODEL},
         _freshness("error"),
         own=("degraded", "its freshness check gave an error"),
         downstream=_DEGRADES_MODELS | _DEGRADES_EXPOSURES,
@@ -171,7 +177,7 @@ RULES = (
     _noticed("duration"),
     HealthRule(
         "freshness_warning",
-        _SOURCE,
+        _SOURCE | {Kind.MODEL},
         _freshness("warn"),
         own=("caution", "its freshness check gave a warning"),
         downstream=_CAUTIONS_ALL,

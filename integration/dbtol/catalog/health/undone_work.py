@@ -130,7 +130,7 @@ def _not_run_since(nodes: AppliedNodes, unique_ids: list[str], run: RunSummary, 
 
     def done_at(unique_id: str) -> datetime | None:
         state = nodes.states[unique_id]
-        if state.freshness:
+        if state.freshness and run.command == "freshness":
             return None if state.freshness.query_failed else state.freshness.checked_at
         result = state.last_finished if run.row_limit else state.last_on_all_rows
         if result and (result.status in BUILT or Kind.of(unique_id) in TEST_KINDS):

@@ -1,6 +1,6 @@
 """An environment's nodes, held in memory while a run changes them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 
 from attrs import define
@@ -136,6 +136,14 @@ class NodeRecords:
         self._statements, self._retired = {}, []
 
 
+def _checks_freshness(node: Node) -> bool:
+    if node.source:
+        return bool(node.source.warn_after or node.source.error_after)
+    # A model's may have only `build_after`, which is no check.
+    rules = node.config.get("freshness")
+    return isinstance(rules, Mapping) and any(rules.get(each) for each in ("warn_after", "error_after"))
+
+
 def _summary(definition: Definition) -> NodeSummary:
     node = definition.node
     return NodeSummary(
@@ -157,7 +165,7 @@ def _summary(definition: Definition) -> NodeSummary:
         description=node.description.strip().partition("\n")[0][:_SUMMARY_LENGTH],
         relation=node.relation.dotted if node.relation and not node.test else None,
         test=node.test and replace(node.test, arguments={}),
-        checks_freshness=bool(node.source and (node.source.warn_after or node.source.error_after)),
+        checks_freshness=_checks_freshness(node),
         pointer=node.pointer.dotted if node.pointer else None,
         addresses=definition.addresses,
     )

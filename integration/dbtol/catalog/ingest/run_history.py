@@ -68,6 +68,8 @@ def record_run(nodes: NodeRecords, run: Run) -> bool:
     ran = executed(run)
     reported = _freshness_results(run) if invocation.command == "freshness" else ran
     results = list({each.unique_id: each for each in reported if each.unique_id in nodes.records}.values())
+    if invocation.command == "freshness":  # A model's results are its builds. Its check is in its state.
+        results = [each for each in results if Kind.of(each.unique_id) is Kind.SOURCE]
     has_results = connection.scalar(select(tables.runs.c.has_results).filter_by(**key))
     if has_results or (has_results is not None and not results):
         return False
@@ -146,7 +148,9 @@ def _rows_written(project: Project | None, result: NodeResult) -> int | None:
 
 def _summary(run: Run, status: RunStatus, results: Sequence[NodeResult], unreached: Sequence[NodeResult]) -> RunSummary:
     invocation, job = run.invocation, run.invocation.job
-    statuses = [(Kind.of(result.unique_id), result.status) for result in (*results, *unreached)]
+    # Every freshness check counts as a source's.
+    only_kind = Kind.SOURCE if invocation.command == "freshness" else None
+    statuses = [(only_kind or Kind.of(result.unique_id), result.status) for result in (*results, *unreached)]
 
     def counts(kinds: Collection[Kind]) -> Counts:
         return Counts.of(status for kind, status in statuses if kind in kinds)

@@ -24,6 +24,8 @@ MANIFEST = "manifest.json"
 RUN_RESULTS = "run_results.json"
 CATALOG = "catalog.json"
 SOURCES = "sources.json"
+# Of dbt Core v2's `freshness`, which checks models too.
+FRESHNESS = "freshness.json"
 
 # A manifest takes about 11 KB a model, so 50,000 models take under 0.6 GiB.
 MAX_BYTES = 2 * 2**30

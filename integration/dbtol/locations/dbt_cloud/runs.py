@@ -104,10 +104,7 @@ def parse_command(typed: str) -> CommandLine:
 
 def command_of(line: CommandLine) -> str:
     """In the words of `Invocation.command`."""
-    if line.has("--write-catalog") and line.command == "compile":
-        return "generate"
-    word = line.subcommand if line.command in ("source", "docs") else line.command
-    return (word or "").removeprefix("snapshot-")
+    return "generate" if line.has("--write-catalog") and line.command == "compile" else line.task
 
 
 def steps_of(api: Api, run_id: int) -> dict[int, RunStep]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from dbtol.dbt.artifacts.files import CATALOG, RUN_RESULTS, SOURCES, AnyArtifact, read
+from dbtol.dbt.artifacts.files import CATALOG, FRESHNESS, MANIFEST, RUN_RESULTS, AnyArtifact, read
 from dbtol.dbt.installed_version import is_v2_version
 from dbtol.errors import ArtifactError
 from dbtol.locations.dbt_cloud.api import Api
@@ -19,10 +19,11 @@ from dbtol.secrets.errors import ErrorMasker
 
 def read_step(api: Api, cloud_run: CloudRun, step: RunStep, folder: Path, project_name: Callable[[], str]) -> Run:
     command = command_of(step.line)
-    own = ARTIFACTS[command][-1]
-    missing = [name for name in ARTIFACTS[command] if not api.download(cloud_run.id, step.index, folder / name)]
+    names = (MANIFEST, FRESHNESS) if step.line.command == "freshness" else ARTIFACTS[command]
+    own = names[-1]
+    missing = [name for name in names if not api.download(cloud_run.id, step.index, folder / name)]
     if missing and step.status == SUCCESS:
-        if command == "freshness" and missing == [SOURCES]:  # No source has a rule.
+        if command == "freshness" and missing == [own]:  # Nothing has a rule.
             return read_run(folder, detail=True, project_dir=folder)
         raise ArtifactError(f"dbt Cloud has no {missing[0]} for {folder}")
     if missing or (step.status != SUCCESS and _is_of_an_earlier_step(folder / own, step)):

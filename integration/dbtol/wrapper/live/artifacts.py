@@ -7,6 +7,7 @@ import msgspec
 
 from dbtol.dbt.artifacts.files import (
     CATALOG,
+    FRESHNESS,
     MANIFEST,
     RUN_RESULTS,
     SOURCES,
@@ -70,8 +71,9 @@ class RunArtifacts:
 
     def results(self) -> RunResults | None:
         if self._plan.command == "freshness":
-            with suppress(ArtifactError):
-                self._claim(read(self._folder / SOURCES, AnyArtifact).metadata)
+            for name in (FRESHNESS, SOURCES):
+                with suppress(ArtifactError):
+                    self._claim(read(self._folder / name, AnyArtifact).metadata)
             return None
         if self._plan.command == "generate":  # With --no-compile, it writes nothing else.
             with suppress(ArtifactError):
@@ -89,7 +91,7 @@ class RunArtifacts:
     def to_archive(self, invocation: Invocation, project: Project | None) -> dict[str, bytes]:
         """This run's artifacts and any catalog.json, free of secrets."""
         kept, secrets = {}, self._plan.profile.secrets
-        for name in (MANIFEST, RUN_RESULTS, SOURCES, CATALOG):
+        for name in (MANIFEST, RUN_RESULTS, SOURCES, FRESHNESS, CATALOG):
             with suppress(ArtifactError):
                 if name == CATALOG or self._may_be_new(name):
                     path = self._folder / name
