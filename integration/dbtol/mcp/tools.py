@@ -20,7 +20,7 @@ from dbtol.catalog.queries.runs import ResultRow, check_job, describe_run, list_
 from dbtol.catalog.queries.unfinished_runs import UnfinishedRun
 from dbtol.catalog.store.documents import BUILT, FAILED
 from dbtol.governance.formats.report import shown
-from dbtol.lineage.impact import nodes_after
+from dbtol.lineage.impact.reach import nodes_after
 from dbtol.mcp.answers import (
     brief,
     column_line,

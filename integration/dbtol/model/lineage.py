@@ -33,6 +33,8 @@ class Use(str, Enum):
     HOOK = "HOOK"
     # Jinja queries the table to write the SQL.
     INTROSPECTION = "INTROSPECTION"
+    # Jinja asks for the table's columns alone.
+    COLUMN_LIST = "COLUMN_LIST"
 
 
 EVENT_USES = frozenset({Use.JOIN, Use.FILTER, Use.GROUP_BY, Use.SORT})

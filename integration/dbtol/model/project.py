@@ -184,6 +184,8 @@ class Node(Struct, frozen=True, gc=False, omit_defaults=True):
     fixture_columns: Mapping[str, tuple[str, ...]] = EMPTY
     # The semantic layer's table of dates. No metric lists it among its dependencies.
     is_time_spine: bool = False
+    # The time spine's columns that the semantic layer reads, if its YAML names them.
+    spine_columns: tuple[str, ...] = ()
 
     @property
     def relations(self) -> tuple[Relation, ...]:
@@ -225,6 +227,8 @@ class Project(Struct, frozen=True):
     invocation_id: str | None = None
     generated_at: datetime | None = None
     dbt_version: str | None = None
+    # Digests of the values that it had, by `var:NAME` or `env_var:NAME`. Only for `govern`, and if dbt-ol ran it.
+    variables: Mapping[str, str] | None = None
 
     def owners(self, node: Node) -> tuple[str, ...]:
         """`meta.owner`, else an exposure's owner, else the owner of the node's group."""

@@ -25,6 +25,7 @@ WAREHOUSES: Mapping[str, Warehouse] = {
         lambda _: "bigquery",
         query_id_forms=("{project_id}:{location}.{job_id}", "{job_id}"),
         constant_namespace="bigquery",
+        layout_config=("partition_by", "cluster_by"),
         replaces_seeds=True,
         counts=RowCounts(in_results=True, in_catalog=True),
         billing=billing.BIGQUERY,
@@ -37,6 +38,7 @@ WAREHOUSES: Mapping[str, Warehouse] = {
         ns.as_typed("databricks", port=False),
         keeps_query=(),
         has_schema_evolution=True,
+        layout_config=("partition_by", "clustered_by", "liquid_clustered_by", "zorder"),
         replaces_seeds=True,
         billing=billing.DATABRICKS,
         scans=scans.DATABRICKS,
@@ -45,7 +47,9 @@ WAREHOUSES: Mapping[str, Warehouse] = {
         dialects.DREMIO, ns.dremio, ns.as_typed("dremio", "software_host"), placeholder_schema="no_schema"
     ),
     # Its approximate count of distinct values is often a tenth off, and an exact one costs no money.
-    "duckdb": Warehouse(dialects.DUCKDB, ns.duckdb, attached=ns.duckdb_attached, counts=_IN_RESULTS),
+    "duckdb": Warehouse(
+        dialects.DUCKDB, ns.duckdb, attached=ns.duckdb_attached, layout_config=("indexes",), counts=_IN_RESULTS
+    ),
     "fabric": Warehouse(
         dialects.FABRIC,
         ns.fabric,
@@ -58,6 +62,7 @@ WAREHOUSES: Mapping[str, Warehouse] = {
         dialects.POSTGRES,
         ns.server("postgres", 5432),
         ns.as_typed("postgres"),
+        layout_config=("indexes",),
         drops_dependent_views=True,
         counts=_IN_RESULTS,
         scans=scans.POSTGRES,
@@ -67,6 +72,7 @@ WAREHOUSES: Mapping[str, Warehouse] = {
         dialects.REDSHIFT,
         ns.redshift,
         ns.as_typed("redshift"),
+        layout_config=("sort", "dist"),
         drops_dependent_views=True,
         # Its catalog counts deleted rows until a vacuum, which would look like a fall.
         counts=_IN_RESULTS,
@@ -77,6 +83,7 @@ WAREHOUSES: Mapping[str, Warehouse] = {
         ns.snowflake,
         ns.snowflake_upstream,
         folds_up=True,
+        layout_config=("cluster_by",),
         keeps_query=("dynamic_table",),
         # CREATE TABLE AS gives the status row if the table is empty, or the connector is older than 4.2.
         counts=RowCounts(in_results=True, in_catalog=True, has_status_row=True),
@@ -87,6 +94,7 @@ WAREHOUSES: Mapping[str, Warehouse] = {
         dialects.SPARK,
         ns.spark,
         lambda target: f"spark://{target['host']}:{target.get('port') or ns.spark_port(target)}",
+        layout_config=("partition_by", "clustered_by"),
         replaces_seeds=True,
         scans=scans.SPARK,
     ),

@@ -43,6 +43,8 @@ class Warehouse:
     has_schema_evolution: bool = False
     # A seed's table is created anew by each build, and not just emptied and filled.
     replaces_seeds: bool = False
+    # The configs that name columns by which a table is stored. An adapter ignores those of the others.
+    layout_config: tuple[str, ...] = ("partition_by", "indexes")
     counts: RowCounts = field(factory=RowCounts)
     billing: Billing = field(factory=Billing)
     scans: Scans = field(factory=Scans)

@@ -14,7 +14,7 @@ from dbtol.lineage.column_needs import (
     ordered_keys,
     own_need,
 )
-from dbtol.lineage.impact import nodes_after
+from dbtol.lineage.impact.reach import nodes_after
 from dbtol.lineage.limits import UntraceableError
 from dbtol.lineage.node_lineage import ALL_COLUMNS
 from dbtol.lineage.resolver import resolve

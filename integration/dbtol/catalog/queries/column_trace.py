@@ -11,7 +11,7 @@ from dbtol.catalog.queries.columns import ColumnDescriber, ColumnFacts
 from dbtol.catalog.queries.resource_lists import ResourceEntry, entries, in_order
 from dbtol.catalog.store.documents import KnownColumn, Record
 from dbtol.lineage.column_graph import ColumnEdge, ColumnId, column_key
-from dbtol.lineage.impact import impact_of, row_reason
+from dbtol.lineage.impact.reach import impact_of, row_reason
 from dbtol.lineage.node_lineage import ALL_COLUMNS
 from dbtol.model import EdgeKind, Kind, Use
 from dbtol.wording import listed
@@ -21,7 +21,7 @@ Direction = Literal["upstream", "downstream", "both"]
 DEFAULT_STEPS = 1000
 _UPSTREAM, _DOWNSTREAM = -1, 1
 # The column may decide the rows in these ways, and the SQL does not show that it does.
-_POSSIBLE_USES = frozenset({Use.SHADOWED, Use.INCREMENTAL, Use.HOOK, Use.INTROSPECTION})
+_POSSIBLE_USES = frozenset({Use.SHADOWED, Use.INCREMENTAL, Use.HOOK, Use.INTROSPECTION, Use.COLUMN_LIST})
 
 
 class TraceStep(Record, frozen=True):

@@ -11,7 +11,7 @@ from dbtol.catalog.queries.resource_lists import ResourceEntry, entries, in_orde
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.database import Database
 from dbtol.catalog.store.documents import DEFINITION, Record
-from dbtol.lineage.impact import impact_of
+from dbtol.lineage.impact.reach import impact_of
 from dbtol.model import Kind
 
 

@@ -12,7 +12,7 @@ from dbtol.catalog.queries.columns import ColumnDescriber, find_column
 from dbtol.catalog.queries.resource_lists import ResourceEntry, entries, in_order
 from dbtol.catalog.store.documents import Record
 from dbtol.lineage.column_graph import ColumnId, column_key
-from dbtol.lineage.impact import Impact, impact_of, impact_with_nodes, why_reached
+from dbtol.lineage.impact.reach import Impact, impact_of, impact_with_nodes, why_reached
 from dbtol.model import Kind
 from dbtol.wording import listed
 

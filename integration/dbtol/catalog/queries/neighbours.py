@@ -10,7 +10,7 @@ from dbtol.catalog.queries.overview import Fault, faults
 from dbtol.catalog.queries.resource_lists import ResourceEntry, entries, in_order
 from dbtol.catalog.store.documents import Record
 from dbtol.lineage.column_graph import ColumnId, column_key
-from dbtol.lineage.impact import nodes_after
+from dbtol.lineage.impact.reach import nodes_after
 from dbtol.lineage.node_lineage import ALL_COLUMNS
 from dbtol.model import Kind
 from dbtol.model.graph_walks import reachable

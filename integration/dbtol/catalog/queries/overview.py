@@ -14,7 +14,7 @@ from dbtol.catalog.queries.resource_lists import ResourceEntry, entries, in_orde
 from dbtol.catalog.queries.runs import list_runs
 from dbtol.catalog.queries.unfinished_runs import UnfinishedRun, unfinished_runs
 from dbtol.catalog.store.documents import Record, RunSummary
-from dbtol.lineage.impact import nodes_after
+from dbtol.lineage.impact.reach import nodes_after
 from dbtol.model import Kind
 from dbtol.model.graph_walks import parents_first, reachable
 

@@ -25,5 +25,12 @@ def constraints_checksum(model: RawNode) -> str | None:
     return _checksum([constraints, model.constraints or []]) if constraints or model.constraints else None
 
 
+def signature_checksum(function: RawDetail) -> str:
+    """Of a function's arguments and result, without their descriptions."""
+    arguments = function.arguments if isinstance(function.arguments, list) else []
+    parts = (each for each in (*arguments, function.returns) if isinstance(each, Mapping))
+    return _checksum([[str(part.get(key)) for key in ("name", "data_type", "default_value")] for part in parts])
+
+
 def _checksum(definition: Any) -> str:
     return hashlib.sha256(msgspec.json.encode(definition, order="sorted")).hexdigest()

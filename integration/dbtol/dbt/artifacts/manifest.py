@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Raw
 from msgspec.structs import replace
 
-from dbtol.dbt.artifacts.definition_checksums import constraints_checksum, unit_test_checksum
+from dbtol.dbt.artifacts.definition_checksums import constraints_checksum, signature_checksum, unit_test_checksum
 from dbtol.dbt.artifacts.files import decode, read
 from dbtol.dbt.artifacts.latest_version_pointers import with_configured_pointers
 from dbtol.dbt.artifacts.manifest_nodes import relation_of, to_node, to_owner, with_detail
@@ -70,6 +70,8 @@ def _node(unique_id: str, raw: Raw, entry: RawNode, manifest: Manifest, path: Pa
         return replace(detailed, checksum=unit_test_checksum(raw_detail))
     if plain.kind is Kind.MODEL and plain.has_contract:
         return replace(detailed, checksum=constraints_checksum(entry))
+    if plain.kind is Kind.FUNCTION:
+        return replace(detailed, checksum=signature_checksum(raw_detail))
     if plain.kind in SEMANTIC_KINDS:
         definition = to_semantic_definition(decode(raw, RawSemanticNode, path))
         return replace(detailed, semantic=definition, checksum=semantic_checksum(raw))

@@ -73,7 +73,13 @@ def with_detail(node: Node, detail: RawDetail) -> Node:
         fixture_columns=fixture_columns(detail.given, detail.expect) or EMPTY,
         # Before dbt 1.9 only this name made one, and it still does.
         is_time_spine=node.kind is Kind.MODEL and (bool(detail.time_spine) or node.name == "metricflow_time_spine"),
+        spine_columns=_spine_columns(detail.time_spine) if isinstance(detail.time_spine, dict) else (),
     )
+
+
+def _spine_columns(spine: Mapping[str, Any]) -> tuple[str, ...]:
+    custom = (each.get("column_name") or each.get("name") for each in spine.get("custom_granularities") or ())
+    return tuple(filter(None, (spine.get("standard_granularity_column"), *custom)))
 
 
 def _unrendered_config(detail: RawDetail) -> Mapping[str, Any]:

@@ -146,6 +146,9 @@ class RawDetail(ManifestPart):
     overrides: Any = None
     versions: Any = None
     time_spine: Any = None
+    # Of a function.
+    arguments: Any = None
+    returns: Any = None
 
     @property
     def code(self) -> str:

@@ -11,7 +11,7 @@ from dbtol.governance.pii.flags import folded
 from dbtol.governance.pii.reach import PiiReach
 from dbtol.governance.policy import Policy
 from dbtol.lineage.column_graph import ColumnId, column_key
-from dbtol.lineage.impact import impact_of
+from dbtol.lineage.impact.reach import impact_of
 from dbtol.lineage.manifest_graph import manifest_graph
 from dbtol.lineage.node_lineage import ALL_COLUMNS, NodeLineage
 from dbtol.model.graph_walks import reachable

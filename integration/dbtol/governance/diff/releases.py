@@ -15,7 +15,7 @@ from dbtol.governance.formats.report import Report, Section
 from dbtol.governance.pii.flags import flagged_parts, folded
 from dbtol.governance.policy import Policy
 from dbtol.lineage.column_graph import ColumnId, column_key
-from dbtol.lineage.impact import ImpactPaths, impact_of, node_of
+from dbtol.lineage.impact.reach import ImpactPaths, impact_of, node_of
 from dbtol.lineage.lazy_lineages import LazyLineages
 from dbtol.lineage.node_lineage import ALL_COLUMNS
 from dbtol.lineage.trace_cache import TraceCache

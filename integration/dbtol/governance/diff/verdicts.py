@@ -13,7 +13,7 @@ from dbtol.governance.diff.nodes import code_changed
 from dbtol.governance.diff.release import Release
 from dbtol.governance.diff.semantic_layer import semantic_difference, semantic_failure
 from dbtol.lineage.column_graph import TRACED_KINDS, ColumnId, column_key
-from dbtol.lineage.impact import ImpactPaths, impact_of, why_reached
+from dbtol.lineage.impact.reach import ImpactPaths, impact_of, why_reached
 from dbtol.lineage.node_lineage import ALL_COLUMNS
 from dbtol.lineage.statement import Fault
 from dbtol.model import Kind, Node

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
-from dbtol.lineage.impact import node_of
+from dbtol.lineage.impact.reach import node_of
 from dbtol.model import Kind
 from dbtol.model.project import SEMANTIC_KINDS, TEST_KINDS
 

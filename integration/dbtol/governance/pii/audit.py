@@ -12,7 +12,7 @@ from dbtol.governance.pii.candidates import PiiCandidates
 from dbtol.governance.pii.reach import PiiReach
 from dbtol.governance.policy import Policy
 from dbtol.lineage.column_graph import ColumnGraph, ColumnId, ColumnUse, column_key
-from dbtol.lineage.impact import impact_of
+from dbtol.lineage.impact.reach import impact_of
 from dbtol.lineage.node_lineage import ALL_COLUMNS
 from dbtol.model import Project
 from dbtol.model.declared_nodes import declared_nodes

@@ -1,0 +1,1 @@
+"""What a change does. `verdicts.judge` answers for the catalog's imagined changes and for the diff's real ones."""
