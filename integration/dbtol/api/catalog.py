@@ -1,8 +1,12 @@
 """The catalog's questions, about one environment."""
 
 from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
 from typing import get_args
 
+from dbtol.catalog.alerts import mutes, queries
+from dbtol.catalog.alerts.incidents import catch_up
+from dbtol.catalog.alerts.records import Mute
 from dbtol.catalog.environment_view import Catalog, EnvironmentView
 from dbtol.catalog.health.rules import LEVELS
 from dbtol.catalog.projects.default_project import chosen_project
@@ -124,6 +128,26 @@ class CatalogClient:
     def describe_run(self, invocation_id: str = "latest") -> RunDetail:
         """As `catalog runs RUN`."""
         return runs.describe_run(self._view, invocation_id)
+
+    def incidents(self, *, with_ended: bool = False) -> list[queries.Incident]:
+        """As `catalog incident list`."""
+        return queries.list_incidents(catch_up(self._view), with_ended=with_ended, limit=None)
+
+    def describe_incident(self, incident_id: int) -> queries.IncidentDetail:
+        """As `catalog incident show`."""
+        return queries.describe_incident(catch_up(self._view), incident_id)
+
+    def acknowledge(self, incident_id: int, by: str, note: str = "") -> queries.Incident:
+        """As `catalog incident ack`."""
+        return queries.acknowledge(catch_up(self._view), incident_id, by, note)
+
+    def mute(self, selector: str, until: str | datetime, *, by: str = "", note: str = "") -> Mute:
+        """As `catalog mute add`. An empty selector mutes the whole environment."""
+        return mutes.add_mute(self._view, selector, until, by, note)
+
+    def unmute(self, mute_id: int) -> None:
+        """As `catalog mute remove`."""
+        mutes.end_mute(self._view, mute_id)
 
     def performance(self, *, days: int = DEFAULT_DAYS, job: str | None = None) -> performance.Performance:
         """As `catalog performance`."""

@@ -11,7 +11,7 @@ from fastapi.staticfiles import StaticFiles
 from dbtol import __version__
 from dbtol.catalog.environment_view import Catalog
 from dbtol.web import api, error_responses, webhooks
-from dbtol.web.pages import alerts, fields, lineage, login, overview, performance, resources, runs, settings
+from dbtol.web.pages import alerts, fields, incidents, lineage, login, overview, performance, resources, runs, settings
 from dbtol.web.scheduler import Scheduler
 from dbtol.web.security import AccessMiddleware
 from dbtol.web.templating import STATIC_FOLDER, STATIC_URL
@@ -25,6 +25,7 @@ ROUTERS = (
     fields.router,
     runs.router,
     performance.router,
+    incidents.router,
     alerts.router,
     settings.router,
     webhooks.router,

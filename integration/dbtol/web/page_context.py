@@ -11,6 +11,8 @@ from attrs import frozen
 from fastapi import Depends, Query, Request
 from fastapi.responses import HTMLResponse, Response
 
+from dbtol.catalog.alerts.outages import Outage, alerts_revision, outages
+from dbtol.catalog.alerts.queries import Incident, incidents_on
 from dbtol.catalog.applied_nodes import Home
 from dbtol.catalog.environment_view import Catalog, EnvironmentView
 from dbtol.catalog.projects.environments import (
@@ -119,7 +121,15 @@ class Page:
     def revision(self) -> str:
         """Changes when this page may have."""
         # Every project's: health and impact cross projects, and some pages show them all.
-        return digest(encode([self.environment or self.is_filling, self.is_behind, self.projects]))
+        alerts = alerts_revision(self.catalog.database)
+        return digest(encode([self.environment or self.is_filling, self.is_behind, self.projects, alerts]))
+
+    @property
+    def outages(self) -> list[Outage]:
+        return outages(self.catalog.database, self.view.environment.project)
+
+    def incidents_on(self, unique_id: str) -> list[Incident]:
+        return incidents_on(self.view, unique_id)
 
     @property
     def revision_url(self) -> str:

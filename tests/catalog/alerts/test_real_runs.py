@@ -45,8 +45,8 @@ def test_the_server_tells_of_a_break_without_its_secrets_or_rows(tmp_path, inbox
     assert wait_until(inbox.take)[0]["title"] == "tiny (prod): resolved: orders"
 
     page.goto(f"{address}/incidents")
-    expect(page.locator("#incidents tbody tr")).to_have_count(1)
-    expect(page.locator("#incidents details")).to_have_count(2)
+    page.get_by_role("link", name="orders failed to build").click()
+    expect(page.locator("#timeline details")).to_have_count(2)
     page.goto(f"{address}/settings/alerts")
     page.on("dialog", lambda dialog: dialog.accept())
     page.get_by_role("button", name="Remove").click()

@@ -43,7 +43,7 @@ def test_a_break_is_told_once_and_so_is_its_recovery(catalog, add, told, monkeyp
     (message,) = told()
     assert (message["title"], message["type"]) == ("p (prod): orders failed to build", "failure")
     assert message["message"].splitlines() == [
-        "https://catalog.example/resources/model.p.orders?project=p&environment=prod",
+        "https://catalog.example/incidents/1?project=p&environment=prod",
         "",
         "orders failed to build",
         "said error",
@@ -55,7 +55,7 @@ def test_a_break_is_told_once_and_so_is_its_recovery(catalog, add, told, monkeyp
     take(catalog, run())
     assert [(each["title"], each["type"]) for each in told()] == [("p (prod): resolved: orders", "success")]
     assert told() == []
-    (incident,) = list_incidents(catalog.database, catalog.view().environment)
+    (incident,) = list_incidents(catalog.view())
     assert incident.started_at < incident.ended_at
     assert [bool(each.sent_at) for each in incident.messages] == [True, True]
     take(catalog, run(statuses=BROKEN))
@@ -118,14 +118,17 @@ def test_two_senders_send_it_once(catalog, add, inbox):
 
 
 @on_sqlite
-def test_a_new_rule_and_a_first_import_tell_nothing_of_the_past(catalog, add, told):
+def test_a_new_rule_and_a_first_import_each_sum_up_what_is_open(catalog, add, told):
     take(catalog, run(1, statuses=BROKEN))
     add()
     take(catalog, run(statuses=BROKEN))
     take(catalog, *history(8, until=5), run(4, rows={"orders": 3}, statuses={"stock": "error"}), project="imported")
-    assert told() == []
+    assert titles(told()) == [
+        "p (prod): already open: orders failed to build",
+        "imported (prod): already open: stock failed to build, and 2 more",
+    ]
     take(catalog, run())
-    assert told() == [], "nobody was told that it broke"
+    assert titles(told()) == ["p (prod): resolved: orders"]
 
 
 @on_sqlite

@@ -1,14 +1,17 @@
-"""The root causes in an environment, as incidents name them."""
+"""The root causes in an environment, as incidents name them. To add a sort, add a function to `_FINDERS`."""
 
 from collections.abc import Iterator
+from datetime import datetime
+
+from msgspec.structs import replace
 
 from dbtol.catalog.alerts.records import Cause, IncidentKind
 from dbtol.catalog.anomalies.queries import node_findings
 from dbtol.catalog.anomalies.silence import OverdueJob
 from dbtol.catalog.environment_view import EnvironmentView
 from dbtol.catalog.queries.overview import faults, widest_first
-from dbtol.catalog.store.documents import RunSummary
-from dbtol.model import FreshnessResult
+from dbtol.catalog.store.documents import NodeSummary
+from dbtol.model import FreshnessResult, Kind, Status
 
 _HEADLINES = {
     "volume": "{} has an unusual number of rows",
@@ -17,50 +20,106 @@ _HEADLINES = {
 }
 
 
-def fault_causes(view: EnvironmentView) -> Iterator[Cause]:
-    """Those with most below them come first, since a message describes only a few."""
+def node_causes(view: EnvironmentView) -> list[Cause]:
+    """The gravest first, since a message describes only a few."""
+    return [cause for find in _FINDERS for cause in find(view)]
+
+
+def subjects(view: EnvironmentView, cause: Cause) -> list[str]:
+    """The nodes whose data is in doubt."""
+    if cause.unique_id and cause.unique_id in view.nodes:
+        return view.at_fault(cause.unique_id)
+    return [each for each in cause.nodes if each in view.nodes]
+
+
+def involved(view: EnvironmentView, cause: Cause) -> list[str]:
+    """Its subjects, and first the test if it is one."""
+    own = [cause.unique_id] if cause.unique_id and cause.unique_id in view.nodes else []
+    return list(dict.fromkeys([*own, *subjects(view, cause)]))
+
+
+def owners_of(view: EnvironmentView, cause: Cause) -> list[str]:
+    return list(dict.fromkeys(owner for each in involved(view, cause) for owner in view.nodes[each].owners))
+
+
+def warning_key(unique_id: str) -> str:
+    return f"warning {unique_id}"
+
+
+def result_cause(
+    node: NodeSummary, at: datetime, detail: str | None, invocation_id: str | None, *, warns: bool = False
+) -> Cause:
+    """Of a build, a test or a freshness check that failed or warned."""
+    kind: IncidentKind
+    if node.kind is Kind.SOURCE:
+        kind, reason = "freshness", "freshness_error"
+        headline = f"the source {node.label} is late" if warns else f"the freshness check of {node.label} fails"
+    elif node.test:
+        kind, reason, headline = "test", "test_failed", f"the test {node.label} {'warns' if warns else 'fails'}"
+    else:
+        kind, reason, headline = "build", "build_failed", f"{node.label} failed to build"
+    return Cause(
+        key=warning_key(node.unique_id) if warns else f"{reason} {node.unique_id}",
+        kind="warning" if warns else kind,
+        name=node.label,
+        headline=headline,
+        at=at,
+        detail=detail,
+        unique_id=node.unique_id,
+        invocation_id=invocation_id,
+        column=node.test.column if node.test else None,
+    )
+
+
+def silence_cause(view: EnvironmentView, job: OverdueJob) -> Cause:
+    return Cause(
+        key=f"silence {job.job}",
+        kind="silence",
+        name=job.job,
+        headline=f"the job {job.job} is overdue",
+        at=job.overdue_at,
+        detail=job.words,
+        nodes=tuple(view.by_id[each].unique_id for each in job.node_ids if each in view.by_id),
+    )
+
+
+def _fault_causes(view: EnvironmentView) -> Iterator[Cause]:
+    """Those with most below them come first."""
     found = faults(view)
     for unique_id in widest_first(view, list(found)):
-        node, state, fault = view.nodes[unique_id], view.states[unique_id], found[unique_id]
-        detail = fault.message
+        node, state = view.nodes[unique_id], view.states[unique_id]
         # The project that builds it has the incident.
         if state.external:
             continue
-        kind: IncidentKind
         if state.freshness:
-            kind = "freshness"
-            headline, detail = _freshness_words(node.label, state.freshness)
-            at, run = state.freshness.checked_at, None
+            yield _freshness_cause(node, state.freshness)
         elif state.verdict:
-            kind = "test" if node.test else "build"
-            headline = f"the test {node.label} fails" if node.test else f"{node.label} failed to build"
-            at, run = state.verdict.at, state.verdict.invocation_id
-        else:
-            continue
-        yield Cause(
-            key=f"{fault.reason_id} {unique_id}",
-            kind=kind,
-            name=node.label,
-            headline=headline,
-            at=at,
-            detail=detail,
-            unique_id=unique_id,
-            invocation_id=run,
-        )
+            yield result_cause(node, state.verdict.at, found[unique_id].message, state.verdict.invocation_id)
 
 
-def _freshness_words(name: str, check: FreshnessResult) -> tuple[str, str | None]:
+def _warning_causes(view: EnvironmentView) -> Iterator[Cause]:
+    for unique_id, node in view.nodes.items():
+        state = view.states[unique_id]
+        if node.checks_freshness and state.freshness and state.freshness.status == "warn":
+            yield _freshness_cause(node, state.freshness)
+        elif node.test and (verdict := state.verdict) and verdict.status is Status.WARN:
+            yield result_cause(node, verdict.at, verdict.message, verdict.invocation_id, warns=True)
+
+
+def _freshness_cause(node: NodeSummary, check: FreshnessResult) -> Cause:
+    if check.query_failed or check.max_loaded_at is None:
+        detail = check.message
+    elif check.max_loaded_at.year == 1:  # As dbt gives it for a table without rows.
+        detail = "it has no row with a load time"
+    else:
+        detail = f"its newest row is from {check.max_loaded_at:%Y-%m-%d %H:%M} UTC"
+    cause = result_cause(node, check.checked_at, detail, None, warns=check.status == "warn")
     if check.query_failed:
-        return f"the freshness check of {name} gave an error", check.message
-    if check.max_loaded_at is None:
-        return f"the source {name} is stale", check.message
-    # dbt gives the year 1 for a table without rows.
-    if check.max_loaded_at.year == 1:
-        return f"the source {name} is stale", "it has no row with a load time"
-    return f"the source {name} is stale", f"its newest row is from {check.max_loaded_at:%Y-%m-%d %H:%M} UTC"
+        return replace(cause, headline=f"the freshness check of {node.label} gave an error")
+    return cause if check.status == "warn" else replace(cause, headline=f"the source {node.label} is stale")
 
 
-def anomaly_causes(view: EnvironmentView) -> Iterator[Cause]:
+def _anomaly_causes(view: EnvironmentView) -> Iterator[Cause]:
     for each in node_findings(view):
         kind = each.reason_id
         # Each change of columns is news of its own.
@@ -76,24 +135,4 @@ def anomaly_causes(view: EnvironmentView) -> Iterator[Cause]:
         )
 
 
-def run_cause(run: RunSummary) -> Cause:
-    return Cause(
-        key=f"run {run.job}",
-        kind="run",
-        name=run.job,
-        headline=f"the job {run.job} {'was aborted' if run.status == 'aborted' else 'failed'}",
-        at=run.started_at,
-        detail=run.error,
-        invocation_id=run.invocation_id,
-    )
-
-
-def silence_cause(job: OverdueJob) -> Cause:
-    return Cause(
-        key=f"silence {job.job}",
-        kind="silence",
-        name=job.job,
-        headline=f"the job {job.job} is overdue",
-        at=job.overdue_at,
-        detail=job.words,
-    )
+_FINDERS = (_fault_causes, _anomaly_causes, _warning_causes)

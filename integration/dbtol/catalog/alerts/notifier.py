@@ -12,10 +12,13 @@ from attrs import frozen
 
 from dbtol.catalog.alerts import layouts
 from dbtol.catalog.alerts.layouts import Notification
+from dbtol.catalog.alerts.pagers import set_thread
 from dbtol.errors import DbtOlError
 from dbtol.messages import one_line
 
 _TIMEOUT_SECONDS = 60
+# For a service's answer. Apprise's own 4 seconds would make a slow one get the message at every attempt.
+_ANSWER_SECONDS = 30.0
 _SHORTEST_SECRET = 4
 # Apprise's classes whose messages a program reads, or that page someone, with no chat around the text.
 _EXACT = frozenset({"NotifyJSON", "NotifyForm", "NotifyXML", "NotifyPagerDuty"})
@@ -27,6 +30,8 @@ class Delivery:
     is_sent: bool
     # Why it was not sent, or why not to every recipient.
     problem: str | None = None
+    # The service took the request and never answered, so sending it again may show it twice.
+    may_have_arrived: bool = False
 
 
 def service_name(url: str) -> str:
@@ -41,9 +46,9 @@ def notify(url: str, notification: Notification) -> Delivery:
 
     if "overflow=" not in url:
         service.overflow_mode = OverflowMode.TRUNCATE
-    if type(service).__name__ == "NotifyPagerDuty" and "action=" not in url:
-        # Or a recovery would page someone, where it should resolve their incident.
-        service.action, service.dedup = "map", service.dedup or notification.thread
+    if "rto=" not in url:
+        service.socket_read_timeout = max(service.socket_read_timeout, _ANSWER_SECONDS)
+    is_pager = set_thread(service, url, notification.thread)
     reached = _note_recipients(service)
     sender = Apprise()
     sender.add(service)
@@ -53,11 +58,16 @@ def notify(url: str, notification: Notification) -> Delivery:
             **_content(service, notification),
             notify_type=notification.type,
             timeout=_TIMEOUT_SECONDS,
-            log_level=logging.WARNING,
+            log_level=logging.DEBUG,
         ) as result:
             if result:
                 return Delivery(is_sent=True)
-            said = " ".join(dict.fromkeys(entry.message for entry in result.logs()))
+            entries = list(result.logs())
+    # Only a debug line tells this from a connection that was never made. A pager drops a second copy by its key.
+    if not is_pager and any(f"(read timeout={service.socket_read_timeout})" in each.message for each in entries):
+        problem = f"the service gave no answer in {service.socket_read_timeout:g} s"
+        return Delivery(is_sent=False, problem=problem, may_have_arrived=True)
+    said = " ".join(dict.fromkeys(each.message for each in entries if each.level in ("WARNING", "ERROR", "CRITICAL")))
     problem = one_line(_without_parts_of(url, said))[:300] or "the service did not take it"
     # One mistyped address must not make the others get it at every attempt, and nothing after it.
     return Delivery(is_sent=bool(reached) and service.overflow_mode != OverflowMode.SPLIT, problem=problem)

@@ -8,7 +8,7 @@ from sqlalchemy import func, select, update
 
 from dbtol.catalog.alerts.layouts import Notification
 from dbtol.catalog.alerts.notifier import Delivery, notify
-from dbtol.catalog.alerts.records import StoredRule, read_rules
+from dbtol.catalog.alerts.records import StoredRule, mark_alerts_changed, read_rules
 from dbtol.catalog.projects.credentials import decrypt
 from dbtol.catalog.projects.environments import now
 from dbtol.catalog.store import tables
@@ -23,6 +23,8 @@ _SENDERS = 0
 _FIRST_PAUSE = timedelta(seconds=5)
 _LONGEST_PAUSE = timedelta(minutes=10)
 _WAIT_SECONDS = 120
+# A service that never answers has probably had the message. After this many tries, the rule's next ones go on.
+_MOST_UNANSWERED = 2
 
 
 class SendResult(Record, frozen=True):
@@ -63,16 +65,21 @@ def _send_for(database: Database, rule: StoredRule, at_once: bool) -> int:
         if not (at_once or _is_due(row)):
             return sent
         delivery = deliver(database, rule, msgspec.json.decode(row.body, type=Notification))
-        is_sent, problem = delivery.is_sent, delivery.problem
+        unanswered, problem = row.unanswered + delivery.may_have_arrived, delivery.problem
+        is_sent = delivery.is_sent or unanswered >= _MOST_UNANSWERED
         outcome = {"problem": problem and storable(problem), "sent_at": now() if is_sent else None}
         with database.writing() as connection:
             changing = update(table).filter_by(id=row.id)
-            connection.execute(changing.values(attempts=row.attempts + 1, attempted_at=now(), **outcome))
+            connection.execute(
+                changing.values(attempts=row.attempts + 1, attempted_at=now(), unanswered=unanswered, **outcome)
+            )
+            if is_sent or problem != row.problem:
+                mark_alerts_changed(connection)
         if not is_sent:
             log.warning("the alert %s cannot be sent, and waits: %s", rule.name, problem)
             return sent
         if problem:
-            log.warning("the alert %s reached only some of its recipients: %s", rule.name, problem)
+            log.warning("the alert %s may not have reached everyone: %s", rule.name, problem)
     return len(waiting)
 
 

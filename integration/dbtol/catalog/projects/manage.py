@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from attrs import evolve
 from sqlalchemy import Connection, delete, select, update
 
+from dbtol.catalog.alerts.renaming import follow_environment
 from dbtol.catalog.fields import FieldOptions, field_options, set_field_options
 from dbtol.catalog.fields.options import unused_key_warnings
 from dbtol.catalog.projects.credentials import encrypt
@@ -19,6 +20,7 @@ from dbtol.catalog.projects.environments import (
     location_key,
     mark_changed,
     now,
+    read_projects,
     type_from_name,
 )
 from dbtol.catalog.projects.settings import (
@@ -161,14 +163,25 @@ def _move_runs(connection: Connection, project: ProjectSettings, name: str | Non
     name = name or filled[0].target
     others = select(folders.c.name).filter_by(project_id=project.id).where(folders.c.place != place)
     is_own = project.environment is not None or connection.scalar(others) is None
-    if len(filled) == 1 and is_own and name and name not in (row.name for row in rows):
-        (row,) = filled
-        was_named_after_its_type = row.type == type_from_name(row.name)
-        mark_changed(connection, row.id, name=name, type=type_from_name(name) if was_named_after_its_type else row.type)
-        return []
-    return [
+    stay = (
         f"the runs that were imported stay in {', '.join(row.name for row in filled)}. The setting holds for new ones"
-    ]
+    )
+    if name is None:
+        return [stay]
+    old = min(filled, key=lambda row: ENVIRONMENT_TYPES.index(row.type))
+    # `development` is only the guess for a name that tells nothing, and would end production's alerts.
+    is_guessed_anew = old.type == type_from_name(old.name) and type_from_name(name) != "development"
+    kind = type_from_name(name) if is_guessed_anew else old.type
+    before = _environment(connection, old.id)
+    if len(filled) == 1 and is_own and name not in (row.name for row in rows):
+        mark_changed(connection, old.id, name=name, type=kind)
+        return follow_environment(connection, before, _environment(connection, old.id))
+    new = ensure_environment(connection, project.id, name, kind=kind)
+    return [stay, *follow_environment(connection, before, _environment(connection, new.id))]
+
+
+def _environment(connection: Connection, environment_id: int) -> Environment:
+    return next(each for one in read_projects(connection) for each in one.environments if each.id == environment_id)
 
 
 def _forget_folders(connection: Connection, project: ProjectSettings) -> None:
@@ -177,7 +190,8 @@ def _forget_folders(connection: Connection, project: ProjectSettings) -> None:
         connection.execute(delete(tables.folders).filter_by(place=location_key(project.name, project.place)))
 
 
-def set_environment_type(database: Database, environment: Environment, kind: EnvironmentType) -> None:
+def set_environment_type(database: Database, environment: Environment, kind: EnvironmentType) -> list[str]:
+    """Returns warnings."""
     with database.writing() as connection:
         project_id = ensure_project(connection, environment.project)
         alike = {"project_id": project_id, "parent": environment.name, "type": environment.type}
@@ -186,6 +200,7 @@ def set_environment_type(database: Database, environment: Environment, kind: Env
         if kind != "ci":  # Its runs were left out, and the next sync should look at them again.
             connection.execute(delete(tables.folders).filter_by(project_id=project_id, outcome="ci"))
         relink(connection)
+        return follow_environment(connection, environment, _environment(connection, environment.id))
 
 
 def merge_environment(database: Database, environment: Environment) -> None:

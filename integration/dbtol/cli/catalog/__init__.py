@@ -18,6 +18,8 @@ _MODULES = {
     "cost": "cost",
     "field": "fields",
     "alert": "alert",
+    "incident": "incident",
+    "mute": "incident",
     "serve": "serve",
     "export": "export",
     "mcp": "mcp",

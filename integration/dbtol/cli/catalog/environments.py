@@ -8,6 +8,7 @@ from dbtol.catalog.projects.environments import ENVIRONMENT_TYPES, STALE_DAYS, E
 from dbtol.catalog.projects.manage import merge_environment, set_environment_type
 from dbtol.cli.catalog.common import opened, print_records, project_option
 from dbtol.cli.output import format_option, print_text
+from dbtol.messages import log
 
 
 @click.group()
@@ -40,7 +41,8 @@ def set_type(name: str, kind: EnvironmentType, project: str | None) -> None:
     """
     database = opened().database
     found = environments.find_environment(chosen_project(database, project), name)
-    set_environment_type(database, found, kind)
+    for warning in set_environment_type(database, found, kind):
+        log.warning("%s", warning)
     print_text(f"{found.project} ({found.name}) is now {kind}")
 
 

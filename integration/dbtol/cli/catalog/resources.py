@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from dbtol.catalog.alerts.queries import Incident, incidents_on
 from dbtol.catalog.environment_view import Catalog
 from dbtol.catalog.fields.values import Values, in_words
 from dbtol.catalog.health.rules import LEVELS
@@ -16,7 +17,7 @@ from dbtol.catalog.queries.resource_lists import ResourceFilter, as_csv_rows, la
 from dbtol.cli.catalog.common import in_environment, print_facts, print_records, print_section
 from dbtol.cli.output import cell, format_option, print_csv, print_json, print_rows, print_text
 from dbtol.messages import log, one_line
-from dbtol.wording import duration, percent
+from dbtol.wording import duration, percent, sentence
 
 _CHANGES = 50
 
@@ -100,11 +101,14 @@ def show(catalog: Catalog, environment: Environment, node: str, output_format: s
         print_facts({"collection": found.name, "health": [found.health, *(f"- {each}" for each in found.reasons)]})
         print_section("Sources", found.sources, ["name", "health", "reasons"])
     else:
-        _print_resource(found)
+        _print_resource(found, incidents_on(view, found.entry.unique_id))
 
 
-def _print_resource(resource: Resource) -> None:
-    print_facts(dict(_facts(resource)))
+def _print_resource(resource: Resource, incidents: list[Incident]) -> None:
+    lines = [
+        ". ".join(filter(None, (f"{each.id}: {each.cause.headline}", sentence(each.handling)))) for each in incidents
+    ]
+    print_facts(dict(_facts(resource)) | {"incidents": lines})
     if resource.columns:
         print_text("\nColumns")
         rows = [_column_row(each, resource.column_fields.get(each.name, {})) for each in resource.columns]

@@ -17,6 +17,8 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 from jinja2 import ChoiceLoader, FileSystemLoader, PrefixLoader
 
+from dbtol.catalog.alerts.outages import Outage
+from dbtol.catalog.alerts.queries import Incident
 from dbtol.catalog.applied_nodes import Home
 from dbtol.catalog.environment_view import Catalog, EnvironmentView
 from dbtol.web.export.addresses import Addresses, column_anchor
@@ -71,6 +73,14 @@ class StaticPage(Page):
         self._path = path
 
     column_anchor = staticmethod(column_anchor)
+
+    # An export holds no alerts, and nobody's notes.
+    @property
+    def outages(self) -> list[Outage]:
+        return []
+
+    def incidents_on(self, unique_id: str) -> list[Incident]:
+        return []
 
     def asking(self, **query: object) -> "StaticPage":
         """The same page, for a template that reads a parameter."""
