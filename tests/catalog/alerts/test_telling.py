@@ -125,7 +125,7 @@ def test_a_new_rule_and_a_first_import_each_sum_up_what_is_open(catalog, add, to
     take(catalog, *history(8, until=5), run(4, rows={"orders": 3}, statuses={"stock": "error"}), project="imported")
     assert titles(told()) == [
         "p (prod): already open: orders failed to build",
-        "imported (prod): already open: stock failed to build, and 2 more",
+        "imported (prod): already open: the job build is overdue, and 2 more",
     ]
     take(catalog, run())
     assert titles(told()) == ["p (prod): resolved: orders"]
