@@ -1,4 +1,8 @@
-"""While the events of nodes wait for a manifest, the outbox holds plainer ones that go out only if we are killed."""
+"""While the events of nodes wait for a manifest, the outbox holds plainer ones that go out only if we are killed.
+
+Without them, a v2 run that was killed after 50 models sent none of their 100 events if our parse was still under way.
+With --ol-skip-parse, it sent all 50 as aborted.
+"""
 
 import time
 
