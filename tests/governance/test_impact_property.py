@@ -9,7 +9,8 @@ from dbtol.governance.policy import Policy
 from dbtol.model import Kind, Node, Project, Relation
 
 # In 1078, a subquery loses its column and aggregates that of the outer query.
-SEEDS = (*range(12), 1078)
+# In 183 and 235, a subquery in FROM comes to read the table beside it.
+SEEDS = (*range(12), 183, 235, 1078)
 EDITS = 8
 MODELS = 7
 NAMES = "abcdef"

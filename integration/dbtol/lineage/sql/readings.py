@@ -77,6 +77,9 @@ def read_bare(identifier: exp.Expr, name: str, scope: Scope, findings: Findings,
     likely = [each for each in levels if each.alias or any(column.is_likely for column in each.columns)]
     if likely:
         _require_first(identifier, name, likely, findings)
+        # DuckDB refuses an outer query's column that has the name of a later alias.
+        if likely[0].scope is not scope and _has_alias(identifier.parent_select, name):
+            findings.deciding.add(digest("alias", name.lower()))
     elif not is_keyword and not scope.source(name):
         columns = [column for each in levels for column in each.columns]
         _require(columns, Need.NAMED, findings)
@@ -150,6 +153,10 @@ def _any_of(meanings: Sequence[str], name: str, findings: Findings) -> str:
 
 def _seen_from(reader: Scope, owner: Scope, value: str, findings: Findings) -> str:
     return value if reader is owner else findings.mark(digest("outer", owner.depth, value), [Trait.READS_OUTER_QUERY])
+
+
+def _has_alias(select: exp.Expr | None, name: str) -> bool:
+    return select is not None and any(item.alias.lower() == name.lower() for item in select.expressions)
 
 
 def _is_sort_key(identifier: exp.Expr) -> bool:
