@@ -121,12 +121,13 @@ def unused(
 ) -> Report:
     """What reaches no exposure, metric or public model. `evidence_of` asks a catalog about a dbt project."""
     from dbtol.governance.unused.report import unused_report
-    from dbtol.lineage.manifest_graph import manifest_graph
+    from dbtol.lineage.manifest_graph import lineages_and_needs, manifest_graph
 
     settings, artifacts, policy = _read_inputs(project_dir, manifest, rules, target_path, env)
     project = artifacts.project
-    graph = manifest_graph(project, _lineages(settings, project))
-    report = unused_report(project, graph, policy, evidence_of(project.name))
+    with trace_cache(settings, project) as cache:
+        lineages, needs = lineages_and_needs(project, cache)
+    report = unused_report(project, manifest_graph(project, lineages), needs, policy, evidence_of(project.name))
     return _finished(report, artifacts, settings)
 
 

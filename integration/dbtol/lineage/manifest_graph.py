@@ -1,16 +1,21 @@
 """The column graph of a project's manifest."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from dbtol.lineage.column_graph import ColumnGraph
+from dbtol.lineage.lazy_lineages import LazyLineages
+from dbtol.lineage.limits import UntraceableError
 from dbtol.lineage.node_graph import NodeGraph
 from dbtol.lineage.node_lineage import NodeLineage, node_lineage
 from dbtol.lineage.semantic_layer import semantic_lineages
+from dbtol.lineage.statement import Needs
 from dbtol.lineage.tables_named_in_code import NamedTables
 from dbtol.lineage.trace_cache import TraceCache
-from dbtol.lineage.tracer import trace_project
+from dbtol.lineage.tracer import Tracer, trace_project
 from dbtol.model import Project
 from dbtol.model.declared_nodes import declared_nodes
+from dbtol.model.graph_walks import parents_first
 from dbtol.model.project import TABLE_KINDS
 
 
@@ -21,6 +26,17 @@ def project_lineages(project: Project, cache: TraceCache | None = None) -> dict[
         node.unique_id: node_lineage(project, node, lineage, named_tables)
         for node, lineage in trace_project(project, keep_ephemeral=True, cache=cache)
     }
+
+
+def lineages_and_needs(project: Project, cache: TraceCache | None) -> tuple[dict[str, NodeLineage], dict[str, Needs]]:
+    """As `project_lineages`, with what the SQL of each model, snapshot and test needs, where it can be resolved."""
+    lineages = LazyLineages(project, Tracer(project, keep_ephemeral=True, cache=cache))
+    needs = {}
+    for unique_id in parents_first({each: node.depends_on for each, node in project.nodes.items()}):
+        if project.nodes[unique_id].compiled_sql:
+            with suppress(UntraceableError):
+                needs[unique_id] = lineages.statement(unique_id).needs
+    return dict(lineages) | semantic_lineages(declared_nodes(project), project.adapter), needs
 
 
 def manifest_graph(

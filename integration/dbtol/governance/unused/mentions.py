@@ -4,19 +4,24 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 
 from dbtol.lineage.column_graph import ColumnGraph, ColumnId
-from dbtol.lineage.column_needs import mentions, names_in_sql, ordered_keys
-from dbtol.lineage.limits import UntraceableError
-from dbtol.lineage.resolver import resolve
-from dbtol.lineage.statement import Need
-from dbtol.model import Node, Project
-from dbtol.model.tables_read import table_parents
+from dbtol.lineage.column_needs import mentions, names_in_sql
+from dbtol.lineage.statement import Need, Needs
+from dbtol.model import Project
 
 
 class Mentions:
-    def __init__(self, project: Project, graph: ColumnGraph, used: Collection[str], tested: Collection[str]) -> None:
+    def __init__(
+        self,
+        project: Project,
+        graph: ColumnGraph,
+        needs: Mapping[str, Needs],
+        used: Collection[str],
+        tested: Collection[str],
+    ) -> None:
         """`used` and `tested` are the nodes that stay. Columns of the used ones are deleted along with their inputs."""
         self._project = project
         self._graph = graph
+        self._needs = needs
         self._used = used
         self._tested = tested
 
@@ -40,36 +45,24 @@ class Mentions:
                 yield from self._readers(each) if node.is_ephemeral and not node.compiled_sql else (each,)
 
     def _needed_by(self, reader: str, columns: list[ColumnId]) -> list[ColumnId]:
-        node = self._project.nodes[reader]
-        if not (sql := node.compiled_sql):
+        if not (sql := self._project.nodes[reader].compiled_sql):
             return []
         own = [each for each in columns if each.node == reader]
         read = [each for each in columns if each.node != reader]
         # Where it passes the column on to an unused one of its own, the two are deleted together.
         named = {each for each in read if mentions(sql, each.column) and not self._is_passed_on(each, reader)}
-        tables = self._tables(node, [each.node for each in read])
-        try:
-            needs = resolve(node, sql, self._project.adapter, tables.values()).needs
-        except UntraceableError:
+        if (needs := self._needs.get(reader)) is None:
             return list(named)
 
         def is_needed(column: ColumnId) -> bool:
-            if column.node not in tables:
+            table = self._project.nodes[column.node]
+            # An ephemeral model that was not compiled is a part of the reader's SQL, and no table in it.
+            if table.is_ephemeral and not table.compiled_sql:
                 return column in named
             found = needs.all_of((column.node, column.column))
             return Need.COUNTED in found or (bool(found) and column in named)
 
         return [*(each for each in own if each.column in needs.aliases), *filter(is_needed, read)]
-
-    def _tables(self, reader: Node, also: list[str]) -> dict[str, tuple[Node, list[str] | None]]:
-        """An ephemeral model that was not compiled is read as a part of the reader's SQL."""
-        nodes = self._project.nodes
-        parents = [*reader.depends_on, *(each.unique_id for each in table_parents(self._project, reader)), *also]
-        return {
-            each: (nodes[each], ordered_keys(self._graph, nodes[each]) or None)
-            for each in parents
-            if each in nodes and (nodes[each].compiled_sql or not nodes[each].is_ephemeral)
-        }
 
     def _is_passed_on(self, column: ColumnId, reader: str) -> bool:
         """To the reader, or to an ephemeral model that its SQL holds."""

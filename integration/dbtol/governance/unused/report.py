@@ -8,6 +8,7 @@ from dbtol.governance.formats.report import Report, Section
 from dbtol.governance.policy import Policy
 from dbtol.governance.unused.usage import Usage
 from dbtol.lineage.column_graph import ColumnGraph
+from dbtol.lineage.statement import Needs
 from dbtol.model import Kind, Node, Project
 from dbtol.model.project import TABLE_KINDS
 from dbtol.wording import counted
@@ -61,7 +62,9 @@ class NamedColumn:
     named_by: tuple[str, ...]
 
 
-def unused_report(project: Project, graph: ColumnGraph, policy: Policy, evidence: CatalogEvidence | None) -> Report:
+def unused_report(
+    project: Project, graph: ColumnGraph, needs: Mapping[str, Needs], policy: Policy, evidence: CatalogEvidence | None
+) -> Report:
     usage = Usage(project, graph, evidence.read_from_outside if evidence else ())
     packages = policy.judged_packages(project)
     tables = [node for node in project.nodes.values() if node.kind in TABLE_KINDS and node.package in packages]
@@ -86,7 +89,7 @@ def unused_report(project: Project, graph: ColumnGraph, policy: Policy, evidence
     rows.sort(key=lambda each: (-(each.cost or 0), -(each.query_seconds or 0), each.table))
     unused = [each for each in rows if each.table not in usage.tested_nodes]
     only_tested = [each for each in rows if each.table in usage.tested_nodes]
-    names, mentioned = usage.columns()
+    names, mentioned = usage.columns(needs)
     judged = {node.unique_id for node in tables}
     only_named = [NamedColumn(*each, tuple(by)) for each, by in sorted(mentioned.items()) if each.node in judged]
     columns = [

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from dbtol.governance.unused.mentions import Mentions
@@ -10,6 +10,7 @@ from dbtol.lineage.column_graph import ColumnGraph, ColumnId, column_key
 from dbtol.lineage.column_needs import fixture_columns
 from dbtol.lineage.node_lineage import ALL_COLUMNS
 from dbtol.lineage.run_dependence import branch_words, macro_code
+from dbtol.lineage.statement import Needs
 from dbtol.lineage.table_columns import table_columns
 from dbtol.lineage.tables_named_in_code import NamedTables
 from dbtol.model import Kind, Node, Project, Use
@@ -55,7 +56,7 @@ class Usage:
         tests = (each for each, node in self._nodes.items() if node.kind is Kind.TEST)
         self.tested_nodes = reachable(tests, self._needs_for_test).keys()
 
-    def columns(self) -> ColumnUsage:
+    def columns(self, needs: Mapping[str, Needs]) -> ColumnUsage:
         """Of the tables that are used."""
         tables = [self._nodes[each] for each in self.used_nodes if Kind.of(each) in TABLE_KINDS and each in self._nodes]
         known = {node.unique_id: table_columns(self._project, self._graph, node) for node in tables}
@@ -75,7 +76,7 @@ class Usage:
         needed = [column for column in columns if self._is_needed(column, named.get(column.node, ()))]
         used = reachable(needed, made_from.__getitem__)
         idle = {each: [key for key in names if ColumnId(each, key) not in used] for each, names in known.items()}
-        mentioned = Mentions(self._project, self._graph, self.used_nodes, self.tested_nodes).of(idle)
+        mentioned = Mentions(self._project, self._graph, needs, self.used_nodes, self.tested_nodes).of(idle)
         kept = reachable(mentioned, made_from.__getitem__)
         return ColumnUsage(
             unused={

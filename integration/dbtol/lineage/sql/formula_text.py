@@ -28,8 +28,10 @@ class Formulas:
         self._sql = sql
         self._tokens = tokens
         self._dialect = dialect
-        # Spares nearly every model the search for COLUMNS(...).
-        self.has_patterns = "columns" in sql.lower()
+        # These spare nearly every model the work that COLUMNS(...) and `* exclude (...)` take.
+        text = sql.lower()
+        self.has_patterns = "columns" in text
+        self.has_star_options = any(word in text for word in ("exclude", "except", "rename"))
 
     def called(self, call: exp.Expr) -> str:
         """A function's name as written. sqlglot gives many functions one class."""

@@ -115,10 +115,9 @@ def of_source(node: exp.Expr, rows: RowSchema, scope: Scope, findings: Findings,
 
 def placed(rows: RowSchema, place: int, scope: Scope) -> RowSchema:
     """A copy that tells apart the tables of a join, which may be one table twice."""
-    if scope.context.findings is None:
-        # Lineage needs no more than that `a.id` and `b.id` are not one object.
-        copies = (SqlColumn(each.name, each.inputs, each.members) for each in rows.fields)
-        return RowSchema(list(copies), rows.unlisted, rows.head, rows.tail) if place else rows
+    # Lineage alone needs that only to leave out `a.id` and keep `b.id`.
+    if scope.context.findings is None and not scope.context.formulas.has_star_options:
+        return rows
     fields = [each.meaning_as(digest(place, each.meaning), each.copied) for each in rows.fields]
     unlisted = tuple(evolve(each, meaning=digest(place, each.meaning)) for each in rows.unlisted)
     return evolve(rows, fields=fields, unlisted=unlisted, by_key=None)

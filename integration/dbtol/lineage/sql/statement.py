@@ -48,9 +48,8 @@ def _resolve(
     node: Node, sql: str, parents: Sequence[Table], known: TableColumns, rules: DialectRules, findings: Findings | None
 ) -> Statement:
     with parsed(sql, rules) as (tree, formulas):
-        context = StatementContext(
-            rules, StatementTables(node, parents, known, rules), formulas, query_rows, inputs_of_all, findings
-        )
+        tables = StatementTables(node, parents, known, rules, in_full=findings is not None)
+        context = StatementContext(rules, tables, formulas, query_rows, inputs_of_all, findings)
         root = Scope(context)
         if tree.meta[IS_PARTIAL]:
             context.give_up_meaning()

@@ -16,13 +16,16 @@ _NO_QUOTES = str.maketrans("", "", "\"'`[]")
 class StatementTables:
     """The tables of one statement, numbered: the node's parents, then those that it names by hand."""
 
-    def __init__(self, node: Node, parents: Sequence[Table], known: TableColumns, rules: DialectRules) -> None:
+    def __init__(
+        self, node: Node, parents: Sequence[Table], known: TableColumns, rules: DialectRules, *, in_full: bool
+    ) -> None:
         self.all = list(parents)
         # The node's own table, if the SQL reads it.
         self.own_number: int | None = None
         self._node = node
         self._known = known
         self._rules = rules
+        self._in_full = in_full
         self._rows: dict[int, RowSchema] = {}
         # What stands for each table on any target: its node, or else its name as written.
         self._meanings = [table.unique_id or table.relation.dotted for table in parents]
@@ -94,12 +97,9 @@ class StatementTables:
             table = self.all[number]
             names, whole, dated = self._known.names(table)
             meaning = self._meanings[number]
-            fields = [
-                SqlColumn(
-                    name, {(number, name): UNCHANGED}, None, self.column_meaning(meaning, name), ((number, name),)
-                )
-                for name in names
-            ]
+            fields = [SqlColumn(name, {(number, name): UNCHANGED}) for name in names]
+            for each in fields if self._in_full else ():
+                each.meaning, each.copied = self.column_meaning(meaning, each.name), ((number, each.name),)
             before, _, ephemeral = table.relation.dotted.partition(CTE_PREFIX)
             base = OpenTable(number, ephemeral or before, number == self.own_number)
             reason = UnlistedReason.DATED if whole else UnlistedReason.OPEN
