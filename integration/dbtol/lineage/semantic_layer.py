@@ -53,7 +53,7 @@ class _SemanticLayer:
         return NodeLineage(columns=columns, whole=True, gaps=tuple(gaps), untraced_reason=gaps[0] if gaps else None)
 
     def _inputs(self, model: str, element: SemanticElement) -> list[ColumnInput]:
-        from dbtol.lineage.sql.expression_columns import columns_named_in
+        from dbtol.lineage.sql.parsing import columns_named_in
 
         expression = element.expression
         names = columns_named_in(expression, self._rules)

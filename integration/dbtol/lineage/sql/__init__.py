@@ -1,1 +1,4 @@
-"""One walk over sqlglot's syntax tree. Only this package imports sqlglot."""
+"""One walk over sqlglot's syntax tree, which resolves each name once. Only this package imports sqlglot.
+
+`statement` starts it. `clauses` reads each query and `expressions` each value, and both look names up in `names`.
+"""

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from attrs import evolve
 from sqlglot import exp
 
-from dbtol.lineage.sql.findings import Findings, Trait, digest
-from dbtol.lineage.sql.name_forms import ROW_GENERATORS, is_dynamic_name, name_parts
-from dbtol.lineage.sql.readings import possible_meanings
+from dbtol.lineage.sql.names.findings import Findings, Trait, digest
+from dbtol.lineage.sql.names.name_forms import ROW_GENERATORS, is_dynamic_name, name_parts
+from dbtol.lineage.sql.names.readings import possible_meanings
+from dbtol.lineage.sql.names.scope import Scope
 from dbtol.lineage.sql.row_schema import RowSchema, SqlColumn
-from dbtol.lineage.sql.scope import Scope
 from dbtol.lineage.statement import Fault, SqlFault
 
 _UNSUPPORTED = (exp.Columns, exp.PositionalColumn, exp.Parameter, exp.Table, exp.Apply, exp.Star, exp.Query)

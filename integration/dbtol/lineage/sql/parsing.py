@@ -62,6 +62,14 @@ def parsed(sql: str, rules: DialectRules) -> Iterator[tuple[exp.Expr, Formulas]]
             node.parent = None
 
 
+def columns_named_in(expression: str, rules: DialectRules) -> list[str]:
+    """Of an expression over one table. The table has no name there, so in `address.city` the column is `address`."""
+    with parsed(f"select (\n{expression}\n)", rules) as (tree, _):
+        if len(list(tree.find_all(exp.Select))) > 1:
+            raise UntraceableError("It has a subquery")
+        return list(dict.fromkeys(column.parts[0].name for column in tree.find_all(exp.Column)))
+
+
 def _tree(sql: str, tokens: list[Token], dialect: Dialect, rules: DialectRules) -> exp.Expr:
     parser = PieceParser(sql, len(tokens), dialect)
     if not is_misread(sql, tokens) and not is_definition(tokens):

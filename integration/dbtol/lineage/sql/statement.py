@@ -7,16 +7,16 @@ from msgspec.structs import replace
 
 from dbtol.lineage.known_columns import ColumnNames, TableColumns
 from dbtol.lineage.limits import MAX_EDGES, UntraceableError, refuse_past
-from dbtol.lineage.sql.expression_inputs import inputs_of_all
-from dbtol.lineage.sql.findings import LISTED, Findings, digest
+from dbtol.lineage.sql.clauses.queries import query_rows
+from dbtol.lineage.sql.clauses.snapshots import meta_columns
+from dbtol.lineage.sql.expressions.inputs import inputs_of_all
+from dbtol.lineage.sql.names.findings import LISTED, Findings, digest
+from dbtol.lineage.sql.names.scope import Scope, StatementContext
+from dbtol.lineage.sql.names.table_names import StatementTables
 from dbtol.lineage.sql.parsing import IS_PARTIAL, parsed
-from dbtol.lineage.sql.queries import query_rows
 from dbtol.lineage.sql.row_schema import GAP, Inputs, RowSchema, SqlColumn, UnlistedReason
-from dbtol.lineage.sql.scope import Scope, StatementContext
-from dbtol.lineage.sql.snapshots import meta_columns
 from dbtol.lineage.sql.syntax.metric_views import as_select, is_metric_view
 from dbtol.lineage.sql.syntax.tokens import SqlSyntaxError
-from dbtol.lineage.sql.table_names import StatementTables
 from dbtol.lineage.statement import FIXED, Fault, Meaning, Needs, SqlFault, Statement
 from dbtol.model import Edge, EdgeKind, Influence, Lineage, Node, Star, Table
 from dbtol.model.graph_walks import reachable

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from sqlglot import exp
 
 from dbtol.lineage.limits import UntraceableError
-from dbtol.lineage.sql.expression_inputs import inputs_of
+from dbtol.lineage.sql.expressions.inputs import inputs_of
+from dbtol.lineage.sql.names.scope import Scope
 from dbtol.lineage.sql.parsing import parsed
 from dbtol.lineage.sql.row_schema import Inputs, RowSchema, SqlColumn, gap, merged, transformed
-from dbtol.lineage.sql.scope import Scope
 from dbtol.model import Snapshot, Use
 
 

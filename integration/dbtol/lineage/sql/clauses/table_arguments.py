@@ -6,8 +6,10 @@ from functools import partial
 from attrs import frozen
 from sqlglot import exp
 
-from dbtol.lineage.sql.name_forms import constant_text, table_given
-from dbtol.lineage.sql.readings import read_column, required_column
+from dbtol.lineage.sql.names.name_forms import constant_text, table_given
+from dbtol.lineage.sql.names.readings import read_column, required_column
+from dbtol.lineage.sql.names.scope import Scope, not_found, position_of
+from dbtol.lineage.sql.names.set_operations import by_name, by_position
 from dbtol.lineage.sql.row_schema import (
     Members,
     RowSchema,
@@ -18,8 +20,6 @@ from dbtol.lineage.sql.row_schema import (
     transformed,
     unknown_rows,
 )
-from dbtol.lineage.sql.scope import Scope, not_found, position_of
-from dbtol.lineage.sql.set_operations import by_name, by_position
 from dbtol.model import Use
 
 # What Snowflake's CHANGES clause adds to a table.

@@ -1,27 +1,22 @@
 """How expressions build objects and read their parts."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
+from attrs import frozen
 from sqlglot import exp
 
 from dbtol.lineage.sql.row_schema import Members, SqlColumn
 
 
-class Step(NamedTuple):
+@frozen
+class Step:
     """A key, an array's element, or neither if we cannot tell where it leads."""
 
     key: str | None = None
     is_element: bool = False
     # `a.key`, which the warehouse refuses if a struct lacks it. `a['key']` may just be null.
     is_field: bool = False
-
-
-class Path(NamedTuple):
-    start: exp.Expr
-    steps: list[Step]
-    # Subscripts and other arguments on the way.
-    arguments: list[Any]
 
 
 _ELEMENT, _UNKNOWN = Step(is_element=True), Step()
@@ -35,8 +30,8 @@ OBJECTS = (exp.Struct, exp.StarMap, exp.JSONObject, exp.VarMap, exp.Map, exp.ToM
 _OBJECT_CALLS = frozenset({"json_build_object", "jsonb_build_object", "object"})
 
 
-def path_of(node: exp.Expr) -> Path:
-    """Of `docs[0]:a.b`, `docs` and three steps. Any other expression is a path without steps."""
+def path_of(node: exp.Expr) -> tuple[exp.Expr, list[Step], list[Any]]:
+    """Of `docs[0]:a.b`: `docs`, three steps, and the arguments on the way. Any other expression has no steps."""
     steps: list[Step] = []
     arguments: list[Any] = []
     while True:
@@ -47,7 +42,7 @@ def path_of(node: exp.Expr) -> Path:
             arguments += [value for key, value in reversed(node.args.items()) if key != "this"]
             node = node.this
         else:
-            return Path(node, steps[::-1], arguments[::-1])
+            return node, steps[::-1], arguments[::-1]
 
 
 def _steps(node: exp.Expr) -> list[Step] | None:

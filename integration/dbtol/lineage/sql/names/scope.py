@@ -8,10 +8,10 @@ from attrs import define, field
 from sqlglot import exp
 
 from dbtol.lineage.limits import MAX_WORK, refuse_past
-from dbtol.lineage.sql.findings import Findings, Requirements
 from dbtol.lineage.sql.formula_text import Formulas
+from dbtol.lineage.sql.names.findings import Findings, Requirements
+from dbtol.lineage.sql.names.table_names import StatementTables
 from dbtol.lineage.sql.row_schema import Inputs, Origin, RowSchema, SqlColumn, UnlistedColumns, UnlistedReason, gap
-from dbtol.lineage.sql.table_names import StatementTables
 from dbtol.model import Use
 from dbtol.warehouses.dialects import DialectRules
 

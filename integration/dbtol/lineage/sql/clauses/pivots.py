@@ -5,10 +5,10 @@ from itertools import product
 
 from sqlglot import exp
 
-from dbtol.lineage.sql.expression_inputs import inputs_of
-from dbtol.lineage.sql.expressions import field_of, star_rows
+from dbtol.lineage.sql.expressions.inputs import inputs_of
+from dbtol.lineage.sql.expressions.values import field_of, star_rows
+from dbtol.lineage.sql.names.scope import Scope, position_of
 from dbtol.lineage.sql.row_schema import Inputs, RowSchema, SqlColumn, merged, side_by_side, transformed, unknown_rows
-from dbtol.lineage.sql.scope import Scope, position_of
 from dbtol.model import Use
 
 

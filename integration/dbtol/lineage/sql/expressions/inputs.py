@@ -7,7 +7,8 @@ from typing import Any
 
 from sqlglot import exp
 
-from dbtol.lineage.sql.expressions import (
+from dbtol.lineage.sql.expressions.nested_data import READS, follow, path_of
+from dbtol.lineage.sql.expressions.values import (
     built_members,
     column,
     field_of,
@@ -16,7 +17,7 @@ from dbtol.lineage.sql.expressions import (
     star_rows,
     unqualified_column,
 )
-from dbtol.lineage.sql.name_forms import (
+from dbtol.lineage.sql.names.name_forms import (
     ROW_GENERATORS,
     dotted_parts,
     dynamic_name,
@@ -27,14 +28,13 @@ from dbtol.lineage.sql.name_forms import (
     table_given,
     table_named,
 )
-from dbtol.lineage.sql.nested_data import READS, follow, path_of
-from dbtol.lineage.sql.readings import required_column
+from dbtol.lineage.sql.names.readings import required_column
+from dbtol.lineage.sql.names.scope import Scope, position_of
 from dbtol.lineage.sql.row_schema import (
     Inputs,
     gap,
     merge,
 )
-from dbtol.lineage.sql.scope import Scope, position_of
 from dbtol.model import Use
 
 _SET_RETURNING_CALL = re.compile(

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from attrs import evolve
 from sqlglot import exp
 
-from dbtol.lineage.sql.expression_inputs import inputs_of
-from dbtol.lineage.sql.expressions import members_of
-from dbtol.lineage.sql.name_forms import table_given
+from dbtol.lineage.sql.expressions.inputs import inputs_of
+from dbtol.lineage.sql.expressions.values import members_of
+from dbtol.lineage.sql.names.name_forms import table_given
+from dbtol.lineage.sql.names.scope import Scope, position_of
 from dbtol.lineage.sql.row_schema import (
     Inputs,
     Members,
@@ -21,7 +22,6 @@ from dbtol.lineage.sql.row_schema import (
     transformed,
     unknown_rows,
 )
-from dbtol.lineage.sql.scope import Scope, position_of
 from dbtol.model import Use
 
 GENERATORS = (exp.Explode, exp.Inline, exp.Stack)

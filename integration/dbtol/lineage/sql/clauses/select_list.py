@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
-from dbtol.lineage.sql.column_patterns import compiled, matching
-from dbtol.lineage.sql.expression_inputs import inputs_of
-from dbtol.lineage.sql.expressions import field_of, is_star, star_rows
-from dbtol.lineage.sql.from_clause import with_column_names
+from dbtol.lineage.sql.clauses.from_clause import with_column_names
+from dbtol.lineage.sql.clauses.table_functions import GENERATORS, generated_columns
+from dbtol.lineage.sql.expressions.column_patterns import compiled, matching
+from dbtol.lineage.sql.expressions.inputs import inputs_of
+from dbtol.lineage.sql.expressions.values import field_of, is_star, star_rows
+from dbtol.lineage.sql.names.scope import Scope, position_of
 from dbtol.lineage.sql.row_schema import RowSchema, SqlColumn, UnlistedColumns, side_by_side, transformed, unknown_rows
-from dbtol.lineage.sql.scope import Scope, position_of
-from dbtol.lineage.sql.table_functions import GENERATORS, generated_columns
 
 _STAR_FILTERS = (exp.Like, exp.ILike, exp.Glob, exp.SimilarTo)
 _NAMED_AFTER_OPERAND = (exp.Cast, exp.Paren, exp.Window, exp.Filter, exp.WithinGroup, exp.Bracket, exp.Collate)

@@ -7,17 +7,16 @@ from sqlglot import exp
 
 from dbtol.lineage.limits import MAX_COLUMNS, UntraceableError, refuse_past
 from dbtol.lineage.sql import meaning
-from dbtol.lineage.sql.expression_inputs import inputs_of
-from dbtol.lineage.sql.expressions import at_position, field_of
-from dbtol.lineage.sql.from_clause import read_from, values_rows, with_column_names
-from dbtol.lineage.sql.pivots import pivoted, recognized
-from dbtol.lineage.sql.readings import read_column
-from dbtol.lineage.sql.row_keys import note_row_keys
+from dbtol.lineage.sql.clauses.from_clause import read_from, values_rows, with_column_names
+from dbtol.lineage.sql.clauses.pivots import pivoted, recognized
+from dbtol.lineage.sql.clauses.select_list import select_list
+from dbtol.lineage.sql.clauses.semantic_views import defined_rows
+from dbtol.lineage.sql.expressions.inputs import inputs_of
+from dbtol.lineage.sql.expressions.values import at_position, field_of
+from dbtol.lineage.sql.names.readings import read_column
+from dbtol.lineage.sql.names.scope import Cte, Scope
+from dbtol.lineage.sql.names.set_operations import by_name, by_position
 from dbtol.lineage.sql.row_schema import Inputs, RowSchema, merged
-from dbtol.lineage.sql.scope import Cte, Scope
-from dbtol.lineage.sql.select_list import select_list
-from dbtol.lineage.sql.semantic_views import defined_rows
-from dbtol.lineage.sql.set_operations import by_name, by_position
 from dbtol.lineage.sql.syntax.pipes import KEEPS_ALIASES, PIPE_INPUT
 from dbtol.model import Use
 from dbtol.model.graph_walks import parents_first
@@ -207,7 +206,7 @@ def _select(node: exp.Expr, scope: Scope) -> RowSchema:
         context.influence(RowSchema(grouped).everything if by_all else _keys(group, rows, scope), Use.GROUP_BY)
     if (distinct := args.get("distinct")) and distinct.args.get("on"):
         context.influence(_keys(distinct.args["on"], rows, scope), Use.GROUP_BY)
-    note_row_keys(node, rows, scope)
+    _note_row_keys(node, rows, scope)
     if context.findings:
         rows = meaning.of_select(node, rows, scope, context.findings)
     for each in args.get("exclude") or ():
@@ -215,6 +214,22 @@ def _select(node: exp.Expr, scope: Scope) -> RowSchema:
     if node.text("kind") == "VALUE" and rows.fields and rows.fields[0].members and not rows.fields[0].members.depth:
         return rows.fields[0].members.rows
     return rows.without(each.name for each in args["exclude"]) if args.get("exclude") else rows
+
+
+def _note_row_keys(select: exp.Expr, rows: RowSchema, scope: Scope) -> None:
+    """What decides the rows beside joins, filters, grouping and sorting. Events have no word for these."""
+    context, args = scope.context, select.args
+    if (distinct := args.get("distinct")) and not distinct.args.get("on"):
+        context.influence(rows.everything, Use.DISTINCT)
+    for clause in filter(None, map(args.get, ("limit", "offset"))):
+        for query in clause.find_all(exp.Subquery):
+            context.influence(inputs_of(query, scope), Use.LIMIT)
+    # Warehouses differ in whether these clauses mean the alias or the column, where a name is both.
+    for clause in filter(None, map(args.get, ("group", "having", "qualify", "order"))):
+        for each in clause.find_all(exp.Column) if scope.aliases else ():
+            alias = None if each.table else scope.aliases.get(each.name.lower())
+            if alias and (column := scope.rows.listed(each.name) or scope.rows.shown(each.name)):
+                context.influence(alias.inputs | column.inputs, Use.SHADOWED)
 
 
 def _reshape(node: exp.Expr, scope: Scope) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from attrs import evolve
 from sqlglot import exp
 
+from dbtol.lineage.sql.names.scope import StatementContext, position_of
 from dbtol.lineage.sql.row_schema import (
     Inputs,
     Members,
@@ -17,7 +18,6 @@ from dbtol.lineage.sql.row_schema import (
     merge,
     merged,
 )
-from dbtol.lineage.sql.scope import StatementContext, position_of
 
 
 def by_position(branches: Sequence[RowSchema], at: exp.Expr, context: StatementContext) -> RowSchema:

@@ -6,10 +6,8 @@ from typing import Any
 from sqlglot import exp
 
 from dbtol.lineage.sql import meaning
-from dbtol.lineage.sql.column_patterns import matching
-from dbtol.lineage.sql.findings import digest
-from dbtol.lineage.sql.name_forms import is_keyword, name_parts, takes_rows
-from dbtol.lineage.sql.nested_data import (
+from dbtol.lineage.sql.expressions.column_patterns import matching
+from dbtol.lineage.sql.expressions.nested_data import (
     CONVERSIONS,
     OBJECTS,
     READS,
@@ -19,7 +17,11 @@ from dbtol.lineage.sql.nested_data import (
     keeps_keys,
     path_of,
 )
-from dbtol.lineage.sql.readings import read_bare, read_column, read_qualified, required_column
+from dbtol.lineage.sql.names.findings import digest
+from dbtol.lineage.sql.names.name_forms import is_keyword, name_parts, takes_rows
+from dbtol.lineage.sql.names.readings import read_bare, read_column, read_qualified, required_column
+from dbtol.lineage.sql.names.scope import Scope, not_found, position_of
+from dbtol.lineage.sql.names.set_operations import lines_up, of_elements
 from dbtol.lineage.sql.row_schema import (
     Members,
     RowSchema,
@@ -28,8 +30,6 @@ from dbtol.lineage.sql.row_schema import (
     transformed,
     unknown_rows,
 )
-from dbtol.lineage.sql.scope import Scope, not_found, position_of
-from dbtol.lineage.sql.set_operations import lines_up, of_elements
 from dbtol.model import Use
 
 # These give back one of the values that they are given.

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from sqlglot import exp
 
-from dbtol.lineage.sql.expression_inputs import inputs_of
-from dbtol.lineage.sql.expressions import field_of, is_star
+from dbtol.lineage.sql.expressions.inputs import inputs_of
+from dbtol.lineage.sql.expressions.values import field_of, is_star
+from dbtol.lineage.sql.names.scope import NO_ROWS, Scope, position_of
 from dbtol.lineage.sql.row_schema import RowSchema, SqlColumn, gap, merged, side_by_side, transformed, unknown_rows
-from dbtol.lineage.sql.scope import NO_ROWS, Scope, position_of
 from dbtol.lineage.sql.syntax.semantic_views import KINDS
 from dbtol.model import Use
 from dbtol.model.graph_walks import parents_first

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from attrs import define
 from sqlglot import exp
 
-from dbtol.lineage.sql.findings import Findings, Trait, digest
+from dbtol.lineage.sql.names.findings import Findings, Trait, digest
+from dbtol.lineage.sql.names.scope import NO_ROWS, Scope, not_found
 from dbtol.lineage.sql.row_schema import Origin, RowSchema, SqlColumn, UnlistedReason
-from dbtol.lineage.sql.scope import Scope, not_found
 from dbtol.lineage.statement import Fault, Need, SqlFault
 
 _MAY_BE_KEYWORD = re.compile(
@@ -98,6 +98,8 @@ def possible_meanings(name: str, scope: Scope, findings: Findings) -> list[str]:
 def _levels(name: str, scope: Scope, findings: Findings) -> list[_Level]:
     levels = []
     for each in scope.outwards():
+        if each is not scope and each.rows is NO_ROWS and not each.aliases:
+            continue
         columns, alias = _columns(each.rows, name, scope), each.alias(name)
         meanings = [column.meaning for column in columns]
         # In `select * from t order by a` and `select a from t group by a`, the selected column is the table's.

@@ -6,9 +6,9 @@ from fnmatch import fnmatchcase
 
 from sqlglot import exp
 
-from dbtol.lineage.sql.readings import read_column, required_column
+from dbtol.lineage.sql.names.readings import read_column, required_column
+from dbtol.lineage.sql.names.scope import Scope, position_of
 from dbtol.lineage.sql.row_schema import RowSchema, gap, unknown_rows
-from dbtol.lineage.sql.scope import Scope, position_of
 
 _LIKE_TO_GLOB = str.maketrans({"%": "*", "_": "?", "*": "[*]", "?": "[?]", "[": "[[]"})
 # Warehouses match in linear time. Python backtracks, without end on a repeated group or many repeats.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from sqlglot import exp
 
-from dbtol.lineage.sql.scope import Scope
+from dbtol.lineage.sql.names.scope import Scope
 
 # sqlglot takes these for columns in the calls that it does not know.
 _DATE_PART = re.compile(

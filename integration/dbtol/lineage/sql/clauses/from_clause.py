@@ -8,12 +8,17 @@ from sqlglot import exp
 
 from dbtol.lineage.ephemeral import CTE_PREFIX
 from dbtol.lineage.sql import meaning
-from dbtol.lineage.sql.expression_inputs import inputs_of
-from dbtol.lineage.sql.expressions import field_of, path
-from dbtol.lineage.sql.findings import digest
-from dbtol.lineage.sql.name_forms import dynamic_name, is_dynamic_name
-from dbtol.lineage.sql.pivots import pivoted, recognized
-from dbtol.lineage.sql.readings import read_column
+from dbtol.lineage.sql.clauses.pivots import pivoted, recognized
+from dbtol.lineage.sql.clauses.semantic_views import queried_rows
+from dbtol.lineage.sql.clauses.table_arguments import CHANGES_COLUMNS, rows_over_table, with_added
+from dbtol.lineage.sql.clauses.table_functions import function_rows, zipped_rows
+from dbtol.lineage.sql.expressions.inputs import inputs_of
+from dbtol.lineage.sql.expressions.values import field_of, path
+from dbtol.lineage.sql.names.findings import digest
+from dbtol.lineage.sql.names.name_forms import dynamic_name, is_dynamic_name
+from dbtol.lineage.sql.names.readings import read_column
+from dbtol.lineage.sql.names.scope import NO_ROWS, Scope, not_found, position_of
+from dbtol.lineage.sql.names.set_operations import by_position
 from dbtol.lineage.sql.row_schema import (
     Origin,
     RowSchema,
@@ -26,11 +31,6 @@ from dbtol.lineage.sql.row_schema import (
     transformed,
     unknown_rows,
 )
-from dbtol.lineage.sql.scope import NO_ROWS, Scope, not_found, position_of
-from dbtol.lineage.sql.semantic_views import queried_rows
-from dbtol.lineage.sql.set_operations import by_position
-from dbtol.lineage.sql.table_arguments import CHANGES_COLUMNS, rows_over_table, with_added
-from dbtol.lineage.sql.table_functions import function_rows, zipped_rows
 from dbtol.lineage.statement import Need
 from dbtol.model import Use
 

@@ -1,0 +1,1 @@
+"""The rows that each query and each of its clauses gives."""

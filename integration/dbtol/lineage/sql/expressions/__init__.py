@@ -1,0 +1,1 @@
+"""What an expression stands for, and which columns it reads."""
