@@ -13,6 +13,7 @@ from dbtol.lineage.store import FILE_NAME, MAX_BYTES, LineageStore, digest
 from dbtol.lineage.trace_cache import TraceCache
 from dbtol.settings import Settings
 from tests.lineage.projects import node, project
+from tests.support.events import column_sources, end_of
 from tests.support.s3 import running_s3
 from tests.support.workspace import Workspace
 
@@ -39,7 +40,7 @@ def lineage_of(events):
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     space = Workspace(tmp_path_factory.mktemp("built"), "v2").with_project(FILES)
-    space.variables["OPENLINEAGE_DBT_DATASET_NAMESPACE"] = "duckdb://tiny"
+    space.variables["OPENLINEAGE_DBT_DATASET_NAMESPACE"] = "warehouse://tiny"
     return space, lineage_of(space.run("build").events)
 
 
@@ -74,6 +75,64 @@ def test_a_failed_build_teaches_nothing_and_repeats_the_lineage_that_stands(buil
     in_catalog = space.run("catalog", "trace", "c.id", "--format", "json", PYTHONPROFILEIMPORTTIME="1")
     assert [step["kind"] for step in in_catalog.json["steps"]] == ["passthrough"] * 3
     assert "sqlglot" not in in_catalog.stderr
+
+
+def table_of(sql):
+    return "{{ config(materialized='table') }} " + sql
+
+
+PEOPLE = "from {{ ref('people') }}"
+# What worker 1 built, what is then deployed, and the models that worker 2 rebuilds.
+DEPLOYS = {
+    "the model": ({}, {"models/b.sql": table_of("select id as key from {{ ref('a') }}")}, "b"),
+    "the model behind its star": ({}, {"models/a.sql": table_of(f"select id as key {PEOPLE}")}, "a b"),
+    "a macro": (
+        {
+            "models/a.sql": table_of("select {{ picked() }} " + PEOPLE),
+            "macros/m.sql": "{% macro picked() %}email{% endmacro %}",
+        },
+        {"macros/m.sql": "{% macro picked() %}id as key{% endmacro %}"},
+        "a b",
+    ),
+    "an ephemeral model": (
+        {"models/a.sql": "{{ config(materialized='ephemeral') }} select email " + PEOPLE},
+        {"models/a.sql": "{{ config(materialized='ephemeral') }} select id as key " + PEOPLE},
+        "b",
+    ),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("edited", DEPLOYS)
+def test_columns_that_another_worker_may_have_changed_are_a_gap(tmp_path, edited):
+    before, after, rebuilt = DEPLOYS[edited]
+    space = Workspace(tmp_path, "v2").with_project(FILES | before)
+    assert space.run("build").code == 0
+    space.write(after)
+    elsewhere = space.run("run", "-s", rebuilt, "--target-path", "two", OPENLINEAGE_DBT_HOME=space.root / "two")
+    assert elsewhere.code == 0
+    live = space.run("run", "-s", "c", "--target-path", "one")
+    assert lineage_of(live.events) == {} and "extractionError" in end_of(live.events, "c")["run"]["facets"]
+    assert final_outputs(space.run("send-events", "--target-path", "one").events) == final_outputs(live.events)
+    assert list(lineage_of(space.run("run").events)["c"]["fields"]) == ["key"]
+
+
+def test_an_edit_above_a_model_that_names_its_columns_leaves_no_gap(built, space):
+    space.write({"models/b.sql": table_of("select id from {{ ref('a') }}")})
+    assert space.run("run", "-s", "b").code == 0
+    space.write({"models/a.sql": FILES["models/a.sql"].replace("select id,", "select id, 1 as more,")})
+    end = end_of(space.run("run", "-s", "c").events, "c")
+    assert list(column_sources(end)) == ["id"] and "extractionError" not in end["run"]["facets"]
+
+
+@pytest.mark.slow
+def test_two_checkouts_with_a_relative_database_do_not_share_columns(tmp_path):
+    one, other = (Workspace(tmp_path / name, "v2").with_project(FILES) for name in ("one", "other"))
+    other.home = one.home
+    other.write({"seeds/people.csv": "key\n1\n", "models/a.sql": table_of(f"select * {PEOPLE}")})
+    one.write({"models/a.sql": table_of(f"select * {PEOPLE}")})
+    assert [each.run("build").code for each in (one, other)] == [0, 0]
+    assert list(lineage_of(one.run("run", "-s", "c").events)["c"]["fields"]) == ["id", "email"]
 
 
 def test_without_a_home_columns_come_from_the_usual_target_folder_or_from_state(built, space):

@@ -119,7 +119,7 @@ class NodeContent:
             # Matching by name would add guesses to a run that may have been traced when it was live.
             return replace(traced, gaps=("dbt's artifacts do not have this node's compiled SQL.",))
         holds_secret = self._redactor.has_secret(node) or bool(node.secret_variables)
-        self._tracer.built(node, traced if is_traced else None, result.ended_at, formulas=not holds_secret)
+        self._tracer.built(node, traced if is_traced else None, result.ended_at, sql=sql, formulas=not holds_secret)
         return traced
 
     def ended(self, node: Node) -> None:

@@ -104,7 +104,7 @@ class KnownColumns:
         if key in self._traced:
             built, declared = self._traced[key].columns, self._declared_above.get(key, frozenset())
         else:
-            earlier = self._memory.built(table.relation)
+            earlier = self._earlier(table)
             built, declared = (earlier.columns, earlier.declared) if earlier else ((), frozenset())
         seen = self._catalogued(table)
         real = {name.lower() for name in built} - declared | {name.lower() for name in (seen.columns if seen else ())}
@@ -145,7 +145,7 @@ class KnownColumns:
     def _own_names(self, table: Table) -> ColumnNames:
         """The newest knowledge wins: this run's build, else the later of an earlier build and a catalog.json."""
         traced = self._traced.get(key_of(table.relation))
-        earlier = None if traced else self._memory.built(table.relation)
+        earlier = None if traced else self._earlier(table)
         built = ColumnNames(earlier.columns, earlier.whole) if earlier else self._from_build(table, traced or _UNKNOWN)
         if built.whole and not earlier:
             return built
@@ -160,6 +160,11 @@ class KnownColumns:
             return built
         merged = _merged(seen, built.columns)
         return ColumnNames(merged, len(merged) == len(seen), dated=True)
+
+    def _earlier(self, table: Table) -> BuiltTable | None:
+        """Its last known build. Of an edited model, nothing says whether the table has the old columns or new ones."""
+        earlier = self._memory.built(table.relation)
+        return BuiltTable(earlier.at, (), whole=False) if earlier and earlier.is_edited else earlier
 
     def _from_build(self, table: Table, traced: ColumnNames) -> ColumnNames:
         """The columns that building the node, as it is now, gives its table."""
@@ -206,6 +211,8 @@ class KnownColumns:
         if seen is None:
             return None
         earlier = None if key in self._traced else self._memory.built(table.relation)
+        if earlier and earlier.is_edited and (seen.at < earlier.at or _shows_only(seen, earlier)):
+            return None
         outdated = earlier.outdated if earlier else self._outdated.get(key)
         if outdated is None or outdated.catalog_at < seen.at:
             return seen
@@ -241,6 +248,11 @@ def _top_level(names: Iterable[str]) -> tuple[str, ...]:
     """BigQuery's catalog lists a struct's fields after it, as `address.city`."""
     listed = dict.fromkeys(names)
     return tuple(name for name in listed if "." not in name or name.partition(".")[0] not in listed)
+
+
+def _shows_only(seen: SeenTable, built: BuiltTable) -> bool:
+    """Whether a catalog.json shows no sign of a later build."""
+    return {name.lower() for name in _top_level(seen.columns)} == {name.lower() for name in built.columns}
 
 
 def _merged(first: tuple[str, ...], more: Iterable[str]) -> tuple[str, ...]:

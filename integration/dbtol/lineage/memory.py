@@ -1,7 +1,9 @@
 """Each table's last known columns, types and lineage, by dataset namespace and name."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from datetime import datetime
+from functools import cache
+from itertools import islice
 from typing import TypeVar
 
 import msgspec
@@ -9,14 +11,17 @@ from attrs import evolve
 from msgspec.structs import replace
 
 from dbtol.lineage.store import LineageStore, digest, today
-from dbtol.model import EdgeKind, Lineage, Relation, TableFacts, WarehouseLocation
+from dbtol.model import EdgeKind, Lineage, Project, Relation, TableFacts, WarehouseLocation
 from dbtol.model.memory import BuiltTable, Outdated, PackedLineage, Recalled, SeenTable
 from dbtol.secrets import Secrets
 from dbtol.warehouses.naming import dataset_namespace
+from dbtol.warehouses.same_warehouse import anchored
 
 T = TypeVar("T")
 # Gives a table's build from elsewhere, if it is later than the given time.
 OtherBuild = Callable[[Relation, datetime | None], BuiltTable | None]
+# A table's record follows this many of the nearest tables behind its `*`, so that a long chain stays small.
+_MOST_CHECKSUMS = 20
 
 
 class Memory:
@@ -49,6 +54,13 @@ class Memory:
     def learn_build(self, relation: Relation, built: BuiltTable, lineage: Lineage | None, *, formulas: bool) -> None:
         """Call only for a build that succeeded. Without `formulas`, they are left out."""
 
+    def learn_no_build(self, relation: Relation) -> None:
+        """Call for a build that failed or was skipped."""
+
+    def code_of(self, relation: Relation, behind_star: Iterable[Relation]) -> dict[str, str]:
+        """For the `BuiltTable` of a build of the project's present code."""
+        return {}
+
     def _name(self, relation: Relation) -> str:
         return self._secrets.name(relation.dotted).lower()
 
@@ -66,6 +78,17 @@ class StoredMemory(Memory):
         self._store = store
         self._until = until
         self._asked: set[tuple[str, str]] = set()
+        self._code: dict[str, str] = {}
+        self._anchored = cache(anchored)
+
+    def use_code_of(self, project: Project) -> None:
+        """A deferred table is not among them, since other code builds it."""
+        self._code = {
+            self._name(relation): checksum
+            for node in project.nodes.values()
+            if (checksum := ",".join(node.seed_header or ()))
+            for relation in node.relations
+        }
 
     def built(self, relation: Relation) -> BuiltTable | None:
         if self._is_first_time("built", relation):
@@ -73,7 +96,7 @@ class StoredMemory(Memory):
             for other in self.other_builds:
                 built = other(relation, built.at if built else None) or built
             if built:
-                self.recalled.built[self._name(relation)] = built
+                self.recalled.built[self._name(relation)] = replace(built, is_edited=self._is_edited(built))
         return super().built(relation)
 
     def seen(self, relation: Relation, after: datetime | None) -> SeenTable | None:
@@ -112,6 +135,22 @@ class StoredMemory(Memory):
         self._put("built", relation, replace(built, run_began=self._until), built.at)
         self._put("lineage", relation, lineage and PackedLineage.of(lineage, formulas=formulas), built.at)
 
+    def learn_no_build(self, relation: Relation) -> None:
+        # The edit did not get into the table here. A retry on another machine may still add columns.
+        if (built := self._last_build(relation)) and self._is_edited(built):
+            code = {name: self._code.get(name, checksum) for name, checksum in built.code.items()}
+            built = self.recalled.built[self._name(relation)] = replace(built, code=code, whole=False)
+            self._put("built", relation, built, built.at)
+
+    def code_of(self, relation: Relation, behind_star: Iterable[Relation]) -> dict[str, str]:
+        parents = list(behind_star)
+        names = [self._name(each) for each in (relation, *parents)]
+        names += [name for each in parents if (built := self._get("built", each, BuiltTable)) for name in built.code]
+        return dict(islice(((name, self._code[name]) for name in names if name in self._code), _MOST_CHECKSUMS))
+
+    def _is_edited(self, built: BuiltTable) -> bool:
+        return any(self._code.get(name, checksum) != checksum for name, checksum in built.code.items())
+
     def learn_catalog(self, tables: Collection[TableFacts]) -> None:
         if tables and self.is_news("catalog", max(facts.seen_at for facts in tables), len(tables)):
             for facts in tables:
@@ -120,7 +159,7 @@ class StoredMemory(Memory):
 
     def is_news(self, *identity: object) -> bool:
         """Whether this is its first mention today. A day later, the store may have dropped what it taught."""
-        key = digest("news", self.location.namespace, today(), identity)
+        key = digest("news", self._anchored(self.location.namespace), today(), identity)
         if self._store.get(key, bool):
             return False
         self._store.put(key, b"true")
@@ -145,7 +184,7 @@ class StoredMemory(Memory):
     def _key(self, topic: str, relation: Relation) -> bytes:
         # An adapter without databases may write the schema for one in its catalog, and none in its manifest.
         named = evolve(relation, database="") if relation.database == relation.schema else relation
-        return digest(topic, dataset_namespace(self.location, relation), self._name(named))
+        return digest(topic, self._anchored(dataset_namespace(self.location, relation)), self._name(named))
 
 
 def seen_table(facts: TableFacts) -> SeenTable:

@@ -1,5 +1,6 @@
 """Traces a project's nodes one by one, each with what is known of its parents."""
 
+import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timezone
 from functools import partial
@@ -161,16 +162,32 @@ class Tracer:
         for relation in node.relations:
             self._known.remember_standing(relation, columns, whole, declared)
 
-    def built(self, node: Node, lineage: Lineage | None, at: datetime, *, formulas: bool) -> None:
+    def built(self, node: Node, lineage: Lineage | None, at: datetime, *, sql: str | None, formulas: bool) -> None:
         """Teach the memory that the node was built, from the SQL that was last traced. A seed has no `lineage`."""
         if lineage is None:
             self.remember(node, (), whole=False)
         self._built_at[node.unique_id] = at
+        starred = self._behind_star(lineage, sql) if lineage and sql and "*" in sql else []
         for relation in node.relations:
-            built = self.as_built(Table(relation, node.unique_id), at)
+            built = replace(
+                self.as_built(Table(relation, node.unique_id), at), code=self._memory.code_of(relation, starred)
+            )
             if may_be_kept(node, self._project.adapter) and relation == node.relation:
                 built = replace(built, added_to_as=node.materialized)
             self._memory.learn_build(relation, built, lineage, formulas=formulas)
+
+    def _behind_star(self, lineage: Lineage, sql: str) -> list[Relation]:
+        """The parents that pass on all of their columns, or one that the SQL does not name."""
+        passed: dict[Table, set[str]] = {}
+        for edges in lineage.columns.values():
+            for edge in edges:
+                passed.setdefault(edge.table, set()).add(edge.column.lower())
+        words = set(re.findall(r"\w+", sql.lower()))
+        return [
+            table.relation
+            for table, names in passed.items()
+            if not names <= words or len(names) == len(self._known.names(table).columns)
+        ]
 
     def as_built(self, table: Table, at: datetime) -> BuiltTable:
         return self._known.as_built(table, at)
@@ -179,6 +196,7 @@ class Tracer:
         """Undo the node's trace, and give the lineage of its table as it stands, if that is remembered."""
         for relation in node.relations:
             self._known.forget(relation)
+            self._memory.learn_no_build(relation)
         return self._memory.lineage(node.relation) if node.relation else None
 
     def _as_traced(self, node: Node) -> Node:

@@ -30,6 +30,10 @@ class BuiltTable(Struct, frozen=True, gc=False, omit_defaults=True):
     added_to_as: str | None = None
     # When its run began, if that was over by the time we read it.
     run_began: datetime | None = None
+    # Checksums of the code that gave it these columns, by table: its own, and that of the tables behind its `*`.
+    code: dict[str, str] = {}
+    # The project's code is no longer that code, so a run that we did not see may have given it other columns.
+    is_edited: bool = False
 
 
 class SeenTable(Struct, frozen=True, gc=False):

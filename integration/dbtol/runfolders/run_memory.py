@@ -50,6 +50,7 @@ class RunMemory:
         if project.recalled is not None:
             # The replay of a wrapped run knows what the live run knew, and nothing else.
             return Tracer(project, cache=self._cache, memory=Memory(project.recalled, self._secrets))
+        stored.use_code_of(project)
         more_tables, self.more_tables = self.more_tables, tuple
         stored.learn_catalog(more_tables())
         folders = [folder for folder in self.folders if _may_be_of(folder, location)]

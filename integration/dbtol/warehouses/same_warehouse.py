@@ -1,5 +1,6 @@
 """Whether two dataset namespaces may name one warehouse."""
 
+import os
 import posixpath
 import re
 
@@ -13,6 +14,12 @@ def may_be_same(one: str | None, other: str | None) -> bool:
         return False
     first, second = _path_of(one), _path_of(other)
     return one == other or bool(first and second and (_is_end_of(first, second) or _is_end_of(second, first)))
+
+
+def anchored(namespace: str) -> str:
+    """With a relative DuckDB path made absolute, since it names another file in each working directory."""
+    path = _path_of(namespace)
+    return f"duckdb://{os.path.abspath(path)}" if path and not _ABSOLUTE.match(path) else namespace
 
 
 def _path_of(namespace: str) -> str | None:

@@ -103,6 +103,7 @@ class RawNode(Labels):
     columns: dict[str, RawColumn] | None = None
     constraints: list[Constraint] | None = None
     depends_on: DependsOn | None = None
+    checksum: Any = None
     compiled_code: str | None = None
     compiled_sql: str | None = None
     access: str | None = None
