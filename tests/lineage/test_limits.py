@@ -1,6 +1,6 @@
 import pytest
 
-from tests.lineage.projects import edges, trace
+from tests.lineage.projects import edges, resolved, trace
 
 DEEP = 20_000
 
@@ -30,6 +30,7 @@ def test_a_table_of_5000_columns():
 )
 def test_long_sql_is_traced(sql):
     assert edges(trace(sql, {})) == {"v": {"t.a"}}
+    assert resolved(sql, {"db.raw.t": None}).needs.of(("model.p.t", "a"))
 
 
 def doubling(steps):
