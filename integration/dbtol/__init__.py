@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from dbtol.api.catalog import CatalogClient, open_catalog
     from dbtol.api.column_lineage import trace_columns
     from dbtol.api.diff import diff
+    from dbtol.api.measure import measure
     from dbtol.api.runs import run, send_events
     from dbtol.api.unused import unused
     from dbtol.delivery.results import SendResult
@@ -15,11 +16,13 @@ if TYPE_CHECKING:
     from dbtol.governance.formats.report import Report
     from dbtol.governance.reports import audit_pii, check, cross_team_refs
     from dbtol.lineage.node_lineage import NodeLineage
+    from dbtol.measuring.result import MeasureResult
     from dbtol.wrapper.run_result import RunResult
 
 _MODULES = {
     "CatalogClient": "dbtol.api.catalog",
     "DbtOlError": "dbtol.errors",
+    "MeasureResult": "dbtol.measuring.result",
     "NodeLineage": "dbtol.lineage.node_lineage",
     "Report": "dbtol.governance.formats.report",
     "RunResult": "dbtol.wrapper.run_result",
@@ -28,6 +31,7 @@ _MODULES = {
     "check": "dbtol.governance.reports",
     "cross_team_refs": "dbtol.governance.reports",
     "diff": "dbtol.api.diff",
+    "measure": "dbtol.api.measure",
     "open_catalog": "dbtol.api.catalog",
     "run": "dbtol.api.runs",
     "send_events": "dbtol.api.runs",
@@ -37,6 +41,7 @@ _MODULES = {
 __all__ = [
     "CatalogClient",
     "DbtOlError",
+    "MeasureResult",
     "NodeLineage",
     "Report",
     "RunResult",
@@ -45,6 +50,7 @@ __all__ = [
     "check",
     "cross_team_refs",
     "diff",
+    "measure",
     "open_catalog",
     "run",
     "send_events",

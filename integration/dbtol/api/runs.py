@@ -11,8 +11,8 @@ from dbtol.api.subprocess_call import call_in_subprocess
 from dbtol.dbt.command_line import CommandLine
 from dbtol.delivery.results import SendResult
 from dbtol.errors import DbtOlError
+from dbtol.measuring.after_build import run_and_measure
 from dbtol.settings import Settings
-from dbtol.wrapper.dbt_command import run_dbt
 from dbtol.wrapper.run_result import RunResult
 
 Arguments = str | Sequence[str | int | os.PathLike[str]]
@@ -29,7 +29,9 @@ def run(
 
     `env` holds variables on top of the process's own, and a value of None unsets one.
     """
-    done = call_in_subprocess(partial(run_dbt, CommandLine(_words(args))), cwd, env, capture_output=capture_output)
+    done = call_in_subprocess(
+        partial(run_and_measure, CommandLine(words_of(args))), cwd, env, capture_output=capture_output
+    )
     result: RunResult = done.result or RunResult(exit_code=done.exit_code)
     return evolve(result, exit_code=done.exit_code, stdout=done.stdout, stderr=done.stderr)
 
@@ -48,7 +50,7 @@ def send_events(
     `args` are dbt's flags, such as `--target prod`. `location_options` are named as their flags are: `access_key_id`.
     """
     address = None if location is None else os.fspath(location)
-    work = partial(_send, CommandLine(_words(args)), address, dict(location_options or {}), again)
+    work = partial(_send, CommandLine(words_of(args)), address, dict(location_options or {}), again)
     done = call_in_subprocess(work, cwd, env, capture_output=False)
     if done.result is None:
         raise DbtOlError(f"sending ended with exit code {done.exit_code}", hint="Its stderr has the reason.")
@@ -72,7 +74,7 @@ def _send(
     return 0
 
 
-def _words(args: Arguments) -> list[str]:
+def words_of(args: Arguments) -> list[str]:
     if not isinstance(args, str):
         return [str(each) if isinstance(each, int) else os.fspath(each) for each in args]
     try:

@@ -15,6 +15,7 @@ OWN_COMMANDS = {
     "send-events": "dbtol.cli.send_events",
     "flush": "dbtol.cli.flush",
     "doctor": "dbtol.cli.doctor",
+    "measure": "dbtol.cli.measure",
     "catalog": "dbtol.cli.catalog",
     "govern": "dbtol.cli.govern",
 }
@@ -30,6 +31,9 @@ def main(words: Sequence[str]) -> int:
     show_messages(settings.log_level)
     line = CommandLine(words)
     own = next((word for word in line.positional[:1] if word in OWN_COMMANDS), None)
+    # In `dbt-ol --some-flag measure build`, the word is a value of a flag of dbt's that we do not know.
+    if own == "measure" and own not in (words[0], line.command):
+        own = None
     # Users of openlineage-dbt also write `dbt-ol run send-events`.
     if own is None and "send-events" in words[:2] and "send-events" in line.positional:
         own = "send-events"
@@ -39,9 +43,9 @@ def main(words: Sequence[str]) -> int:
         rest = list(words)
         rest.remove(own)
         return run_command(own, OWN_COMMANDS[own], rest, settings)
-    from dbtol.wrapper.dbt_command import run_dbt
+    from dbtol.measuring.after_build import run_and_measure
 
-    return run_dbt(line, settings)
+    return run_and_measure(line, settings)
 
 
 def run() -> NoReturn:

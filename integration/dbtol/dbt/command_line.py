@@ -18,7 +18,8 @@ _TAKES_ONE = frozenset(
     "--printer-width --profile --profiles-dir --project-dir --record-timing-info --sample --selector --state --target "
     "--target-path --threads --vars --warn-error-options".split()
 )
-OUR_FLAGS = frozenset({"--consume-structured-logs", "--openlineage-dbt-job-name", "--ol-skip-parse"})
+MEASURE_FLAG = "--ol-measure"
+OUR_FLAGS = frozenset({MEASURE_FLAG, "--consume-structured-logs", "--openlineage-dbt-job-name", "--ol-skip-parse"})
 
 
 class CommandLine:

@@ -32,7 +32,7 @@ from dbtol.dbt.project.source_files import code_and_file_names
 from dbtol.dbt.version_options import options_for
 from dbtol.errors import ArtifactError, DbtOlError, ProjectError
 from dbtol.messages import one_line
-from dbtol.model import WarehouseLocation
+from dbtol.model import Relation, WarehouseLocation
 from dbtol.secrets.errors import AlreadyMasked, ErrorMasker
 from dbtol.settings.home import make_private
 from dbtol.warehouses import warehouse_for
@@ -50,23 +50,36 @@ _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _ABOUT_THE_NODE = re.compile(
     r" in test queries_\d+ \(.*\)|^\s*(?:> (?:in macro|called by) |\(in |--> |\d+: |at \S+:\d+:\d+$).*", re.MULTILINE
 )
-# The last line keeps dbt from running the test itself.
+# The error at the end of `dbt_ol_run` keeps dbt from running the test itself.
 _MACRO = """
 {% macro dbt_ol_run(queries) %}{% if execute %}
-  {% for number, sql in queries %}
+  {% for number, query in queries %}
     {% do print('<dbt-ol ' ~ number ~ '>') %}
-    {% call statement('query', fetch_result=true) %}{{ sql }}{% endcall %}
-    {% set table, rows = load_result('query').table, [] %}
-    {% do adapter.commit() %}
-    {% for row in table.rows %}
-      {% set cells = [] %}
-      {% for cell in row %}{% do cells.append(none if cell is none else cell | string) %}{% endfor %}
-      {% do rows.append(cells) %}
-    {% endfor %}
-    {% do print('<dbt-ol ' ~ number ~ '>' ~ tojson([table.column_names | list, rows])) %}
+    {% set answer = dbt_ol_columns(query) if query is mapping else dbt_ol_rows(query) %}
+    {% do print('<dbt-ol ' ~ number ~ '>' ~ tojson(answer)) %}
   {% endfor %}
   {% do exceptions.raise_compiler_error('done') %}
 {% endif %}{% endmacro %}
+
+{% macro dbt_ol_rows(sql) %}
+  {% call statement('query', fetch_result=true) %}{{ sql }}{% endcall %}
+  {% set table, rows = load_result('query').table, [] %}
+  {% do adapter.commit() %}
+  {% for row in table.rows %}
+    {% set cells = [] %}
+    {% for cell in row %}{% do cells.append(none if cell is none else cell | string) %}{% endfor %}
+    {% do rows.append(cells) %}
+  {% endfor %}
+  {% do return([table.column_names | list, rows]) %}
+{% endmacro %}
+
+{% macro dbt_ol_columns(relation) %}
+  {% set rows = [] %}
+  {% for column in adapter.get_columns_in_relation(api.Relation.create(**relation)) %}
+    {% do rows.append([column.name, column.dtype]) %}
+  {% endfor %}
+  {% do return([['name', 'type'], rows]) %}
+{% endmacro %}
 """
 # The user's variables that are meant for their own runs. To unset one would let `.env` set it again, so each gets a
 # harmless value if there is one.
@@ -90,6 +103,23 @@ class Query:
     sql: str
     # dbt renders it first, with `target`. Otherwise it reaches the warehouse as it is.
     is_jinja: bool = False
+
+
+@frozen
+class ColumnsOf:
+    """In place of a query. Its answer has a row for each column that the adapter finds, with its name and type."""
+
+    relation: Relation
+
+    @property
+    def sql(self) -> str:
+        return self.relation.dotted
+
+
+def quoting_of(relation: Relation) -> dict[str, bool]:
+    """dbt's `quoting`, as the project has it for this table."""
+    parts = {"database": relation.database, "schema": relation.schema, "identifier": relation.identifier}
+    return {key: any(quote + part in relation.rendered for quote in '"`[') for key, part in parts.items()}
 
 
 @frozen
@@ -133,7 +163,7 @@ class Connection:
 
     def run(
         self,
-        queries: Sequence[Query],
+        queries: Sequence[Query | ColumnsOf],
         timeout: float | None = None,
         on_answer: Callable[[int, Answer], None] | None = None,
     ) -> list[Answer]:
@@ -286,7 +316,7 @@ class _Attempt:
     """One start of dbt. It answers at least one query, or raises."""
 
     connection: Connection
-    queries: Sequence[Query]
+    queries: Sequence[Query | ColumnsOf]
     # The numbers of each node's queries.
     batches: Sequence[Sequence[int]]
     answered: Callable[[int, Answer], None]
@@ -313,10 +343,9 @@ class _Attempt:
         return errors
 
     def _node(self, batch: Sequence[int]) -> str:
-        queries = [(number, self.queries[number]) for number in batch]
-        rendered = "".join(f"{{% set q{at} %}}{query.sql}{{% endset %}}" for at, query in queries if query.is_jinja)
-        pairs = ", ".join(f"[{at}, {f'q{at}' if query.is_jinja else _literal(query.sql)}]" for at, query in queries)
-        return f"{{{{ config(store_failures=false) }}}}{rendered}{{{{ dbt_ol_run([{pairs}]) }}}}"
+        pairs = ", ".join(f"[{number}, q{number}]" for number in batch)
+        assignments = "".join(_assignment(f"q{number}", self.queries[number]) for number in batch)
+        return f"{{{{ config(store_failures=false) }}}}{assignments}{{{{ dbt_ol_run([{pairs}]) }}}}"
 
     def _read(self, line: str) -> None:
         if not (mark := _MARK.search(line)):
@@ -356,6 +385,16 @@ def _answer(printed: str) -> Answer:
     except ValueError:
         return Answer(error="dbt printed an answer that cannot be read")
     return Answer(tuple(columns), tuple(map(tuple, rows)))
+
+
+def _assignment(name: str, query: Query | ColumnsOf) -> str:
+    if isinstance(query, Query):
+        if query.is_jinja:
+            return f"{{% set {name} %}}{query.sql}{{% endset %}}"
+        return f"{{% set {name} = {_literal(query.sql)} %}}"
+    relation = query.relation
+    parts = {"database": relation.database or None, "schema": relation.schema, "identifier": relation.identifier}
+    return f"{{% set {name} = fromjson({_literal(json.dumps(parts | {'quote_policy': quoting_of(relation)}))}) %}}"
 
 
 def _literal(text: str) -> str:

@@ -49,9 +49,8 @@ def bounds_of(node: Node, table: ListedTable, settings: Settings) -> Bounds:
     limit, size = setting.max_gb or settings.query_max_gb, (table.facts.size_bytes or 0) / _BYTES_A_GB
     if not setting.enabled:
         return Bounds(f"meta.{KEY} turns it off")
-    if table.is_view and given is None:
-        kind = "a view" if "view" in table.table_type else "an external table"
-        return Bounds(f"it is {kind}, and has no `meta.{KEY}: true`")
+    if table.unbounded_kind and given is None:
+        return Bounds(f"it is {table.unbounded_kind}, and has no `meta.{KEY}: true`")
     if size > limit and condition is None:
         return Bounds(f"its {size:,.3g} GB are over the limit of {limit:g} GB, and it has no meta.{KEY}.filter")
     columns = ((each.name, _read(each.meta.get(KEY), f"meta.{KEY} of the column {each.name}")) for each in node.columns)

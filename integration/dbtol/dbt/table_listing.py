@@ -7,43 +7,48 @@ with a few queries for each database, and names types as it does in the user's o
 import json
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
+from datetime import datetime, timezone
 
 from attrs import frozen
 from msgspec.structs import replace
 
 from dbtol.dbt.artifacts.catalog_json import read_table_types, read_tables
 from dbtol.dbt.artifacts.files import CATALOG
-from dbtol.dbt.queries import Connection, Query, QueryError, error_in
-from dbtol.model import Relation, TableFacts
+from dbtol.dbt.queries import ColumnsOf, Connection, Query, QueryError, error_in, quoting_of
+from dbtol.messages import log
+from dbtol.model import Column, Relation, TableFacts
 from dbtol.warehouses import warehouse_for
 
 
 @frozen
 class ListedTable:
     facts: TableFacts
-    # In the warehouse's words, in lower case, such as `base table`.
+    # In the warehouse's words, in lower case, such as `base table`. Empty if it did not say.
     table_type: str
 
     @property
-    def is_view(self) -> bool:
-        """Whether to read it may cost any amount. That also holds for an external table of unknown size."""
-        is_elsewhere = re.search("external|foreign", self.table_type) and not self.facts.size_bytes
-        return bool(is_elsewhere) or ("view" in self.table_type and "materialized" not in self.table_type)
+    def unbounded_kind(self) -> str | None:
+        """What it is, if to read it may cost any amount."""
+        if "view" in self.table_type and "materialized" not in self.table_type:
+            return "a view"
+        if re.search("external|foreign", self.table_type) and not self.facts.size_bytes:
+            return "an external table"
+        return None if self.table_type else "of unknown kind and size"
 
 
 @frozen
 class Listing:
     tables: dict[Relation, ListedTable]
-    # What dbt said if it could not list some database. A table that is not in `tables` may then exist.
-    error: str | None = None
+    # Why each of the others was not found.
+    errors: dict[Relation, str]
 
 
 def list_tables(connection: Connection, relations: Iterable[Relation]) -> Listing:
-    """Starts dbt once, and once more beside it where sizes take queries of their own."""
+    """Starts dbt once, again where sizes take queries of their own, and again if the catalog lacks some tables."""
     if not (wanted := list(dict.fromkeys(relations))):
-        return Listing({})
+        return Listing({}, {})
     words = ["compile", "--write-catalog"] if connection.dbt.is_v2 else ["docs", "generate"]
     with connection.scratch_project({"models/sources.yml": _sources(wanted)}) as folder:
         with connection.started(words, folder, folder) as dbt:
@@ -51,23 +56,33 @@ def list_tables(connection: Connection, relations: Iterable[Relation]) -> Listin
             code, output = dbt.finish()
         path = folder / "target" / CATALOG
         found, types = (read_tables(path), read_table_types(path)) if path.exists() else ({}, {})
-    error = connection.masked(error_in(output)) if code else None
-    if error and not found:
-        raise QueryError(f"dbt could not list the tables' columns: {error}")
+    if code:
+        log.warning("dbt could not list all the tables: %s", connection.masked(error_in(output)))
     tables = {}
     for unique_id, facts in found.items():
         relation = wanted[int(unique_id.rpartition(".t")[2])]
         size = sizes.get(relation, facts.size_bytes)
         tables[relation] = ListedTable(replace(facts, relation=relation, size_bytes=size), types[unique_id].lower())
-    return Listing(tables, error)
+    unlisted = _asked_one_by_one(connection, [each for each in wanted if each not in tables])
+    return Listing(tables | unlisted.tables, unlisted.errors)
+
+
+def _asked_one_by_one(connection: Connection, relations: Sequence[Relation]) -> Listing:
+    """A catalog leaves out some kinds of table, and those of a database that it may not list."""
+    answers = connection.run([ColumnsOf(each) for each in relations], connection.options.settings.query_timeout)
+    listing, at = Listing({}, {}), datetime.now(timezone.utc)
+    for relation, answer in zip(relations, answers, strict=True):
+        if columns := tuple(Column(str(name), data_type) for name, data_type in answer.rows):
+            listing.tables[relation] = ListedTable(TableFacts(relation, columns, at), "")
+        else:
+            listing.errors[relation] = answer.error or "it is not in the warehouse"
+    return listing
 
 
 def _sources(relations: Iterable[Relation]) -> str:
     by_schema = defaultdict(list)
     for number, relation in enumerate(relations):
-        parts = {"database": relation.database, "schema": relation.schema, "identifier": relation.identifier}
-        quoting = {key: any(f"{quote}{part}" in relation.rendered for quote in '"`[') for key, part in parts.items()}
-        table = {"name": f"t{number}", "identifier": _as_text(relation.identifier), "quoting": quoting}
+        table = {"name": f"t{number}", "identifier": _as_text(relation.identifier), "quoting": quoting_of(relation)}
         by_schema[relation.database, relation.schema].append(table)
     sources = [
         {"name": f"s{number}", "schema": _as_text(schema), "tables": tables}

@@ -29,6 +29,7 @@ def _ours(name: str) -> str:
 SCHEMAS = {
     "columnLineage": _standard("ColumnLineageDatasetFacet", "1-2-0"),
     "dataQualityAssertions": _standard("DataQualityAssertionsDatasetFacet", "1-2-0"),
+    "dataQualityMetrics": _standard("DataQualityMetricsInputDatasetFacet", "1-0-3"),
     "dataSource": _standard("DatasourceDatasetFacet", "1-0-1"),
     "datasetTags": _standard("TagsDatasetFacet", "1-0-0"),
     "documentation": _standard("DocumentationDatasetFacet", "1-1-0"),

@@ -14,9 +14,11 @@ from dbtol.dbt.options import Options
 from dbtol.events.airflow_task import AIRFLOW, is_airflow_task, task_and_dag_run, unreported_dag_run
 from dbtol.messages import log
 from dbtol.model import Invocation, Job, Kind, Node, RunRef
+from dbtol.model.measurement import MEASURE_COMMAND
 from dbtol.settings import Settings
 
 _SUFFIXES = {Kind.MODEL: "run", Kind.SEED: "seed", Kind.SNAPSHOT: "snapshot"}
+_MEASURE_SUFFIX = ".measure"
 
 
 def job_for(invocation: Invocation, options: Options) -> Job:
@@ -24,10 +26,13 @@ def job_for(invocation: Invocation, options: Options) -> Job:
     settings = options.settings
     by_id = options.line.has("--consume-structured-logs") or is_v2_version(invocation.dbt_version)
     job = invocation.job or _default_job(invocation, settings, by_id=by_id)
+    name = options.flag("--openlineage-dbt-job-name") or settings.job_name or job.name
+    if invocation.command == MEASURE_COMMAND:  # Under the build's name, it would pass for a run of that job.
+        name = name.removesuffix(_MEASURE_SUFFIX) + _MEASURE_SUFFIX
     return replace(
         job,
         namespace=settings.namespace or job.namespace,
-        name=options.flag("--openlineage-dbt-job-name") or settings.job_name or job.name,
+        name=name,
         node_names=settings.job_names or job.node_names,
     )
 
@@ -79,6 +84,10 @@ def node_job_name(job: Job, command: str, node: Node) -> str:
 
 def table_tests_job_name(job: Job, command: str, table: Node) -> str:
     return _stem(job, table, Kind.MODEL) + _suffix(command, "test")
+
+
+def measure_job_name(job: Job, table: Node) -> str:
+    return (table.unique_id if job.node_names == "unique_id" else _stem(job, table, Kind.MODEL)) + _MEASURE_SUFFIX
 
 
 def _suffix(command: str, word: str) -> str:

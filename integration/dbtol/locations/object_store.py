@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from dbtol.dbt.artifacts.delta import BASE_NAME, BASES_FOLDER, DELTA_SUFFIX
 from dbtol.dbt.artifacts.files import CATALOG, MANIFEST, RUN_RESULTS, SOURCES, base_name_of
+from dbtol.dbt.artifacts.measurements import MEASUREMENTS
 from dbtol.dbt.artifacts.whole_project import SUPPLEMENT
 from dbtol.errors import ArtifactError
 from dbtol.locations.base import ITSELF, fingerprint, no_runs_in
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
 # By the artifact's plain name, whether or not it is compressed.
 Files = dict[str, "ObjectMeta"]
 
-_ARTIFACTS = frozenset({MANIFEST, RUN_RESULTS, CATALOG, SOURCES, SUPPLEMENT, RECALLED, RECORD, JOURNAL})
+_ARTIFACTS = frozenset({MANIFEST, RUN_RESULTS, CATALOG, SOURCES, SUPPLEMENT, RECALLED, RECORD, JOURNAL, MEASUREMENTS})
 _PAGE = 1000
 _OBJECTS_A_FOLDER = 20
 _THREADS = 16

@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from dbtol.model.measurement import Measurement
 from dbtol.model.memory import Recalled
 from dbtol.model.relation import Relation
 from dbtol.model.semantic_layer import SemanticDefinition
@@ -215,6 +216,8 @@ class Project(Struct, frozen=True):
     groups: Mapping[str, Group] = EMPTY
     # From catalog.json, by unique id.
     tables: Mapping[str, TableFacts] = EMPTY
+    # Of a run of `dbt-ol measure`, by unique id.
+    measurements: Mapping[str, Measurement] = EMPTY
     # What the memory gave the run that we wrapped. None for any other.
     recalled: Recalled | None = None
     # Where the manifest given to `--state` or `--defer-state` has each node, by unique id.

@@ -45,6 +45,7 @@ class Settings:
     sql_events = Variable("OPENLINEAGE_DBT_SQL_EVENTS", boolean, False)
     disabled_facets = Variable[frozenset[str]]("OPENLINEAGE_DBT_DISABLED_FACETS", names, frozenset())
 
+    measure = Variable("OPENLINEAGE_DBT_MEASURE", boolean, False)
     query_timeout = Variable("OPENLINEAGE_DBT_QUERY_TIMEOUT", number, 300.0)
     query_max_gb = Variable("OPENLINEAGE_DBT_QUERY_MAX_GB", number, 10.0)
 

@@ -17,6 +17,8 @@ class RunResult:
     run_id: str | None = None
     # dbt's own error, such as a compilation error. A node's error is in its result.
     error: str | None = None
+    # A signal told dbt-ol to stop, whether or not dbt had ended by then.
+    interrupted: bool = False
     # By unique id, in the order in which they ended. Messages are masked, and the SQL is left out.
     nodes: dict[str, NodeResult] = field(factory=dict)
     # One for each backend.

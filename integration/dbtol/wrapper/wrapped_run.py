@@ -7,6 +7,8 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from attrs import evolve
+
 from dbtol.dbt.command_line import OUR_FLAGS, CommandLine
 from dbtol.dbt.executable import exec_dbt
 from dbtol.errors import ProjectError
@@ -76,7 +78,7 @@ def run_wrapped(
             if events_lost:
                 _record_loss(settings)
             if result:
-                on_result(result)
+                on_result(evolve(result, interrupted=bool(supervisor.stopped_by)))
         if result and result.summary:
             log.info("%s", result.summary)
         assert code is not None

@@ -12,6 +12,7 @@ from dbtol.dbt.artifacts.compiled_sql import is_microbatch, read_compiled
 from dbtol.dbt.artifacts.files import CATALOG, MANIFEST, find_artifact, read
 from dbtol.dbt.artifacts.latest_version_pointers import read_pointer_flag, with_optional_pointers
 from dbtol.dbt.artifacts.manifest import read_manifest, read_relations
+from dbtol.dbt.artifacts.measurements import MEASUREMENTS, read_measurements, with_measurements
 from dbtol.dbt.project.project_file import project_above
 from dbtol.errors import ArtifactError
 from dbtol.messages import log
@@ -43,7 +44,7 @@ def read_project(
 
 
 def with_side_files(project: Project, target_dir: Path, project_dir: Path | None, state_dir: Path | None) -> Project:
-    """Add the catalog, seed headers, microbatch SQL, pointers and the state that the run could defer to."""
+    """Add the catalog or the measurements, seed headers, microbatch SQL, pointers and the state to defer to."""
     kept = find_artifact(target_dir, SUPPLEMENT)
     extra = read(kept, Supplement) if kept else _gather(project, target_dir, project_dir, state_dir)
     nodes = dict(project.nodes)
@@ -53,6 +54,8 @@ def with_side_files(project: Project, target_dir: Path, project_dir: Path | None
         nodes[unique_id] = replace(nodes[unique_id], compiled_sql=extra.compiled_sql[unique_id])
     project = replace(project, nodes=nodes, deferred=extra.deferred)
     project = with_optional_pointers(project, enabled=extra.pointers_by_default)
+    if measured := find_artifact(target_dir, MEASUREMENTS):
+        return with_measurements(project, read_measurements(measured))
     if catalog := find_artifact(target_dir, CATALOG):
         try:
             return replace(project, tables=read_tables(catalog))

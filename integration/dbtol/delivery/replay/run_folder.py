@@ -16,9 +16,11 @@ from dbtol.errors import ArtifactError, DbtOlError
 from dbtol.events.builder import EventBuilder
 from dbtol.events.envelope import Event
 from dbtol.events.job_names import job_for
+from dbtol.events.measurements import measurement_events
 from dbtol.locations.named_catalog import NamedCatalog
 from dbtol.messages import log
 from dbtol.model import Outcome, Run
+from dbtol.model.measurement import MEASURE_COMMAND
 from dbtol.runfolders.reading import SENDING_COMMANDS
 from dbtol.runfolders.run_memory import RunMemory
 from dbtol.runfolders.target_and_namespace import with_namespace
@@ -36,7 +38,9 @@ def connected_client(settings: Settings) -> Client:
 
 
 def is_sendable(run: Run) -> bool:
-    """Whether it built or tested anything, or failed in the attempt."""
+    """Whether it built or tested anything, or failed in the attempt, or measured tables."""
+    if run.invocation.command == MEASURE_COMMAND:
+        return run.project is not None
     failed = run.invocation.outcome in (Outcome.ERROR, Outcome.ABORTED)
     sends = run.invocation.is_readable and run.invocation.command in SENDING_COMMANDS | {"retry"}
     return sends and (run.results is not None or failed)
@@ -44,6 +48,8 @@ def is_sendable(run: Run) -> bool:
 
 def check_sendable(run: Run, folder: Path | str) -> None:
     invocation = run.invocation
+    if invocation.command == MEASURE_COMMAND:
+        return
     if invocation.command in ("parse", "freshness") or (
         run.results is None and invocation.outcome not in (Outcome.ERROR, Outcome.ABORTED)
     ):
@@ -87,6 +93,11 @@ def _events(replay: Replayable, settings: Settings) -> Iterator[Event]:
     run = replay.run
     unmaskable_sql = {each.sql for each in run.results or () if each.sql and each.unique_id in replay.unmaskable}
     with closing(RunMemory(settings, replay.secrets, unmaskable_sql, until=run.invocation.started_at)) as memory:
+        if run.project and (invocation := run.invocation).command == MEASURE_COMMAND:
+            assert invocation.location is not None
+            tracer = memory.tracer(run.project, invocation.location)
+            yield from measurement_events(invocation, run.project, replay.secrets, settings, tracer)
+            return
         if settings.catalog_json and run.project and run.project.recalled is None:
             memory.more_tables = NamedCatalog(settings.catalog_json, settings).tables
         builder = EventBuilder(run.invocation, NodeRedactor(replay.secrets, replay.unmaskable), settings, memory.tracer)

@@ -1,0 +1,72 @@
+"""What dbt says of the user's project. It writes to a scratch folder, so the user's target folder stays as it is."""
+
+import re
+import shutil
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from dbtol.dbt.artifacts.files import MANIFEST
+from dbtol.dbt.artifacts.whole_project import read_project
+from dbtol.dbt.queries import Connection, error_in
+from dbtol.errors import DbtOlError
+from dbtol.model import Node, Project
+
+SELECTION_FLAGS = ("--select", "--exclude", "--selector", "--resource-type", "--exclude-resource-type")
+_PARTIAL_PARSE = "partial_parse.msgpack"
+_LISTED = re.compile(r'\{\s*"unique_id":\s*"([^"]+)"')
+# Past this, to name the nodes is slower than to compile them all, and may not fit a command line.
+_MOST_NAMED = 1000
+
+
+class UsersProject:
+    def __init__(self, connection: Connection, scratch: Path) -> None:
+        self._connection = connection
+        self._scratch = scratch
+        self.manifest_path = scratch / "target" / MANIFEST
+        self.manifest_path.parent.mkdir()
+        self._copy(_PARTIAL_PARSE)
+
+    def selected(self) -> tuple[Project, list[str]]:
+        """The project as it is now, and the unique ids that the command line selects."""
+        options = self._connection.options
+        words = ["ls", "--output", "json", "--output-keys", "unique_id", *options.line.only(SELECTION_FLAGS)]
+        if state := options.text("--state"):
+            words += ["--state", state]
+        output = self._run(words, "parse")
+        return self._read(), _LISTED.findall(output)
+
+    def of_invocation(self, invocation_id: str | None) -> Project:
+        """As a build has just left it. If its manifest is not there, as it is now."""
+        with suppress(DbtOlError):
+            if self._copy(MANIFEST) and (project := self._read()).invocation_id == invocation_id:
+                return project
+        self._run(["parse"], "parse")
+        return self._read()
+
+    def compiled(self, nodes: Collection[Node]) -> Project:
+        """It leaves `manifest_path` as it is."""
+        kept = self.manifest_path.read_bytes() if self.manifest_path.exists() else b""
+        names = sorted({node.name for node in nodes})
+        selection = ["--select", *names, "--indirect-selection", "empty"] if len(names) <= _MOST_NAMED else []
+        try:
+            self._run(["compile", *selection], "compile")
+            return self._read()
+        finally:
+            self.manifest_path.write_bytes(kept)
+
+    def _run(self, words: Sequence[str], verb: str) -> str:
+        connection = self._connection
+        with connection.started(words, connection.project.directory, self._scratch) as dbt:
+            code, output = dbt.finish()
+        if code:
+            raise DbtOlError(f"dbt could not {verb} the project: {connection.masked(error_in(output))}")
+        return output
+
+    def _read(self) -> Project:
+        return read_project(self.manifest_path.parent, detail=True, project_dir=self._connection.project.directory)
+
+    def _copy(self, name: str) -> bool:
+        with suppress(OSError):
+            return bool(shutil.copy(self._connection.project.target_dir / name, self.manifest_path.parent))
+        return False
