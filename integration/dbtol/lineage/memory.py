@@ -86,7 +86,7 @@ class StoredMemory(Memory):
         self._code = {
             self._name(relation): checksum
             for node in project.nodes.values()
-            if (checksum := ",".join(node.seed_header or ()))
+            if (checksum := project.code_checksums.get(node.unique_id) or ",".join(node.seed_header or ()))
             for relation in node.relations
         }
 

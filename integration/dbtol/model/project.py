@@ -218,6 +218,8 @@ class Project(Struct, frozen=True):
     tables: Mapping[str, TableFacts] = EMPTY
     # Of a run of `dbt-ol measure`, by unique id.
     measurements: Mapping[str, Measurement] = EMPTY
+    # Of each model's and snapshot's code, by unique id.
+    code_checksums: Mapping[str, str] = EMPTY
     # What the memory gave the run that we wrapped. None for any other.
     recalled: Recalled | None = None
     # Where the manifest given to `--state` or `--defer-state` has each node, by unique id.

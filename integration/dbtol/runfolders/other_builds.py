@@ -6,6 +6,8 @@ from datetime import datetime, timezone
 from functools import cached_property
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from dbtol.dbt.artifacts.files import MANIFEST, find_artifact
 from dbtol.errors import ArtifactError
 from dbtol.lineage import Tracer
@@ -49,7 +51,8 @@ class OtherBuilds:
                 if each not in self._traced and self._built_at(nodes[each]):
                     self._tracer.trace(nodes[each], nodes[each].compiled_sql)
                     self._traced.add(each)
-        return self._tracer.as_built(table, at)
+        checksum = self._run.project.code_checksums.get(node.unique_id)
+        return replace(self._tracer.as_built(table, at), code={relation.dotted.lower(): checksum} if checksum else {})
 
     def _built_at(self, node: Node) -> datetime | None:
         if node.compiled_sql is None or node.relation is None:

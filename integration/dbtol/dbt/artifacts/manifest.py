@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec import Raw
 from msgspec.structs import replace
 
+from dbtol.dbt.artifacts.code_checksums import CodeChecksums
 from dbtol.dbt.artifacts.definition_checksums import constraints_checksum, signature_checksum, unit_test_checksum
 from dbtol.dbt.artifacts.files import decode, read
 from dbtol.dbt.artifacts.latest_version_pointers import with_configured_pointers
@@ -26,11 +27,13 @@ def read_manifest(path: Path, *, detail: bool = False, project_dir: Path | None 
     turned_off: list[str] = []
     versioned: dict[str, bytes] = {}
     secrets = NamedSecrets(path, project_dir)
+    code = CodeChecksums(path)
     for manifest in read_parts(path):
         for unique_id, raw in manifest.resources().items():
             entry = decode(raw, RawNode, path)
             node = nodes[unique_id] = _node(unique_id, raw, entry, manifest, path, detail=detail)
             secrets.note(unique_id, raw, entry)
+            code.note(node, entry)
             # dbt leaves the tests of a disabled or deleted model among the nodes.
             if node.test and entry.config and entry.config.enabled is False:
                 turned_off.append(unique_id)
@@ -48,6 +51,7 @@ def read_manifest(path: Path, *, detail: bool = False, project_dir: Path | None 
         name=manifest.metadata.project_name or _likely_name(nodes),
         adapter=manifest.metadata.adapter_type or "",
         nodes=nodes,
+        code_checksums=code.by_node(nodes, manifest),
         groups={group.name: Group(group.name, to_owner(group.owner)) for group in groups},
         disabled=_disabled(manifest, path) | off if detail else {},
         invocation_id=manifest.metadata.invocation_id,
