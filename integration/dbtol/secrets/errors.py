@@ -18,9 +18,10 @@ _PART = re.compile(
     rf"""(?P<kept>
         \A[A-Z][a-z]+[ ]Error[ ]in[ ]\w+[ ][\w.-]+[ ]\([^\n]*\)$  # dbt's heading, and its pointers to files
       | ^[ ]*(?:compiled[ ](?:[Cc]ode|SQL)[ ]at[ ]|-->[ ]|\(in[ ])\S+\.(?:sql|py|csv|ya?ml)[\d:)]*$
-      | \AGot[ ]\d+[ ]results?,
-      | (?i:\b(?:line|pos|position|byte|column|col|character|code|sqlstate|errno|port):?[ ]\d[\dA-Z]{{0,5}}(?::\d+)?)
+      | \AGot[ ]\d+[ ]results?,[ ]configured[ ].*
+      | (?i:(?:\b(?:line|pos|position|byte|column|errno|port|(?:error|exit)[ ]code)|^[ ]*code):?[ ]\d{{1,5}}(?::\d+)?)
         (?![\w@/-]|\.\w)
+      | \bSQLSTATE:?[ ][\dA-Z]{{5}}\b | \bquery_id=\w+ | "spark\.[\w.]+"
       | (?<=[ ]at[ ])\[\d+:\d+\] | \b\d{{4,6}}[ ]\(\w{{5}}\): | ^[ ]*[45]\d\d(?=[ ][A-Z]) | \b(?:dbt|ORA-)\d{{4,5}}\b
       | (?:^|(?<=:[ ])|(?<=[ ][ ]))\[[A-Z]+(?:[_.][A-Z\d]+)+\] | \b(?:name|type)=[A-Z]+(?:_[A-Z]+)+
       | \b(?:[a-z]+\.)*(?:[A-Z][a-z]*)+(?:Error|Exception)\b

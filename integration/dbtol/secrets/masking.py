@@ -217,7 +217,7 @@ class Secrets:
                 return encode([Raw(masked(bytes(part), mode, parent)) for part in value])
             text = value if isinstance(value, str) else raw.decode()  # A number may be a secret too.
             if mode == "sql":
-                safe = self.sql(text, found, tagged=tagged)
+                safe = self.sql(text, found, tagged=tagged and not parent.startswith("raw_"))
             elif mode == "text" and (isinstance(value, str) or (len(text) >= _SHORTEST_PIECE and text.isdigit())):
                 safe = self.whole_values(text, found)
             else:

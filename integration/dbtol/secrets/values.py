@@ -9,7 +9,7 @@ _DATE = re.compile(
     r"(?:[T _]?\d\d(?::?\d\d){0,2}(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)?)?)?(?!\d)"
 )
 _SEPARATORS = re.compile(r"[-_./\\:,]+")
-_WORDS = re.compile(r"(?:[a-z]{1,20}|[A-Z]{1,20}|[A-Z]?[a-z]{2,20}(?:[A-Z][a-z]{2,20}){0,6})?\d*|\d+[a-z]{1,6}")
+_WORDS = re.compile(r"(?:[a-z]{1,20}|[A-Z]{1,20}|[A-Z][a-z]|[A-Z]?[a-z]{2,20}(?:[A-Z][a-z]{2,20}){0,6})?\d*|\d+[a-z]{1,6}")
 _UNPRONOUNCEABLE = re.compile(r"[b-df-hj-np-tv-xzB-DF-HJ-NP-TV-XZ][b-df-hj-np-tv-xz]{4}|[B-DF-HJ-NP-TV-XZ]{5}")
 _MOST_DIGITS = 4
 # A web address is not among them, since its path may be a key.
