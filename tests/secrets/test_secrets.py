@@ -144,6 +144,7 @@ def test_no_escaping_of_a_secret_survives_in_an_artifact(middle, ascii_only):
         ("LINE 3: select nope, 'token=dapi01234...\n   ^", "LINE 3: select nope, 'token=*****...\n   ^"),
         ("LINE 1: ...789abcdef' as t, nope", "LINE 1: ...*****' as t, nope"),
         ("...3456789a...", "...*****..."),
+        ('Parser Error: syntax error at or near "dapi0123456"', 'Parser Error: syntax error at or near "*****"'),
         ("wait... for it...", "wait... for it..."),
     ],
 )

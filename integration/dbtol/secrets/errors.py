@@ -28,7 +28,7 @@ _PART = re.compile(
       | (?i:\b(?:decimal|numeric|number|n?(?:var)?char|varying|timestamp|time))\(\d+(?:,[ ]?\d+)?\)
       | \bmessage=['"] | \('\w{{5}}',[ ]['"] | \\[nt]  # A driver's wrapping of the whole message
     )
-    | (?<!\w)(?P<quote>['"`])(?P<quoted>(?s:.{{0,1000}}?))(?P=quote)(?!\w)
+    | (?<!\w)(?P<quote>['"`])(?P<quoted>.{{0,1000}}?)(?P=quote)(?!\w)
     | (?<=:[ ])(?P<last>{_TERM})$
     | {_TERM}""",
     re.VERBOSE | re.MULTILINE,

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping
-from enum import Enum, auto
+from enum import IntEnum, auto
 from functools import cached_property
 
 from attrs import define
@@ -13,7 +13,7 @@ from msgspec.json import decode, encode
 
 from dbtol.secrets.escapings import SHORT, spellings
 from dbtol.secrets.substrings import Substrings
-from dbtol.secrets.values import is_random, is_wordlike
+from dbtol.secrets.values import is_plain, is_random, is_wordlike
 
 MASK = "*****"
 VARIABLE_PREFIX = "DBT_ENV_SECRET"
@@ -49,14 +49,13 @@ _LIKE_A_NAME = re.compile(r"[a-z]\w*[_.][\w.]*")
 _BACKTICK_ADAPTERS = frozenset("bigquery databricks doris glue hive impala mysql spark starrocks".split())
 
 _IN_A_DOTTED_NAME = r"(?<![\w\"`\]]\.)(?<![\"`\]]\.[\"`\[]){}(?![\"`\]]?\.[\"`\[\w])"
-# How databases quote the one word of SQL that they stumbled on.
-_REFUSED_WORD = re.compile(r"""((?:at or near|column|identifier|unexpected) ["']|Unrecognized name: )(\w{4,})""")
+_PIECE = re.compile(r"(?P<cut>(?<=\.\.\.)[^\W_]{2,}|[^\W_]{2,}(?=\.\.\.))|[^\W_]{4,}")
 _SHORTEST_PIECE = 4
 # A longer secret may be a JSON document, whose words are those of any project.
-_LONGEST_PASSWORD = 64
+_MOST_WORDS = 8
 
 
-class Kind(Enum):
+class Kind(IntEnum):
     """In rising order of reach."""
 
     # A credential that could be a name by chance, such as `postgres`. Masked in free text and in SQL's literals.
@@ -81,6 +80,7 @@ class Secrets:
     def __init__(self, values: Iterable[str] = (), *, adapter: str = "", public: Iterable[str] = ()) -> None:
         """`public` are the profile's own names, such as its database and user."""
         self.public = list(public)
+        self._public_text = "\0".join(self.public).lower()
         # The values of DBT_ENV_SECRET_*, by name.
         self.variables: dict[str, str] = {}
         self._name_quote = "`" if adapter in _BACKTICK_ADAPTERS else '"'
@@ -94,9 +94,9 @@ class Secrets:
         if not value.strip():
             return
         if kind is None:
-            kind = Kind.WORD if is_wordlike(value) or self.is_public(value) else Kind.CREDENTIAL
+            kind = Kind.WORD if is_wordlike(value) or value.lower() in self._public_text else Kind.CREDENTIAL
         secret = self._secrets.setdefault(value, _Secret(kind, set(), any_case=False))
-        secret.kind = max(secret.kind, kind, key=lambda each: each.value)
+        secret.kind = max(secret.kind, kind)
         secret.names.update(names)
         secret.any_case |= any_case or kind is not Kind.WORD
         vars(self).pop("_index", None)
@@ -105,9 +105,6 @@ class Secrets:
         """For a word that is a credential in one place alone, as in `ftp://me:password@`."""
         self._replacements[context] = MASK.join(context.rsplit(word, 1))
         vars(self).pop("_index", None)
-
-    def is_public(self, value: str) -> bool:
-        return any(value.lower() in name.lower() for name in self.public)
 
     @property
     def is_empty(self) -> bool:
@@ -122,17 +119,28 @@ class Secrets:
 
     def text(self, text: str, found: set[str] | None = None) -> str:
         """For messages and descriptions."""
-        text = self.whole_values(text, found)
-        if "Error" in text and self._secrets:
-            text = _REFUSED_WORD.sub(lambda match: self._without_refused_word(match, found), text)
-        return self._without_pieces(text, found) if "..." in text else text
+        text = self._whole_values(text, found)
+        is_clipped = "..." in text
+        if not self._secrets or not (is_clipped or "Error" in text):
+            return text
 
-    def whole_values(self, text: str, found: set[str] | None = None) -> str:
-        return self._index.in_text.replace(without_tags(text), lambda form: self._mask(form, found))
+        def without_piece(piece: re.Match[str]) -> str:
+            """An error may clip the line that it quotes, or quote one word, and so show a piece of a secret."""
+            word = piece[0].lower()
+            forms = [form for form in self._index.with_pieces if word in form.lower()]
+            if forms and not piece["cut"] and is_plain(piece[0]):
+                is_quoted = is_clipped or text.endswith(("'", '"'), 0, piece.start())
+                forms = [each for each in forms if is_quoted and word in re.split(r"[\W_]", each.lower())[:_MOST_WORDS]]
+            return self._mask(forms[0], found) if forms else piece[0]
+
+        return _PIECE.sub(without_piece, text)
+
+    def _whole_values(self, text: str, found: set[str] | None) -> str:
+        return self._index.in_text.replace(_without_tags(text), lambda form: self._mask(form, found))
 
     def sql(self, sql: str, found: set[str] | None = None, *, tagged: bool = False) -> str:
         """Leaves its names as they are, and leaves it fit to parse. `tagged` is for SQL that is stored."""
-        sql = sql if tagged else without_tags(sql)
+        sql = sql if tagged else _without_tags(sql)
         forms: list[str] = []
 
         def hold(form: str) -> str:
@@ -219,7 +227,7 @@ class Secrets:
             if mode == "sql":
                 safe = self.sql(text, found, tagged=tagged and not parent.startswith("raw_"))
             elif mode == "text" and (isinstance(value, str) or (len(text) >= _SHORTEST_PIECE and text.isdigit())):
-                safe = self.whole_values(text, found)
+                safe = self._whole_values(text, found)
             else:
                 safe = self.name(text, found) if isinstance(value, str) else text
             return raw if safe == text else encode(safe)
@@ -231,32 +239,8 @@ class Secrets:
             found |= self._secrets[self._index.values[form]].names
         return self._replacements.get(form, MASK)
 
-    def _without_refused_word(self, match: re.Match[str], found: set[str] | None) -> str:
-        """A quote inside a secret ends its SQL literal, and the error then names the secret's next word."""
-        for value, secret in self._secrets.items():
-            is_password = secret.kind is not Kind.WORD and len(value) <= _LONGEST_PASSWORD
-            if is_password and match[2].lower() in re.split(r"\W+", value.lower()):
-                return match[1] + self._mask(value, found)
-        return match[0]
 
-    def _without_pieces(self, text: str, found: set[str] | None) -> str:
-        """Databases clip the line that they quote in an error, and the cut can fall inside a secret."""
-        parts = text.split("...")
-        for index, part in enumerate(parts):
-            cut_before, cut_after = index > 0, index < len(parts) - 1
-            for form in (each for each in self._index.values if len(each) > SHORT):
-                sizes = range(min(len(form), len(part)), _SHORTEST_PIECE - 1, -1)
-                if cut_before and cut_after and sizes and part in form:
-                    part = self._mask(form, found)
-                if cut_after and (size := next((n for n in sizes if part.endswith(form[:n])), 0)):
-                    part = part[:-size] + self._mask(form, found)
-                if cut_before and (size := next((n for n in sizes if part.startswith(form[-n:])), 0)):
-                    part = self._mask(form, found) + part[size:]
-            parts[index] = part
-        return "...".join(parts)
-
-
-def without_tags(text: str) -> str:
+def _without_tags(text: str) -> str:
     return _TAG.sub("", text) if "*#" in text else text
 
 
@@ -264,12 +248,13 @@ class _Index:
     """Every spelling of every secret, and which of them to look for in each kind of place."""
 
     def __init__(self, secrets: Mapping[str, _Secret], contexts: Iterable[str]) -> None:
-        by_reach = sorted(secrets.items(), key=lambda each: each[1].kind.value)
+        by_reach = sorted(secrets.items(), key=lambda each: each[1].kind)
         self.values = {form: value for value, each in by_reach for form in spellings(value, any_case=each.any_case)}
         kinds = {form: secrets[value].kind for form, value in self.values.items()}
         patterns = {form: _pattern(form, kind) for form, kind in kinds.items()}
         in_context = {context: re.escape(context) for context in contexts}
         words = {form: _IN_A_DOTTED_NAME.format(patterns[form]) for form in kinds if kinds[form] is Kind.WORD}
+        self.with_pieces = [form for form in kinds if form not in words and len(form) > SHORT]
         self.in_names = _Search({form: patterns[form] for form in kinds if kinds[form] is Kind.CREDENTIAL})
         self.in_events = _Search({form: patterns[form] for form in kinds if form not in words})
         self.in_sql = _Search(patterns | in_context)

@@ -13,7 +13,7 @@ from itertools import islice
 from typing import Any
 
 from dbtol.secrets.masking import MASK, VARIABLE_PREFIX, Kind, Secrets
-from dbtol.secrets.values import credentials_by_form, is_plain, is_random, is_wordlike, private_parts
+from dbtol.secrets.values import credentials_by_form, is_random, is_wordlike, private_parts
 from dbtol.settings import Settings
 from dbtol.settings.variables import names
 
@@ -91,14 +91,14 @@ class ProjectSecrets(Secrets):
                 if "{{" not in credential:
                     self.add(credential, str(name), key, any_case=True)
 
-    def read_code(self, texts: Iterable[str]) -> None:
-        """`texts` are files of the project, or of its packages."""
+    def read_code(self, texts: Iterable[str], *, is_rendered: bool = False) -> None:
+        """`texts` are files of the project, or of its packages. `is_rendered` is for text that may hold values too."""
         texts, with_calls = iter(texts), []
         while batch := list(islice(texts, _FILES_AT_ONCE)):
             self.read_forms("\n".join(batch))
             with_calls += [text for text in batch if "var(" in text]
         code = "\0".join(with_calls)
-        self._code += code
+        self._code += "" if is_rendered else code
         read = {name for name, _ in variables_in(code)}
         if built := reads_any_variable(code):
             # It may read any variable. Only for a word do we ask for a sign that it does.
@@ -135,7 +135,7 @@ class ProjectSecrets(Secrets):
         for key, text in self._texts(name, value):
             for part in () if MASK in text else private_parts(text):
                 is_typed = part in self._code and re.search(rf"(?<!\w){re.escape(part)}(?!\w)", self._code)
-                if not is_typed and not self.is_public(part):
+                if not is_typed and part.lower() not in self._public_text:
                     self.add(part, name, key, kind=Kind.OUTSIDE)
 
     def _read_defaults(self, code: str) -> None:
@@ -160,7 +160,7 @@ class ProjectSecrets(Secrets):
             return
         self.add(value, *([] if is_overridden else [TYPED_PREFIX + variable]), any_case=True)
         # dbt names a test after its arguments.
-        if not is_plain(in_a_name := re.sub(r"[^0-9a-zA-Z_]+", "_", value).strip("_")):
+        if not is_wordlike(in_a_name := re.sub(r"[^0-9a-zA-Z_]+", "_", value).strip("_")):
             self.add(in_a_name)
 
     def _credentials(self, name: str, value: Any) -> Iterator[tuple[str, str]]:

@@ -56,59 +56,45 @@ def with_places(node: Node, places: SecretPlaces) -> Node:
 
 def secrets_from_env(run: Run, env: Mapping[str, str]) -> ProjectSecrets:
     """For when there is no profile."""
-    secrets = ProjectSecrets(
-        env, given_vars=run.arguments.variables, adapter=run.project.adapter if run.project else ""
-    )
+    adapter = run.project.adapter if run.project else ""
+    secrets = ProjectSecrets(env, given_vars=run.arguments.variables, adapter=adapter)
     secrets.add_names_of_tables(run.invocation.secret_use.variables_in_names)
     return secrets
 
 
-def read_nodes(secrets: ProjectSecrets, nodes: Iterable[Node]) -> None:
-    """Adds what a manifest tells: the code that it keeps, and the variables that its nodes read."""
+def read_nodes(secrets: ProjectSecrets, nodes: Iterable[Node], results: Iterable[NodeResult] = ()) -> None:
+    """Adds what a manifest tells: its code, the credentials in sight, and the variables that its nodes read."""
     nodes = list(nodes)
-    settings = {_encoded([n.config, n.unrendered_config, n.test and n.test.arguments]).decode() for n in nodes}
-    secrets.read_code({node.raw_sql for node in nodes} | settings)
+    settings = {_encoded([n.config, n.unrendered_config, n.test, n.description, n.meta, n.source]) for n in nodes}
+    secrets.read_code({node.raw_sql for node in nodes})
+    secrets.read_code(map(bytes.decode, settings), is_rendered=True)
     secrets.read_variables({name for node in nodes for name in (*places_of(node).names, *node.variables_read)})
+    secrets.read_forms("\n".join({column.description for node in nodes for column in node.columns}))
+    ran = {result.unique_id: result.sql for result in results}
     for node in nodes:
-        if node.variables_read:
-            _add_what_a_variable_may_have_given(secrets, node, node.compiled_sql or "")
-
-
-def _add_what_a_variable_may_have_given(secrets: ProjectSecrets, node: Node, sql: str) -> None:
-    """Where we lack the value that a variable had, all that is neither harmless nor in the code may be that value."""
-    arguments, source_meta = node.test and node.test.arguments, node.source and node.source.meta
-    columns = [[column.description, column.meta] for column in node.columns]
-    properties: list[object] = [
-        node.description,
-        node.meta,
-        node.config,
-        node.incremental,
-        arguments,
-        source_meta,
-        columns,
-    ]
-    properties += [node.source and node.source.description, node.exposure and node.exposure.url]
-    if not secrets.has_values_in(node.variables_read, f"{sql} {properties} {node.relation}"):
-        secrets.add_outside("", [properties, ["".join(each) for each in set(_LITERAL_OR_WORD.findall(sql))]])
+        secrets.read_forms(sql := "\n".join({ran.get(node.unique_id) or "", node.compiled_sql or ""}))
+        properties = [node.description, node.meta, node.config, node.test, node.source, node.exposure, node.columns]
+        if node.variables_read and not secrets.has_values_in(node.variables_read, f"{sql} {node}"):
+            # We lack a value that it read, so whatever is neither harmless nor in the code may be that value.
+            terms = ["".join(each) for each in set(_LITERAL_OR_WORD.findall(sql))]
+            secrets.add_outside("", [terms, msgspec.json.decode(_encoded([properties, node.incremental]))])
 
 
 def replayable(run: Run, secrets: ProjectSecrets) -> Replayable:
     """It adds to `secrets` what the run itself tells of."""
-    nodes, use = _nodes(run), run.invocation.secret_use
+    nodes, use = run.project.nodes if run.project else {}, run.invocation.secret_use
     if run.project and (missing := [name for name in use.variables_in_names if name not in secrets.variables]):
         raise ArtifactError(
             f"the run's table names contain the secret {missing[0]}, which is not set and so cannot be masked",
             hint="Set it to the value that it had during the run.",
         )
-    read_nodes(secrets, [*nodes.values(), *(run.project.disabled.values() if run.project else ())])
-    for result in run.results or ():
-        if result.sql and (node := nodes.get(result.unique_id)) and node.variables_read:
-            _add_what_a_variable_may_have_given(secrets, node, result.sql)
-    if not use.is_complete:
-        for text in _texts(run):
-            secrets.read_forms(text)
+    read_nodes(secrets, [*nodes.values(), *(run.project.disabled.values() if run.project else ())], run.results or ())
     holders = {each: places for each, node in nodes.items() if (places := places_of(node)).names}
-    unknown = _unknown_variables(run, holders, secrets)
+    # A variable may have changed since the run, so its value counts only if the run's own text has it.
+    found: set[str] = set()
+    messages = [result.message for result in run.results or () if result.unique_id in holders]
+    secrets.artifact(_encoded({"nodes": [nodes[each] for each in holders], "message": messages}), found)
+    unknown = {name for places in holders.values() for name in places.names} - found
     unmaskable = {each for each, places in holders.items() if unknown.intersection(places.sql)}
     if not secrets.variables.keys() >= set(use.variables):
         unmaskable.update(use.nodes)
@@ -139,30 +125,28 @@ def replayable(run: Run, secrets: ProjectSecrets) -> Replayable:
 def masked_run(run: Run, secrets: ProjectSecrets) -> Run:
     """The run as it may be stored."""
     replay = replayable(run, secrets)
-    run = replay.run
-
-    def masked(record: T) -> T:
-        return _masked(record, secrets)
+    run, unmaskable = replay.run, replay.unmaskable
 
     def safe_node(node: Node) -> Node:
-        if node.unique_id in replay.unmaskable:
-            return masked(replace(node, compiled_sql=node.compiled_sql and WITHHELD, variables_read=()))
-        return masked(with_places(node, SecretPlaces()))
+        if node.unique_id in unmaskable:
+            return replace(node, compiled_sql=node.compiled_sql and WITHHELD, variables_read=())
+        return with_places(node, SecretPlaces())
 
     def safe_result(result: NodeResult) -> NodeResult:
-        sql = result.sql and WITHHELD if result.unique_id in replay.unmaskable else result.sql
-        return masked(replace(result, sql=sql, message=result.message and secrets.text(result.message)))
+        sql = result.sql and WITHHELD if result.unique_id in unmaskable else result.sql
+        return replace(result, sql=sql, message=result.message and secrets.text(result.message))
 
     project = run.project and replace(
         run.project,
-        nodes={safe.unique_id: safe for safe in map(safe_node, run.project.nodes.values())},
-        groups={name: masked(group) for name, group in run.project.groups.items()},
-        disabled={each: masked(node) for each, node in run.project.disabled.items()},
-        tables={each: masked(facts) for each, facts in run.project.tables.items()},
+        nodes={safe.unique_id: safe for safe in (_masked(safe_node(n), secrets) for n in run.project.nodes.values())},
+        groups={name: _masked(group, secrets) for name, group in run.project.groups.items()},
+        disabled={each: _masked(node, secrets) for each, node in run.project.disabled.items()},
+        tables={each: _masked(facts, secrets) for each, facts in run.project.tables.items()},
     )
-    results = run.results and tuple(map(safe_result, run.results))
-    freshness = tuple(replace(each, message=each.message and secrets.text(each.message)) for each in run.freshness)
-    return Run(masked(run.invocation), project, results, tuple(map(masked, freshness)))
+    rest = _masked(
+        Run(run.invocation, None, run.results and tuple(map(safe_result, run.results)), run.freshness), secrets
+    )
+    return replace(rest, project=project)
 
 
 def masked_like(project: Project, other: Project, secrets: ProjectSecrets) -> Project:
@@ -173,47 +157,17 @@ def masked_like(project: Project, other: Project, secrets: ProjectSecrets) -> Pr
         is_twin_masked = twin != node and _encoded(twin).count(MASK.encode()) > _encoded(node).count(MASK.encode())
         return _masked(node, secrets) if is_twin_masked else node
 
-    return (
-        project
-        if secrets.is_empty
-        else replace(project, nodes={each: comparable(node) for each, node in project.nodes.items()})
-    )
+    return replace(project, nodes={each: comparable(node) for each, node in project.nodes.items()})
 
 
 def _masked(record: T, secrets: ProjectSecrets) -> T:
-    if secrets.is_empty:
+    if secrets.is_empty or not secrets.may_be_in(plain := _encoded(record)):
         return record
-    safe = secrets.artifact(plain := _encoded(record))
-    return record if safe is plain else msgspec.json.decode(safe, type=type(record))
-
-
-def _nodes(run: Run) -> Mapping[str, Node]:
-    return run.project.nodes if run.project else {}
+    return msgspec.json.decode(secrets.artifact(plain), type=type(record))
 
 
 def _encoded(record: object) -> bytes:
     return msgspec.json.encode(record, enc_hook=dict)
-
-
-def _texts(run: Run) -> set[str]:
-    """The name DATABASE_URL does not say that it had a password, but the URL in the SQL does."""
-    texts = [each.message for each in run.results or () if each.status is not Status.SUCCESS]
-    texts += [each.message for each in run.freshness]
-    for node in _nodes(run).values():
-        texts += [node.compiled_sql, node.description, _encoded([node.meta, node.source]).decode()]
-    texts.append("\n".join({column.description for node in _nodes(run).values() for column in node.columns}))
-    return set(filter(None, texts))
-
-
-def _unknown_variables(run: Run, holders: Mapping[str, SecretPlaces], secrets: ProjectSecrets) -> set[str]:
-    """A variable may have changed since the run, so its value counts only if the run's own text has it."""
-    found: set[str] = set()
-    for result in run.results or ():
-        if result.unique_id in holders:
-            secrets.whole_values(result.message or "", found)  # A piece may as well be of an earlier value.
-    for unique_id in holders:
-        secrets.artifact(_encoded(_nodes(run)[unique_id]), found)
-    return {name for places in holders.values() for name in places.names} - found
 
 
 def _without_config(node: Node) -> Node:

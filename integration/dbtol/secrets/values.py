@@ -9,8 +9,13 @@ _DATE = re.compile(
     r"(?:[T _]?\d\d(?::?\d\d){0,2}(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)?)?)?(?!\d)"
 )
 _SEPARATORS = re.compile(r"[-_./\\:,]+")
-_WORDS = re.compile(r"(?:[a-z]{1,20}|[A-Z]{1,20}|[A-Z][a-z]|[A-Z]?[a-z]{2,20}(?:[A-Z][a-z]{2,20}){0,6})?\d*|\d+[a-z]{1,6}")
-_UNPRONOUNCEABLE = re.compile(r"[b-df-hj-np-tv-xzB-DF-HJ-NP-TV-XZ][b-df-hj-np-tv-xz]{4}|[B-DF-HJ-NP-TV-XZ]{5}")
+_WORDS = re.compile(
+    r"(?:[a-z]{1,20}|[A-Z]{1,20}|[A-Z][a-z]|[A-Z]?[a-z]{2,20}(?:[A-Z][a-z]{2,20}){0,6})?\d*|\d+[a-z]{1,6}"
+)
+# Five consonants in a row, or two rare letters in one word.
+_UNPRONOUNCEABLE = re.compile(
+    r"(?i:[b-df-hj-np-tv-xz])[b-df-hj-np-tv-xz]{4}|[B-DF-HJ-NP-TV-XZ]{5}|[jqxz][a-z]{1,20}[jqxz]"
+)
 _MOST_DIGITS = 4
 # A web address is not among them, since its path may be a key.
 _PATH = re.compile(
@@ -61,13 +66,15 @@ def private_parts(value: str) -> set[str]:
         return set()
     terms = [term for term in _BETWEEN_TERMS.split(value) if term]
     odd = [term for term in terms if not is_plain(term)]
-    is_phrase = (" " in value or "','" in value) and len(odd) * 2 <= len(terms) and any(map(str.isalpha, terms))
+    has_word = any(len(word) > 1 and word.isalpha() and is_plain(word) for word in value.split())
+    is_phrase = len(odd) * 2 <= len(terms) and (has_word or "','" in value or (", " in value and not odd))
     return {part for part in (odd if is_phrase else [value, *odd]) if len(part) >= _SHORTEST}
 
 
 def is_wordlike(value: str) -> bool:
     """Whether it could be a name or a number in any project, by chance."""
-    return bool(re.fullmatch(r"(?s).{1,5}|\d{1,8}", value) or (value.isidentifier() and is_plain(value)))
+    is_a_name = re.fullmatch(r"[A-Za-z_]+|[a-z][a-z\d_]*|[A-Z][A-Z\d_]*", value) and is_plain(value)
+    return bool(is_a_name or re.fullmatch(r"(?s).{1,5}|\d{1,8}", value))
 
 
 def is_random(value: str) -> bool:

@@ -1,0 +1,224 @@
+"""A value from outside the repository is private whatever its name, and masking it changes no name, edge or verdict."""
+
+import json
+import random
+import shutil
+import string
+
+import pytest
+import sqlglot
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sqlglot import exp
+
+from dbtol.secrets import Secrets
+from dbtol.secrets.origins import ProjectSecrets
+from dbtol.secrets.values import private_parts
+from tests.support.events import column_sources, end_of, names
+from tests.support.workspace import Workspace
+
+NAMES = ["HASH_SALT_V2", "PII_SALT_PROD", "SALT_VALUE", "DBPASS", "SFTP_PASSCODE", "ENCRYPT_KEY", "DB_PASS_PROD"]
+ALPHABETS = [string.ascii_letters + string.digits + more for more in ("", "!#", "+/=", "-_.@$%&")] + [
+    "abcdef0123456789"
+]
+NUMERIC_SALT = "8302957716"
+UNMASKED = {"OPENLINEAGE_DBT_SECRET_NAMES": "!*"}
+
+
+def random_value(generator):
+    return "".join(generator.choices(generator.choice(ALPHABETS), k=generator.randrange(12, 40)))
+
+
+def random_name(generator):
+    return "".join(generator.choices(string.ascii_uppercase, k=generator.randrange(3, 12)))
+
+
+def sql_of(done, name):
+    return end_of(done.events, name)["job"]["facets"]["sql"]["query"]
+
+
+def edges(done):
+    ends = [end_of(done.events, name) for name in ("accounts", "hashed", "noted")]
+    return [(names(end["inputs"]), names(end["outputs"])) for end in ends], list(map(column_sources, ends[1:]))
+
+
+def salted_project(root, shell, given):
+    calls = [f"env_var('{name}')" for name in shell] + [f"var('{name}')" for name in given]
+    hashes = ", ".join(f"md5(password || '{{{{ {call} }}}}') as h{index}" for index, call in enumerate(calls))
+    hook = f"select '{{{{ {calls[1]} }}}}'"
+    files = {
+        "models/accounts.sql": "select 1 as account_id, 'a' as password, 'SKU-2024-000123-XL' as product_key",
+        "models/hashed.sql": f"select {{{{ var('account_key') }}}}, password, {hashes}, "
+        "account_id + {{ env_var('SHIFT') }} as shifted, 1 as n_{{ env_var('BUILD') }} "
+        "from {{ ref('accounts') }} where product_key='SKU-2024-000123-XL'",
+        "models/noted.sql": f"{{{{ config(meta={{'note': {calls[0]}}}, post_hook=\"{hook}\") }}}}"
+        "select * from {{ ref('hashed') }}",
+        "models/schema.yml": {
+            "version": 2,
+            "models": [{"name": "accounts", "columns": [{"name": "password", "data_tests": ["not_null"]}]}],
+        },
+    }
+    target = {"type": "duckdb", "path": "tiny.duckdb", "database": "tiny", "password": "password"}
+    space = Workspace(root, "v2").with_project(files, target, vars={"account_key": "account_id"})
+    space.variables = {"BUILD": "7c1e9a3f5b"}
+    return space
+
+
+def answers(space, **variables):
+    def ask(*words):
+        done = space.run("catalog", *words, "--format", "csv", **variables)
+        assert done.code == 0, done.stderr
+        return [line.split(",")[:5] for line in done.stdout.splitlines()]
+
+    assert space.run("catalog", "project", "add", "p", "--from", space.home / "archive", **variables).code == 0
+    return ask("impact", "accounts.password"), ask("impact", "accounts.account_id")
+
+
+@pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_no_private_value_is_stored_or_sent_and_lineage_is_the_same(tmp_path, seed):
+    generator = random.Random(seed)
+    shell = {name: random_value(generator) for name in NAMES + [random_name(generator) for _ in range(10)]}
+    given = {random_name(generator).lower(): random_value(generator) for _ in range(5)}
+    space, plain = (salted_project(tmp_path / name, shell, given) for name in ("masked", "plain"))
+    shell["SHIFT"] = NUMERIC_SALT
+    live = space.run("build", "--vars", json.dumps(given), **shell)
+    unmasked = plain.run("build", "--vars", json.dumps(given), **shell, **UNMASKED)
+    assert live.code == 0 and NUMERIC_SALT in sql_of(unmasked, "hashed")
+    assert edges(live) == edges(unmasked)
+    sql = sql_of(live, "hashed")
+    assert sql.startswith("select account_id, password, md5(password || '*****') as h0")
+    assert "account_id + '*****' as shifted, 1 as n_7c1e9a3f5b" in sql and "='SKU-2024-000123-XL'" in sql
+    seen = json.dumps(live.events) + space.all_we_wrote()
+    assert [value for value in (*shell.values(), *given.values()) if value in seen] == []
+
+
+@pytest.mark.slow
+def test_the_catalog_and_govern_judge_the_archive_as_they_judge_the_real_text(tmp_path):
+    generator = random.Random(3)
+    shell = {name: random_value(generator) for name in NAMES} | {"SALT_VALUE": "k3Yw8Qm1Zx7Lp0Vb5Tn2"}
+    given = {"pin": "x7Kq92mP"}
+    space, plain = (salted_project(tmp_path / name, shell, given) for name in ("masked", "plain"))
+    shell["SHIFT"] = NUMERIC_SALT
+    build = ["build", "--vars", json.dumps(given)]
+    assert space.run(*build, **shell).code == plain.run(*build, **shell, **UNMASKED).code == 0
+    impact = answers(space)
+    assert impact == answers(plain, **UNMASKED) and any("breaks" in row and "hashed" in str(row) for row in impact[0])
+    trace = space.run("catalog", "trace", "noted.shifted").stdout
+    assert "accounts.account_id" in trace and "parse" not in trace
+
+    def to_build(old, new, **variables):
+        done = space.run("govern", "diff", old, new, "--format", "selector", **variables)
+        assert done.code != 2, done.stderr
+        return done.stdout
+
+    def archived():
+        return max(path for path in (space.home / "archive").rglob("dbt-ol.json")).parent
+
+    first, unedited = archived(), to_build(".", ".", **shell)
+    assert to_build(first, ".", **shell) == to_build("catalog:dev", ".", **shell) == unedited
+    rotated = shell | {"SALT_VALUE": "p9Xc2Rt6Jd4Hs8Wq1Mz5"}
+    space.run(*build, **rotated)
+    assert "hashed" in to_build(first, ".", **rotated) and "hashed" in to_build(first, archived())
+
+    # Without the values: first as the wrapper leaves the folder, then as plain dbt does.
+    shown = space.run("send-events")
+    assert "sql" not in end_of(shown.events, "hashed")["job"]["facets"]
+    (space.target / "dbt-ol.json").unlink()
+    replay = space.run("send-events")
+    assert edges(replay) == edges(shown)
+    shutil.copytree(space.target, tmp_path / "away")
+    assert space.run("catalog", "project", "add", "away", "--from", tmp_path / "away", cwd=tmp_path).code == 0
+    assert space.run("catalog", "export", "--project", "p", tmp_path / "site").code == 0
+    site = "".join(path.read_text(errors="replace") for path in (tmp_path / "site").rglob("*") if path.is_file())
+    seen = json.dumps(shown.events + replay.events) + space.all_we_wrote() + site
+    assert [value for value in (*shell.values(), *rotated.values(), *given.values()) if value in seen] == []
+
+
+def test_a_replay_of_plain_dbt_masks_what_an_unset_variable_may_have_given(tmp_path):
+    files = {
+        "models/a.sql": "select 'SKU-2024-000123-XL' as a, '{{ env_var('THING') }}' as b, '{{ env_var('DAY') }}' c"
+    }
+    space = Workspace(tmp_path, "v2").with_project(files)
+    space.plain_dbt("run", THING="x7!Kq 92#mPz4", DAY="2024-01-05")
+    assert sql_of(space.run("send-events"), "a") == "select 'SKU-2024-000123-XL' as a, '*****' as b, '2024-01-05' c"
+
+
+def test_a_released_record_still_withholds(tmp_path):
+    space = Workspace(tmp_path, "v2").with_project({"models/a.sql": "select '{{ env_var('STRIPE_KEY') }}' as a"})
+    space.run("run", STRIPE_KEY="k3Yw8Qm1Zx7Lp0Vb5Tn2")
+    record = json.loads((space.target / "dbt-ol.json").read_text())
+    places = {"model.tiny.a": {"sql": ["STRIPE_KEY"], "properties": [], "messages": ["STRIPE_KEY"]}}
+    for use in (
+        {"places": places, "is_complete": True},
+        {"variables": ["DBT_ENV_SECRET_A"], "nodes": ["model.tiny.a"]},
+    ):
+        record["invocation"]["secret_use"] = use
+        replay = space.write({"target/dbt-ol.json": record}).run("send-events")
+        assert "sql" not in end_of(replay.events, "a")["job"]["facets"]
+
+
+PLACES = [
+    "md5(a || '@')", "a + @", "'x-@-y'", "$q$@$q$", "a /* @ */", "case when a = '@' then b end", "b in ('@', 'c')",
+]  # fmt: skip
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(st.integers(), st.sampled_from(PLACES), st.booleans())
+def test_masked_sql_parses_and_reads_the_same_columns(seed, place, tagged):
+    generator = random.Random(seed)
+    name = random_name(generator) + generator.choice(["", "_PASSWORD"])
+    value = str(generator.randrange(10**8, 10**18)) if "+" in place else random_value(generator).replace("$", "")
+    secrets = ProjectSecrets({name: value})
+    secrets.read_code([f"{{{{ env_var('{name}') }}}}"])
+    sql = f"select {place.replace('@', value)} as c from t"
+    masked = secrets.sql(sql, tagged=tagged)
+    assert value not in masked
+    before, after = (
+        [c.name for c in sqlglot.parse_one(each, "postgres").find_all(exp.Column)] for each in (sql, masked)
+    )
+    assert before == after
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["prod", "us-east-1", "2024-01-05", "2024-01-05T10:30:00+00:00", "scheduled__2024-01-05T00:00:00+00:00", "25000",
+     "20240105", "0.05", "/home/runner/work/shop/shop", "s3://acme-lake-123456789012/raw/", "dbt_pr_1234", "v2",
+     "America/New_York", "orderLineItems", "status != 'returned' and amount > 100", "'US','CA'", "a,b,c", "true"],
+)  # fmt: skip
+def test_a_harmless_value(value):
+    assert private_parts(value) == set()
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["483920", "x7Kq92", "Summer!2024", "ada@example.com", "123-45-6789", "/x9Qk+Tz7/b2==", "qzkxjvwpth", "a1b2c3d4",
+     "https://hooks.example.com/T0/k3Yw8Qm1", "postgres://me:x7Kq92@db/crm", "3f2b8c1e-9d4a-4e6f-a1b2-c3d4e5f6a7b8"],
+)  # fmt: skip
+def test_a_private_value(value):
+    assert value in private_parts(value)
+
+
+def test_of_a_piece_of_sql_only_the_odd_value_is_private():
+    secrets = ProjectSecrets({}, given_vars={"only": "tenant = 'x7Kq92' and id > 5"})
+    secrets.read_code([])
+    assert secrets.sql("select 1 where tenant = 'x7Kq92' and id > 5") == "select 1 where tenant = '*****' and id > 5"
+
+
+@pytest.mark.parametrize(
+    ("adapter", "sql", "masked"),
+    [
+        ("postgres", """select pin, "pin", t.pin, 'pin' -- pin""", """select pin, "pin", t.pin, '*****' -- *****"""),
+        ("bigquery", 'select pin, `pin`, "pin"', 'select pin, `pin`, "*****"'),
+        ("snowflake", "select 1 from db.k3Yw8Qm1.t", 'select 1 from db."*****".t'),
+    ],
+)
+def test_a_mask_suits_its_place_in_sql(adapter, sql, masked):
+    assert Secrets(["pin", "k3Yw8Qm1"], adapter=adapter).sql(sql) == masked
+
+
+def test_a_tag_tells_values_apart_and_owes_nothing_to_a_guessable_one():
+    def stored(**env):
+        return ProjectSecrets(env).sql(f"'{next(iter(env.values()))}'", tagged=True)
+
+    assert stored(A_SALT="Summer-2024") == stored(A_SALT="Winter-1999") != stored(B_SALT="Summer-2024")
+    assert stored(A_SALT="k3Yw8Qm1Zx7Lp0Vb5Tn2") != stored(A_SALT="p9Xc2Rt6Jd4Hs8Wq1Mz5")
