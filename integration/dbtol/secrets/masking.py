@@ -181,7 +181,7 @@ class Secrets:
             if kind is Kind.OUTSIDE and is_name and is_a_name:
                 return form
             has_tag = tagged and (not is_name or (is_alone and not token["quoted"]))
-            return self._mask(form, found) + (self._tag(form) if has_tag else "")
+            return self._mask(form, found) + (self._tag_of(form) if has_tag else "")
 
         masked = re.sub(_SLOT, mask_slot, token[0])
         if is_text or token["quoted"] or MASK not in masked:
@@ -189,13 +189,12 @@ class Secrets:
         quote = "'" if is_number or is_alone else self._name_quote
         return f"{quote}{masked}{quote}"
 
-    def _tag(self, form: str) -> str:
+    def _tag_of(self, form: str) -> str:
         """Two bytes of a hash. A value that could be guessed is left out of it, and its variable's name stands in."""
         value = self._index.values[form]
         name = min(filter(None, self._secrets[value].names), default="")
         rank = sum(other < value for other, secret in self._secrets.items() if name in secret.names)
-        identity = form if is_random(value) else f"{name} {rank}"
-        return "#" + hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:4]
+        return _tag(form if is_random(value) else f"{name} {rank}")
 
     def event(self, document: bytes) -> bytes:
         """A last pass over a whole event, for the fields that others add."""
@@ -238,6 +237,22 @@ class Secrets:
         if found is not None and form in self._index.values:
             found |= self._secrets[self._index.values[form]].names
         return self._replacements.get(form, MASK)
+
+
+def is_masked_as(sql: str, masked: str) -> bool:
+    """Whether stored SQL may be this SQL with its secrets masked, as far as its tags tell."""
+    first, *rest = re.split(r"'?\*{5}(#[\da-f]{4})'?", masked)
+    position = len(first)
+    for tag, following in zip(rest[::2], rest[1::2], strict=True):
+        end = sql.find(following, position + 1) if following else len(sql)
+        if end < 0 or (is_random(value := sql[position:end].strip("'")) and _tag(value) != tag):
+            return False
+        position = end + len(following)
+    return sql.startswith(first) and position == len(sql)
+
+
+def _tag(identity: str) -> str:
+    return "#" + hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:4]
 
 
 def _without_tags(text: str) -> str:

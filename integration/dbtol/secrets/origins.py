@@ -19,6 +19,8 @@ from dbtol.settings.variables import names
 
 # Starts the name that a credential in the repository goes by. To know a variable's default is not to know its value.
 TYPED_PREFIX = "typed:"
+# Among the variables that a node reads, it stands for a var that only the command line can have given.
+GIVEN_VARS = "--vars"
 
 # These match a name in lower case, with `_` between its words.
 _CREDENTIAL_NAME = re.compile(
@@ -68,9 +70,10 @@ class ProjectSecrets(Secrets):
         adapter: str = "",
         public: Iterable[str] = (),
     ) -> None:
-        """`given_vars` are those of --vars."""
+        """`given_vars` are those of --vars, or None if they are not known."""
         super().__init__(adapter=adapter, public=public)
         self._env = env
+        self._knows_vars = given_vars is not None
         # The files that read a variable.
         self._code = ""
         self._given_vars = {str(name): value for name, value in (given_vars or {}).items()}
@@ -120,7 +123,8 @@ class ProjectSecrets(Secrets):
 
     def has_values_in(self, variables: Iterable[str], text: str) -> bool:
         """A variable may have changed since the run, so its value counts only if the run's own text has it."""
-        judged = [self._env.get(name, "") for name in variables if _chosen_by_user(name, self._env) is not False]
+        wanted = set(variables) - ({GIVEN_VARS} if self._knows_vars else set())
+        judged = [self._env.get(name, "") for name in wanted if _chosen_by_user(name, self._env) is not False]
         return all(len(value) > 1 and re.search(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])", text) for value in judged)
 
     def read_variables(self, read: Collection[str]) -> None:
@@ -190,12 +194,13 @@ class ProjectSecrets(Secrets):
             yield name, str(value)
 
 
-def variables_in(code: str) -> Iterator[tuple[str, bool]]:
-    """The names in its calls of `env_var()` and `var()`, each with whether it is an environment variable's."""
+def variables_in(code: str) -> Iterator[tuple[str, str]]:
+    """The names that it reads, each with its origin: `env`, GIVEN_VARS for a var with no default, or nothing."""
     for call in _CALL.finditer(code):
-        yield call[2], code.endswith("env_", 0, call.start())
+        is_env, has_default = code.endswith("env_", 0, call.start()), not code.startswith(")", call.end())
+        yield call[2], "env" if is_env else "" if has_default else GIVEN_VARS
         if key := _KEY_OF_A_VAR.match(code, call.end()):
-            yield key[1], False
+            yield key[1], ""
 
 
 def is_credential_name(name: str, env: Mapping[str, str]) -> bool:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from dbtol.errors import ArtifactError
 from dbtol.model import Node, NodeResult, Project, Run, Status
 from dbtol.model.run import SecretPlaces
-from dbtol.secrets.masking import MASK
+from dbtol.secrets.masking import MASK, is_masked_as
 from dbtol.secrets.origins import ProjectSecrets
 
 T = TypeVar("T")
@@ -154,8 +154,12 @@ def masked_like(project: Project, other: Project, secrets: ProjectSecrets) -> Pr
 
     def comparable(node: Node) -> Node:
         twin = other.nodes.get(node.unique_id, node)
-        is_twin_masked = twin != node and _encoded(twin).count(MASK.encode()) > _encoded(node).count(MASK.encode())
-        return _masked(node, secrets) if is_twin_masked else node
+        if twin == node or _encoded(twin).count(MASK.encode()) <= _encoded(node).count(MASK.encode()):
+            return node
+        masked = _masked(node, secrets)
+        # The values may be unknown here: dbt Core v2 does not record --vars.
+        is_same = masked.raw_sql == twin.raw_sql and is_masked_as(node.compiled_sql or "", twin.compiled_sql or "")
+        return replace(masked, compiled_sql=twin.compiled_sql) if is_same else masked
 
     return replace(project, nodes={each: comparable(node) for each, node in project.nodes.items()})
 

@@ -22,7 +22,7 @@ from dbtol.secrets import Secrets
 from dbtol.secrets.origins import TYPED_PREFIX, built_names, is_credential_name, reads_any_variable, variables_in
 
 _ANY_CALL = re.compile(rb"var\(")
-_VAR_DEFINITION = re.compile(r"""(?m)^[ \t]*['"]?([\w.-]+)['"]?:(.*var\(.*)""")
+_VAR_DEFINITION = re.compile(r"""(?m)^[ \t]*['"]?([\w.-]+)['"]?:(.*)""")
 # Stands for a variable whose name the code does not show.
 _ANY_VARIABLE = "*"
 
@@ -35,9 +35,10 @@ class NamedSecrets:
         self._project_dir = project_dir
         self._is_credential = cache(lambda name: is_credential_name(name, os.environ))
         self._names_in_file = cache(lambda path: self._names_in(self._read(path)))
-        # The vars that the project defines by a variable.
+        # The vars that the project and its packages define, each with the variables that it is made of.
         self._aliases: dict[str, Counter[str]] = {}
-        for name, value in _VAR_DEFINITION.findall("\n".join(map(self._read, settings_paths(Path())))):
+        files = [path for folder in (*self._package_dirs.values(), Path()) for path in settings_paths(folder)]
+        for name, value in _VAR_DEFINITION.findall("\n".join(map(self._read, files))):
             self._aliases[name] = self._names_in(value)
         self._in_sql: dict[str, set[str]] = defaultdict(set)
         self._in_hooks: dict[str, set[str]] = defaultdict(set)
@@ -96,10 +97,11 @@ class NamedSecrets:
         )
 
     def _names_in(self, code: str) -> Counter[str]:
-        """Every environment variable that it reads, and the vars that are named as credentials."""
+        """Every environment variable that it reads, and the vars that are named as credentials or are not defined."""
         found = Counter(built_names(code) or [_ANY_VARIABLE]) if reads_any_variable(code) else Counter[str]()
-        for name, is_env in variables_in(code):
-            found.update([name] if is_env or self._is_credential(name) else list(self._aliases.get(name, ())))
+        for name, origin in variables_in(code):
+            is_named = origin == "env" or self._is_credential(name)
+            found.update([name] if is_named else list(self._aliases.get(name, filter(None, [origin]))))
         return found
 
     @cached_property

@@ -64,7 +64,7 @@ def read_profile(options: Options, project: ProjectFile, target_name: str | None
     in_names = tuple(sorted(masking.secrets_used))
     public = [project.name, *_strings(masked, _PUBLIC_KEYS)]
     adapter = location.adapter if location else ""
-    secrets = ProjectSecrets(options.env, given_vars=project.variables, adapter=adapter, public=public)
+    secrets = ProjectSecrets(options.env, given_vars=project.variables or None, adapter=adapter, public=public)
     secrets.add_vars(project.effective_variables)
     secrets.add_names_of_tables(in_names)
     for credential in credentials_in(clear["outputs"]):
