@@ -130,3 +130,12 @@ def test_a_model_that_became_ephemeral_leaves_its_failure_behind(catalog, ask):
         last = model("last", first)
         take(catalog, run([first, last, exposure("board", last)], days, statuses={"first": "error"}))
     assert [each["health"] for each in ask("ls", "-s", "first board", "--format", "json").json] == [U, H]
+
+
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+def test_the_overview_counts_what_the_graph_shows_below_a_model_that_is_not_built(catalog, ask):
+    first = model("first")
+    unbuilt = model("unbuilt", first)
+    take(catalog, run([first, unbuilt, exposure("board", unbuilt)], only=["first"], statuses={"first": "error"}))
+    assert [each["name"] for each in ask("ls", "-s", "first+", "--format", "json").json] == ["first", "board"]
+    assert [each.name for each in overview(catalog.view()).impact.exposures] == ["board"]

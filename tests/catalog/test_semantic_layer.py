@@ -2,6 +2,7 @@
 
 import httpx
 import pytest
+from playwright.sync_api import expect
 
 from tests.governance.projects import exposure
 from tests.governance.test_pii import SPINE
@@ -15,6 +16,9 @@ ORDERS = "select 1 as id, 2 as amount, 3 as tax, 'a' as state, current_date as s
 SQL = {"orders": ORDERS, "customers": "select 6 as id, 'N' as area", "spine": "select current_date as date_day"}
 IN_THE_NORTH = "{{ Dimension('customer__region') }} = 'N'"
 SAVED = [{"name": "by_status", "query_params": {"metrics": ["revenue"], "group_by": ["Dimension('sale__status')"]}}]
+LAST = {"name": "sold_on", "window_choice": "max"}
+BEFORE = {"expr": "before", "metrics": [{"name": "northern", "offset_window": "1 month", "alias": "before"}]}
+WEEK = {"measure": "one", "cumulative_type_params": {"window": "7 days"}}
 V1 = {
     "models": [SPINE],
     "semantic_models": [
@@ -33,6 +37,8 @@ V1 = {
             "measures": [
                 {"name": "revenue", "agg": "sum", "expr": "amount + tax"},
                 {"name": "one", "agg": "sum", "expr": 1},
+                {"name": "large", "agg": "percentile", "expr": "customer_id", "agg_params": {"percentile": 0.95}},
+                {"name": "last", "agg": "sum", "expr": 1, "non_additive_dimension": LAST},
             ],
         },
         {
@@ -45,6 +51,8 @@ V1 = {
     "metrics": [
         {"name": "revenue", "label": "R", "type": "simple", "type_params": {"measure": "revenue"}},
         {"name": "northern", "label": "N", "type": "simple", "type_params": {"measure": "one"}, "filter": IN_THE_NORTH},
+        {"name": "earlier", "label": "A month ago", "type": "derived", "type_params": BEFORE},
+        {"name": "rolling", "label": "W", "type": "cumulative", "type_params": WEEK},
     ],
 }
 V2 = {
@@ -118,6 +126,22 @@ def test_definitions_are_shown(built):
     with serving(built.environment()) as url:
         page = httpx.get(f"{url}/resources/sales", trust_env=False).text
     assert "revenue = amount + tax" in page
+
+
+def test_a_definition_has_its_windows_offsets_and_percentiles(built):
+    if built.dbt == "v1":
+        shown = "".join(built.run("catalog", "show", name).stdout for name in ("sales", "earlier", "rolling"))
+        for words in ("percentile 0.95", "sold_on: takes its max", "northern offset by 1 month", "window of 7 day"):
+            assert words in shown
+        assert [each["name"] for each in built.run("catalog", "ls", "--search", "ago month", *JSON).json] == ["earlier"]
+    assert built.run("catalog", "ls", "--search", "region", *JSON).json[0]["name"] == "people"
+
+
+def test_a_metrics_page_leads_to_its_trace_which_follows_its_filter(built, serve, browser_page):
+    browser_page.goto(f"{serve(built)}/resources/northern")
+    browser_page.get_by_role("link", name="Trace it").click()
+    expect(browser_page.locator(".step", has_text="people.region")).to_contain_text("filter")
+    expect(browser_page.locator(".step", has_text="customers.area")).to_be_visible()
 
 
 def test_health_is_that_of_an_exposure(tmp_path):

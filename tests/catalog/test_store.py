@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from dbtol.catalog.environment_view import Catalog
 from dbtol.catalog.store import tables
+from dbtol.catalog.store.migrations import upgrade
 from dbtol.catalog.sync.run_folders import sync_location
 from tests.catalog.made import model, run, take
 
@@ -72,3 +73,22 @@ def test_a_run_that_cannot_be_stored_does_not_stop_the_rest(catalog, ask):
     place = SimpleNamespace(address="memory", folders=lambda known: dict.fromkeys(runs, "1"), read=runs.get)
     assert [each.outcome for each in sync_location(catalog.database, place)] == ["broken", "new"]
     assert sync_location(catalog.database, place) == []
+
+
+def test_an_upgrade_reads_again_what_the_older_catalog_passed_over(catalog):
+    runs = {name: run([model("a")]) for name in ("broken", "described", "new")}
+    place = SimpleNamespace(address="memory", folders=lambda known: dict.fromkeys(runs, "1"), read=runs.get)
+    sync_location(catalog.database, place)
+    with catalog.database.writing() as connection:
+        connection.execute(tables.folders.update().values(outcome=tables.folders.c.name))
+        upgrade(connection, tables.REVISION)
+    assert [each.folder for each in sync_location(catalog.database, place)] == ["memory/broken", "memory/described"]
+
+
+def test_a_location_does_not_take_over_a_local_project_unless_it_is_set(catalog, ask, tmp_path):
+    take(catalog, run([model("a")]))
+    (folder := tmp_path / "runs").mkdir()
+    assert "already has runs from the local archive" in ask("project", "add", "p", "--from", folder).stderr
+    for place in (str(folder), ""):
+        assert ask("project", "set", "p", "--from", place).code == 0
+        assert ask("project", "list", "--format", "json").json[0]["place"] == (place or None)

@@ -80,6 +80,15 @@ def test_dbt_retry_mends_the_run_that_it_repeats(catalog, ask):
         assert (found["status"], found["models"]["passed"]) == expected, name
 
 
+@on_sqlite
+def test_a_task_that_fails_and_then_passes_without_try_numbers_is_one_run(catalog, ask):
+    for at, (name, status) in enumerate([("orders", "error"), ("stock", "success"), ("orders", "success")]):
+        arrive(catalog, 1 - at / 100, status, model=name)
+    assert listed(ask) == [("success", 3)]
+    tries = ask("runs", "latest", "--format", "json").json["tries"]
+    assert [(each["task_number"], each["try_number"]) for each in tries] == [(1, 1), (1, 2), (2, 1)]
+
+
 def test_a_constant_parent_id_gives_a_run_for_each_round(catalog, ask):
     for at, status in enumerate(["success", "success", "error", "success", "success", "success"]):
         arrive(catalog, 1 - at / 100, status, model=("orders", "stock")[at % 2])

@@ -6,6 +6,7 @@ import shutil
 from collections import defaultdict
 
 import pytest
+from playwright.sync_api import expect
 
 from scripts.environments import bin_folder
 from tests.support.events import assert_whole_and_in_order, job_type, node_of, of_invocation
@@ -184,3 +185,39 @@ def test_dagster_gives_a_full_builds_lineage_under_its_run(shop, shop_after):
         recipe.write_text(recipe.read_text().replace(f', dbt_executable="{DBT_OL}"', ""))
         shop.dbt = "v1"
     assert column_lineage(events) == column_lineage(shop_after("build", dbt="v1")[1].events)
+
+
+# Each op fails once: `early` before any model and with try numbers, `late` in a model and without them.
+RETRIED = """
+import os, subprocess
+from dagster import In, Nothing, RetryPolicy, job, op
+
+def dbt_ol(context, words, **variables):
+    variables["OPENLINEAGE_PARENT_ID"] = f"default/nightly/{context.run_id}"
+    subprocess.run(["/opt/dbt/bin/dbt-ol", *words], cwd="/opt/shop", env=os.environ | variables, check=True)
+
+@op(retry_policy=RetryPolicy(max_retries=1))
+def early(context):
+    words = ["seed"] if context.retry_number else ["seed", "--threads", "many"]
+    dbt_ol(context, words, OPENLINEAGE_DBT_TRY_NUMBER=str(context.retry_number + 1))
+
+@op(retry_policy=RetryPolicy(max_retries=1), ins={"after": In(Nothing)})
+def late(context):
+    dbt_ol(context, ["run", "-s", "+int_payments", "--vars", f"break_model: {not context.retry_number}"])
+
+@job
+def nightly():
+    late(early())
+
+assert nightly.execute_in_process().success
+"""
+
+
+def test_dagsters_retries_are_tries_of_one_run(shop, serve, browser_page):
+    done = shop.run(save(RETRIED, shop), program=bin_folder("dagster") / "python", DAGSTER_DISABLE_TELEMETRY="1")
+    assert done.code == 0, done.stderr[-8000:]
+    (run,) = shop.run("catalog", "runs", "--format", "json").json
+    assert (run["job"], run["status"], run["invocations"]) == ("nightly", "success", 4)
+    browser_page.goto(f"{serve(shop)}/runs/latest")
+    expect(browser_page.locator("#tasks .badge")).to_have_text(["failed", "success"] * 2)
+    expect(browser_page.locator("#tasks header")).to_contain_text("2 tasks, 2 retried")

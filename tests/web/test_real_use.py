@@ -150,3 +150,18 @@ def test_the_command_tells_packages_apart_and_describes_a_column_once(site):
     assert made.names(ask("ls", "-s", "calendar", "--format", "json")) == ["p.calendar", "q.calendar"]
     assert "Did you mean hub?" in ask("ls", "-s", "hubb+").stderr
     assert ask("trace", f"{LONG}_daily.cents").stdout.count("What was paid.") == 1
+
+
+def test_a_columns_page_has_every_effect_and_one_notice_for_its_gaps(site, browser_page):
+    page, stars = (
+        browser_page,
+        [made.model(f"star{n}", PAYMENTS, sql="select * from db.raw.payments") for n in range(22)],
+    )
+    sql = " union all ".join(f"select cents from db.s.{each.name}" for each in stars)
+    made.take(site.catalog, made.run([PAYMENTS, *stars, made.model("every", *stars, sql=sql)]), project="wide")
+    page.goto(f"{site.url}/resources/every/lineage?project=wide&column=cents")
+    expect(page.locator(".notice")).to_have_count(1)
+    expect(page.locator("#if-dropped")).to_contain_text("Nothing that the catalog knows of would break")
+    page.goto(f"{site.url}/resources/raw.payments/lineage?project=wide&column=cents")
+    page.locator("#if-changed").get_by_role("link", name="Show all").click()
+    expect(page.locator("#if-changed tbody tr")).to_have_count(23)

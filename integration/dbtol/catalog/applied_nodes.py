@@ -9,6 +9,7 @@ from msgspec.structs import astuple, replace
 from dbtol.catalog.store.database import Database
 from dbtol.catalog.store.documents import LINEAGE, NodeState, NodeSummary, Record
 from dbtol.lineage.column_graph import ColumnGraph
+from dbtol.lineage.impact.reach import nodes_after
 from dbtol.lineage.node_graph import NodeGraph
 from dbtol.lineage.node_lineage import NodeLineage
 from dbtol.model import Kind
@@ -84,6 +85,19 @@ class AppliedNodes:
         if self.states[unique_id].external:
             return []
         return [each for each in self.nodes[unique_id].depends_on if each in self.nodes]
+
+    def after(self, unique_id: str) -> list[str]:
+        """What a fault in the node reaches next. That may be a model which is not built yet, with exposures below."""
+        return [*nodes_after(self.node_graph, unique_id), *self._unbuilt_children.get(unique_id, ())]
+
+    @cached_property
+    def _unbuilt_children(self) -> Mapping[str, list[str]]:
+        children = defaultdict(list)
+        for unique_id, node in self.defined.items():
+            if unique_id not in self.nodes and node.kind in BUILT_KINDS and not self.states[unique_id].external:
+                for parent in node.depends_on:
+                    children[parent].append(unique_id)
+        return children
 
     @cached_property
     def node_graph(self) -> NodeGraph:

@@ -39,7 +39,7 @@ class Publisher:
         self._client = client
         self._secrets = secrets
         self._keep = keep
-        self.warned_of_disk = False
+        self._warned_of_disk = False
         self._untransformed: Counter[Batch] = Counter()
         self._workers: dict[Batch, DeliveryWorker] = {}
         for destination in client.destinations:
@@ -126,8 +126,8 @@ class Publisher:
             for batch, worker in self._workers.items():
                 worker.add(stored[batch])
         for batch in self._workers:
-            if (error := batch.disk_error) and not self.warned_of_disk:
-                self.warned_of_disk = True
+            if (error := batch.disk_error) and not self._warned_of_disk:
+                self._warned_of_disk = True
                 log.warning(
                     "cannot write to %s (%s), so events go out from memory, and are lost if they cannot be sent",
                     outbox_folder(self._client.settings),

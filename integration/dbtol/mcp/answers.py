@@ -8,11 +8,15 @@ from msgspec.structs import asdict
 
 from dbtol.catalog.errors import NoProjectsError, SeveralEnvironmentsError, SeveralProjectsError, UnknownResourceError
 from dbtol.catalog.queries.columns import ColumnFacts
+from dbtol.catalog.queries.dag_runs import TaskTry
+from dbtol.catalog.queries.overview import Tenant
+from dbtol.catalog.queries.reason_counts import ReasonCount
+from dbtol.catalog.queries.resource_details import Resource
 from dbtol.catalog.queries.resource_lists import ResourceEntry
 from dbtol.catalog.store.documents import Counts, RunSummary
 from dbtol.errors import DbtOlError, NotParsedError
 from dbtol.model.semantic_layer import SemanticDefinition, SemanticElement
-from dbtol.wording import duration
+from dbtol.wording import counted, duration
 
 T = TypeVar("T")
 
@@ -82,13 +86,35 @@ def column_line(column: ColumnFacts) -> str:
 
 def definition_lines(definition: SemanticDefinition, limit: int) -> Iterator[str]:
     def line(element: SemanticElement) -> str:
-        return parts(element.name, element.role, element.type, brief(element.expression))
+        return parts(element.name, element.role, element.type, brief(element.expression), *element.details)
 
     filters = " and ".join(definition.filters)
-    yield from facts(
-        {"type": definition.type, "formula": definition.formula, "filter": filters, "grouped by": definition.group_by}
-    )
+    yield from facts({key: getattr(definition, key) for key in ("label", "type", "formula", "details")})
+    yield from facts({"filter": filters, "grouped by": definition.group_by})
     yield from section("entities, dimensions and measures", definition.elements, line, limit, "Raise `limit`.")
+
+
+def trouble_facts(found: Resource) -> dict[str, object]:
+    problem, rows = found.problem, found.failing_rows
+    earlier = problem if problem != found.last_run else None
+    return {
+        "failure that stands": earlier and parts(earlier.status.value, moment(earlier.at), brief(earlier.message)),
+        "causes upstream": tuple(map(entry_name, found.causes)),
+        "failing rows": rows and parts(rows.table and f"stored in {rows.table}", rows.note, rows.command),
+        "row counts are still being learned": found.still_learning,
+    }
+
+
+def reason_line(reason: ReasonCount) -> str:
+    return parts(reason.words, ", ".join(counted(count, kind.value) for kind, count in reason.counts.items()))
+
+
+def tenant_line(tenant: Tenant) -> str:
+    return parts(tenant.name, f"{tenant.broken_count} broken")
+
+
+def try_line(each: TaskTry) -> str:
+    return parts(f"try {each.try_number}", not each.is_last and "retried", run_line(each.run))
 
 
 def run_line(run: RunSummary) -> str:

@@ -14,7 +14,7 @@ from dbtol.catalog.queries.column_trace import TraceStep, TraceUse, trace_column
 from dbtol.catalog.queries.columns import find_column
 from dbtol.catalog.queries.impact import Effect, consequences_of
 from dbtol.catalog.queries.neighbours import faults_upstream
-from dbtol.catalog.queries.overview import Fault, RootCause, faults, overview
+from dbtol.catalog.queries.overview import Fault, RootCause, faults, other_tenants, overview
 from dbtol.catalog.queries.resource_lists import SearchHit, entries, search_resources
 from dbtol.catalog.queries.runs import ResultRow, check_job, describe_run, list_runs
 from dbtol.catalog.queries.unfinished_runs import UnfinishedRun
@@ -31,8 +31,12 @@ from dbtol.mcp.answers import (
     health_line,
     moment,
     parts,
+    reason_line,
     run_line,
     section,
+    tenant_line,
+    trouble_facts,
+    try_line,
 )
 from dbtol.mcp.working_copy import diff_working_copy
 from dbtol.model import Kind
@@ -48,13 +52,14 @@ _consequences_of = per_view(consequences_of)
 
 
 def search(view: EnvironmentView, text: str, limit: Limit = 15) -> Lines:
-    """Find models, sources, exposures, tests and macros by words in their names, columns and descriptions.
+    """Find models, sources, exposures, tests and macros by words in their names, columns, tags and owners.
 
-    A hit holds every word, and the best come first. Start here when you do not know an exact name.
+    Descriptions, metrics and dimensions count too. The best come first. Start here when you do not know an exact name.
     """
 
     def line(hit: SearchHit) -> str:
-        return parts(entry_line(hit.entry), hit.columns and f"columns: {brief(', '.join(hit.columns), 120)}")
+        columns = hit.columns and f"columns: {brief(', '.join(hit.columns), 120)}"
+        return parts(entry_line(hit.entry), *hit.labels, columns, hit.missing and f"lacks: {' '.join(hit.missing)}")
 
     hits = search_resources(view, text, limit + 1)
     yield from map(line, hits[:limit])
@@ -83,7 +88,7 @@ def describe(
             "relation": entry.relation,
             "materialized": entry.materialized,
             "access": entry.access,
-            "owners": entry.owners,
+            "owners": (*entry.owners, *entry.addresses),
             "tags": entry.tags,
             "fields": parts(*(f"{field} = {value}" for field, value in entry.fields.items())),
             "rows": found.rows,
@@ -91,12 +96,13 @@ def describe(
             "url": found.exposure and found.exposure.url,
             "last result": last and parts(last.status.value, moment(last.at), brief(last.message)),
             "columns may be incomplete": found.gaps,
+            **trouble_facts(found),
         }
     )
     if found.definition:
         yield from definition_lines(found.definition, limit)
     elif sql != "none":
-        yield f"{sql} code:"
+        yield f"{sql} code{' of the last successful build, not of the failed one' * found.code_predates_failure}:"
         yield (found.raw_sql if sql == "raw" else found.compiled_sql) or "None is kept."
     yield from section("columns", found.columns, column_line, limit, "Raise `limit`, or `trace` one column.")
     yield from section("tests", found.tests, lambda each: parts(each.name, each.health), limit, _RAISE_LIMIT)
@@ -146,7 +152,7 @@ def trace(
     names = [f"{each.table_name}.{each.name}" for each in found.columns]
 
     def step_line(step: TraceStep) -> str:
-        return parts(f"{names[step.source]} -> {names[step.target]}", step.kind.value, brief(step.formula))
+        return parts(f"{names[step.source]} -> {names[step.target]}", step.how, brief(step.formula))
 
     def use_line(use: TraceUse) -> str:
         return parts(use.table_name, use.use, names[use.column])
@@ -225,6 +231,10 @@ def health(
     for kind, levels in found.health.items():
         if kind is not Kind.MACRO:
             yield f"{kind.value}: " + ", ".join(f"{count} {level}" for level, count in levels.items() if count)
+    yield from section("reasons", found.reasons, reason_line, len(found.reasons), "")
+    if found.learning_count:
+        yield f"Row counts are still being learned for {counted(found.learning_count, 'table')}."
+    yield from section("other environments of this target", other_tenants(view), tenant_line, limit, _RAISE_LIMIT)
     yield from (f"latest run: {run_line(run)}" for run in found.runs[:1])
     yield from section("runs whose work is still undone", found.unfinished_runs, _unfinished_line, limit, "Use `runs`.")
     yield f"root causes ({found.broken_count}):" if found.broken else "No resource has a failed build, test or check."
@@ -280,6 +290,8 @@ def runs(
     troubled.sort(key=lambda each: (each.status not in FAILED, each.status not in BUILT))
     slowest = sorted(detail.results, key=lambda each: -each.seconds)
     yield run_line(detail.run)
+    tries = sorted(detail.tries, key=lambda each: each.run.status == "success")
+    yield from section("tasks and their tries, failed ones first", tries, try_line, limit, _RAISE_LIMIT)
     yield from section("did not pass", troubled, line, limit, _RAISE_LIMIT)
     yield from section("slowest first", slowest, line, limit, _RAISE_LIMIT)
 

@@ -15,6 +15,9 @@ class SemanticElement(Struct, frozen=True):
     # `primary`, `categorical` and so on. For a measure, its aggregation.
     type: str
     description: str = ""
+    label: str = ""
+    # What else decides its values, in words, such as `percentile 0.95`.
+    details: tuple[str, ...] = ()
 
 
 class SemanticDefinition(Struct, frozen=True):
@@ -28,3 +31,7 @@ class SemanticDefinition(Struct, frozen=True):
     filters: tuple[str, ...] = ()
     # Of a saved query.
     group_by: tuple[str, ...] = ()
+    # None in what an earlier release stored, which had neither labels nor details.
+    label: str | None = None
+    # Of a metric: its windows, offsets and the like, in words.
+    details: tuple[str, ...] = ()

@@ -141,23 +141,41 @@ class ArchiveEntry:
         """`gather` gives the artifacts, free of secrets."""
         archive = self.folder.parent
         try:
-            artifacts, earlier = dict(gather()), _run_names(archive)
-            if self._events:
-                self._events.close()
-            is_told_whole = {MANIFEST, RUN_RESULTS} <= artifacts.keys() and invocation.command != "freshness"
-            # A run of the whole project stays in dbt's own format, for other tools to read.
-            has_deltas = bool(invocation.selection) and self._share(artifacts, invocation, earlier)
-            with ThreadPoolExecutor() as pool:
-                list(pool.map(self._write, artifacts.keys(), artifacts.values()))
-            write_record(self._partial, invocation)
-            if is_told_whole:
-                (self._partial / JOURNAL).unlink(missing_ok=True)
+            earlier, has_deltas = _run_names(archive), False
+            try:
+                has_deltas = self._write_artifacts(invocation, dict(gather()), earlier)
+            except OSError as error:
+                self._write_without_artifacts(invocation, error)
             self._partial.rename(self.folder)
         finally:
             self.discard()
         # Pruning measures every run. Small runs come by the thousand and add little, so they take turns by lot.
         if not has_deltas or random.random() * len(earlier) < _RUNS_MEASURED_A_RUN:
             _prune(archive, self._settings, keep=self.folder)
+
+    def _write_artifacts(self, invocation: Invocation, artifacts: dict[str, bytes], earlier: list[str]) -> bool:
+        """Whether some are deltas."""
+        if self._events:
+            self._events.close()
+        is_told_whole = {MANIFEST, RUN_RESULTS} <= artifacts.keys() and invocation.command != "freshness"
+        # A run of the whole project stays in dbt's own format, for other tools to read.
+        has_deltas = bool(invocation.selection) and self._share(artifacts, invocation, earlier)
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(self._write, artifacts.keys(), artifacts.values()))
+        write_record(self._partial, invocation)
+        if is_told_whole:
+            (self._partial / JOURNAL).unlink(missing_ok=True)
+        return has_deltas
+
+    def _write_without_artifacts(self, invocation: Invocation, error: OSError) -> None:
+        """On a disk that is nearly full, the journal can still tell the catalog what failed."""
+        if not (self._partial / JOURNAL).exists():
+            raise error
+        for file in self._partial.iterdir():
+            if file.name not in (JOURNAL, EVENTS):
+                file.unlink()
+        write_record(self._partial, invocation)
+        log.warning("the run is archived with its results, but without dbt's artifacts: %s", error)
 
     def discard(self) -> None:
         shutil.rmtree(self._partial, ignore_errors=True)

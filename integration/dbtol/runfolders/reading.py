@@ -155,7 +155,7 @@ def _with_recorded_secrets(project: Project, invocation: Invocation) -> Project:
 def _may_lack_manifest(invocation: Invocation) -> bool:
     # `source freshness` writes nothing in the first releases of dbt Core v2.
     cut_short = invocation.outcome in (Outcome.ERROR, Outcome.ABORTED)
-    return cut_short or not invocation.write_json or invocation.command == "freshness"
+    return cut_short or not invocation.write_json or invocation.command in ("freshness", "run-operation")
 
 
 def _from_results(results: RunResults, project: Project) -> Invocation:

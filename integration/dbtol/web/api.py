@@ -34,13 +34,17 @@ Route = TypeVar("Route", bound=Callable[..., Any])
 router = APIRouter(prefix="/api")
 # The type of each route's answer, by path.
 _ANSWERS: dict[str, Any] = {}
-_START_UP_SECONDS = 20
+_IMPORT_SECONDS = 20
 
 
 def _catalog(request: Request) -> Catalog:
     """An answer from half of the archive could say that all is well, or that there is nothing."""
-    if not request.app.state.scheduler.has_started_up.wait(_START_UP_SECONDS):
-        raise HTTPException(503, "the catalog is importing its runs; ask again in a moment")
+    scheduler = request.app.state.scheduler
+    if not scheduler.catch_up(_IMPORT_SECONDS):
+        failed = "the archive's new runs cannot be imported; the server's log says why"
+        raise HTTPException(
+            503, failed if scheduler.import_has_failed else "the catalog is importing its runs; ask again in a moment"
+        )
     catalog: Catalog = request.app.state.catalog
     return catalog
 
@@ -118,6 +122,7 @@ def get_resources(
     resource_type: Annotated[list[Kind] | None, Query()] = None,
     health: Annotated[list[HealthLevel] | None, Query()] = None,
     field: Annotated[list[str] | None, Query()] = None,
+    reason: str = "",
 ) -> list[resource_lists.ResourceEntry]:
     """As `catalog ls`."""
     wanted = resource_lists.ResourceFilter(
@@ -127,6 +132,7 @@ def get_resources(
         kinds=resource_type or (),
         health=health or (),
         fields=field or (),
+        reason=reason,
     )
     return resource_lists.list_resources(view, wanted)
 
@@ -172,7 +178,7 @@ def get_source_collections(view: InView) -> list[resource_details.SourceCollecti
 
 @answers("/search")
 def get_search(view: InView, q: str, limit: Limit = 30) -> list[resource_lists.SearchHit]:
-    """The resources whose name, columns, descriptions or custom fields hold every word. The best come first."""
+    """The resources that hold every word or, if none does, the most words. The best come first."""
     return resource_lists.search_resources(view, q, limit)
 
 

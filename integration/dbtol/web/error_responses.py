@@ -43,6 +43,8 @@ def problem_of(error: Exception) -> tuple[int, ErrorBody]:
 
 def _answer(request: Request, error: Exception) -> Response:
     status, problem = problem_of(error)
+    if isinstance(error, EmptyCatalogError) and request.app.state.scheduler.is_importing:
+        status = 503
     # A page names the catalog's projects, which a caller without the token must not learn.
     is_open = request.scope["path"].startswith(("/api/", "/static/", "/login", HOOKS))
     if is_open or "text/html" not in request.headers.get("accept", ""):

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from dbtol.catalog.alerts.sending import send_waiting
@@ -19,7 +19,7 @@ from dbtol.web.templating import compile_templates
 from dbtol.web.workers import Workers, sync_if_due
 
 _PAUSE_SECONDS = 1.0
-_START_UP_PAUSE_SECONDS = 0.1
+_IMPORTING_PAUSE_SECONDS = 0.1
 _STORING_SECONDS = 0.25
 _STOPPING_SECONDS = 3
 # Each holds a run in memory, and their writes take turns anyway.
@@ -36,7 +36,10 @@ class Scheduler:
         self._changed = threading.Condition()
         # The projects whose request is not in the database yet, with the number of the last one.
         self._asked: dict[int, int] = {}
+        # The archive's runs when its last import began, and those of the last that has ended.
         self._archived_runs: set[str] = set()
+        self._imported_runs: set[str] = set()
+        self._is_running = False
         self._last_problems: dict[str, str] = {}
         # Clear until the runs that were in the archive when it began running are in.
         self.has_started_up = threading.Event()
@@ -47,6 +50,7 @@ class Scheduler:
     @contextmanager
     def running(self) -> Iterator[None]:
         self.has_started_up.clear()
+        self._is_running = True
         thread = threading.Thread(target=self._schedule, name="scheduler", daemon=True)
         thread.start()
         # Apart, since a large project's pages take seconds, and a webhook's request must be stored meanwhile.
@@ -69,6 +73,17 @@ class Scheduler:
     def import_has_failed(self) -> bool:
         return self._workers.has_failed(_ARCHIVE)
 
+    def catch_up(self, seconds: float) -> bool:
+        """Waits until the runs that are in the archive now are imported. False if they are not in time."""
+        wanted: set[str] = set()
+        with suppress(OSError):  # The scheduler warns of it.
+            wanted = self._runs_in_archive() if self._is_running else wanted
+        with self._changed:
+            if not wanted <= self._imported_runs:
+                self._woken.set()
+            self._changed.wait_for(lambda: wanted <= self._imported_runs or self.import_has_failed, seconds)
+        return wanted <= self._imported_runs
+
     def request(self, project_id: int) -> None:
         """A sync will begin after this call. It returns at once, even while a large run keeps the database busy."""
         with self._changed:
@@ -90,7 +105,7 @@ class Scheduler:
                     self.has_started_up.set()
                 self._attempt("start syncs", self._start_due_syncs)
             if self._asked or not self._stopped.is_set():
-                self._woken.wait(_PAUSE_SECONDS if self.has_started_up.is_set() else _START_UP_PAUSE_SECONDS)
+                self._woken.wait(_PAUSE_SECONDS if not self.is_importing else _IMPORTING_PAUSE_SECONDS)
 
     def _prepare_pages(self) -> None:
         compile_templates()
@@ -126,11 +141,18 @@ class Scheduler:
                 self._asked = dict(self._asked.items() - asked.items())
                 self._changed.notify_all()
 
-    def _import_new_runs(self) -> None:
+    def _runs_in_archive(self) -> set[str]:
         archive = archive_folder(self._database.settings)
-        if archive is None or _ARCHIVE in self._workers.running:
+        return {run.name for run in archived_runs(archive)} if archive else set()
+
+    def _import_new_runs(self) -> None:
+        if _ARCHIVE in self._workers.running:
             return
-        names = {run.name for run in archived_runs(archive)}
+        with self._changed:
+            if not self.import_has_failed:
+                self._imported_runs = self._archived_runs
+            self._changed.notify_all()
+        names = self._runs_in_archive()
         is_retry_due = self.import_has_failed and not self._workers.has_just_failed(_ARCHIVE)
         if is_retry_due or not names <= self._archived_runs:
             self._workers.start(_ARCHIVE, import_archive)

@@ -43,11 +43,13 @@ class AccessMiddleware:
             await self._app(scope, receive, send)
             return
         path = scope["path"]
+        # A browser's Back shows a stored page without asking, even after its user has signed out.
+        fleeting = "no-store" if self._token else "private, no-cache"
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 lasting = path.startswith(STATIC_URL) and message["status"] < 400
-                caching = {"Cache-Control": "max-age=31536000, immutable" if lasting else "private, no-cache"}
+                caching = {"Cache-Control": "max-age=31536000, immutable" if lasting else fleeting}
                 MutableHeaders(scope=message).update(_HEADERS | caching)
             await send(message)
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from dbtol.wrapper.wrapped_run import OnResult
 
 _SEND_EVENTS = ("run", "build", "test", "seed", "snapshot", "retry")
-_ARCHIVED_ONLY = ("clone", "freshness", "generate")
+_ARCHIVED_ONLY = ("clone", "freshness", "generate", "run-operation")
 _NOT_FOUND, _NOT_RUNNABLE = 127, 126
 
 _HELP = """

@@ -22,7 +22,7 @@ from dbtol.settings import Settings
 from dbtol.wording import counted
 from dbtol.wrapper.error_boundary import never_fails_dbt
 
-_NOT_ARCHIVED = "the run is not archived"
+_NOT_ARCHIVED = "the run is not archived, so the catalog will not know of it"
 _NOT_UPLOADED = "the run is not uploaded"
 
 
@@ -89,8 +89,7 @@ class RunOutput:
     def archive(self, invocation: Invocation, artifacts: Callable[[], Mapping[str, bytes]]) -> None:
         entry, self._entry = self._entry, None
         with never_fails_dbt(_NOT_ARCHIVED):
-            # The outbox is usually on the same disk, and one warning about that is enough.
-            if self._archive_fault and not (self.publisher and self.publisher.warned_of_disk):
+            if self._archive_fault:
                 raise self._archive_fault
             if entry:
                 entry.complete(invocation, artifacts)

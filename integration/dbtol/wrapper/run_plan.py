@@ -1,6 +1,7 @@
 """All that is settled before dbt starts."""
 
 import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
@@ -23,6 +24,8 @@ from dbtol.model import Invocation
 from dbtol.model.run import RowLimit, RunArguments
 from dbtol.model.run_ids import run_id
 from dbtol.settings import Settings
+
+_MACRO_NAME = re.compile(r"[\w.]+")
 
 
 @frozen
@@ -136,6 +139,8 @@ def make_plan(dbt: Installation, line: CommandLine, settings: Settings) -> RunPl
 
 
 def selection_of(line: CommandLine) -> list[str]:
+    if line.command == "run-operation":  # Its macro. The arguments may be secret.
+        return [line.subcommand] if line.subcommand and _MACRO_NAME.fullmatch(line.subcommand) else []
     return " ".join(line.values("--select")).split() or line.values("--selector")
 
 

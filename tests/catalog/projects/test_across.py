@@ -174,3 +174,15 @@ def test_the_pages_lead_into_the_other_project(catalog, workspace, browser_page,
     page.locator(".steps").get_by_role("link", name="cents").first.click()
     expect(page).to_have_url(f"{url}/resources/model.core.staged/lineage?project=core&environment=prod&column=cents")
     page.goto("about:blank")
+
+
+@on_sqlite
+@pytest.mark.parametrize("link", ["ref", "source"])
+def test_a_star_has_the_other_projects_columns_and_its_model_its_parents(catalog, ask, link):
+    parent = PARENTS[link]
+    copy = model("copy", parent, package="web", sql=f"select * exclude (unread) from {parent.relation.dotted}")
+    take(catalog, run([parent, copy], 1, only=["copy"], project_name="web"), core(2))
+    shown = ask("show", "copy", "--project", "web", *JSON).json
+    assert ([each["name"] for each in shown["columns"]], shown["gaps"]) == (["cents", "region"], [])
+    parents = ask("show", ORDERS.unique_id, "--project", "web", *JSON).json["parents"]
+    assert [(each["name"], each["home"]["project"]) for each in parents] == [("core.staged", "core")]

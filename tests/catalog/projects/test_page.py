@@ -84,6 +84,12 @@ def test_a_form_changes_only_what_was_changed_in_it(catalog, ask, listed, page, 
     page.locator("label:has([name=kind][value=folder])").click()
     fill(page, name="shop", place=str(runs))
     press(page, "Add and sync")
+    expect(page.locator(".said .degraded")).to_contain_text("there is a project named shop already")
+    assert "400" in page.faults.pop()
+    page.goto(page.url.replace("/new", "/projects/shop"))
+    page.locator("label:has([name=kind][value=folder])").click()
+    fill(page, place=str(runs))
+    press(page, "Save")
     expect(page.locator("#syncs")).to_be_visible()
     assert settings() == ["postgres://east:5432", True, ["owner"], None, False, str(runs)]
 
@@ -99,3 +105,9 @@ def test_a_form_changes_only_what_was_changed_in_it(catalog, ask, listed, page, 
     press(page, "Save")
     expect(page.locator(".said .degraded")).to_contain_text("was changed since this page was opened")
     assert "400" in page.faults.pop() and listed()["place"] == str(runs)
+
+    page.reload()
+    page.get_by_text("Local archive only").click()
+    press(page, "Save")
+    expect(page.locator("#syncs")).to_have_count(0)
+    assert settings() == ["postgres://west:5432", False, ["owner"], None, False, None]

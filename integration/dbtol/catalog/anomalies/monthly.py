@@ -10,7 +10,6 @@ from dbtol.catalog.anomalies.forecast import DAY, Limits
 
 # Two months, with a day to spare. One earlier month could hold the same fault by chance.
 MONTHLY_SECONDS = 64 * DAY
-_MONTH = 30 * DAY
 
 
 def recurs_monthly(times: Sequence[int], amounts: Sequence[float], at: int, amount: float, limits: Limits) -> bool:
@@ -19,7 +18,8 @@ def recurs_monthly(times: Sequence[int], amounts: Sequence[float], at: int, amou
     def between(start: float, end: float) -> Sequence[float]:
         return amounts[bisect_left(times, start) : bisect_left(times, end)]
 
-    latest, earlier = between(at - _MONTH, at), between(at - 2 * _MONTH, at - _MONTH)
+    one, two = (min(_same_day(at, months)) - DAY / 2 for months in (1, 2))
+    latest, earlier = between(one, at), between(two, one)
     if not (latest and earlier):
         return False
     growth = (median(latest) + 1) / (median(earlier) + 1)

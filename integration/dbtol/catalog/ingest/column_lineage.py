@@ -276,5 +276,17 @@ _BLANK = Column("")
 def _words(node: Node, columns: tuple[KnownColumn, ...]) -> str:
     name = node.unique_id.split(".", 2)[-1] if node.kind is not Kind.TEST else node.name
     table, label = node.relation.identifier if node.relation else "", node.exposure.label if node.exposure else ""
-    lines = (name, table, label, node.description, *(f"{column.name} {column.description}" for column in columns))
+    elements = node.semantic.elements if node.semantic else ()
+    semantic = [
+        node.semantic.label if node.semantic else None,
+        *(f"{e.name} {e.label} {e.description}" for e in elements),
+    ]
+    lines = (
+        name,
+        table,
+        label,
+        node.description,
+        *semantic,
+        *(f"{column.name} {column.description}" for column in columns),
+    )
     return storable("\n".join(filter(None, lines)).casefold())

@@ -15,8 +15,8 @@ _YAML_BOOLEANS = {"yes": True, "on": True, "no": False, "off": False}
 
 def what_changed(old: Node, new: Node) -> list[str]:
     before, after = _fingerprint(old), _fingerprint(new)
-    if old.semantic is None:
-        after["definition"] = None  # The catalog's first release stored none.
+    if old.semantic is None or old.semantic.label is None:
+        after["definition"] = before["definition"]  # Earlier releases stored none, or only a part.
     return [word for word in before if before[word] != after[word]]
 
 

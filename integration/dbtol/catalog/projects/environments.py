@@ -60,6 +60,10 @@ class CatalogProject(Record, frozen=True):
     environments: tuple[Environment, ...]
 
     @property
+    def has_runs(self) -> bool:
+        return any(each.last_run_at for each in self.environments)
+
+    @property
     def main_environment(self) -> Environment | None:
         """The production environment with the latest run, or else that of the only target that has runs."""
         filled = [each for each in self.environments if each.last_run_at]
@@ -157,7 +161,7 @@ def find_environment(project: CatalogProject, name: str | None) -> Environment:
     names = ", ".join(each.name for each in project.environments)
     if name:
         raise NotFoundError(f"{project.name} has no environment {name!r}", hint=f"It has {names or 'none'}.")
-    if not any(each.last_run_at for each in project.environments):
+    if not project.has_runs:
         hint = "The runs of a CI environment are left out: `dbt-ol catalog environment set` changes its type."
         raise EmptyCatalogError(f"{project.name} has no runs", hint=hint if project.environments else None)
     raise SeveralEnvironmentsError(

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from attrs import evolve
+from msgspec.structs import replace
 from sqlalchemy import Connection, delete, select, update
 
 from dbtol.catalog.alerts.renaming import follow_environment
@@ -17,6 +18,7 @@ from dbtol.catalog.projects.environments import (
     EnvironmentType,
     ensure_environment,
     ensure_project,
+    find_project,
     location_key,
     mark_changed,
     now,
@@ -72,6 +74,9 @@ def save_project(database: Database, name: str, changes: SettingsChanges, *, may
     """Adds or changes it. New details of its location are tested first. Returns warnings."""
     held = lookup_settings(database, name)
     _check_names(None if held else name, changes)
+    if changes.place == "" and held:
+        _remove_location(database, held)
+        held, changes = find_settings(database, name), replace(changes, place=None)
     access = (
         access_to(database.settings, database, held, changes) if changes.place is not None or changes.options else None
     )
@@ -85,6 +90,9 @@ def save_project(database: Database, name: str, changes: SettingsChanges, *, may
         access = evolve(access, address=access.open().address)
         if held and held.place not in (None, access.address) and not may_move:
             raise DbtOlError(f"the project {name} already reads {held.place}", hint="Choose another name.")
+        if held and held.place is None and not may_move and find_project(database, name).has_runs:
+            hint = f"Choose another name, or give it a location too: `dbt-ol catalog project set {name} --from ...`."
+            raise DbtOlError(f"the project {name} already has runs from the local archive", hint=hint)
     warnings = check_connection(access) if access else []
     types = _cloud_types(access) if access and not (changes.environment or (held and held.environment)) else {}
     with database.writing() as connection:
@@ -103,6 +111,24 @@ def save_project(database: Database, name: str, changes: SettingsChanges, *, may
         set_field_options(database, stored.id, FieldOptions(enabled, keys))
     warnings += after_sync(database, stored.id)
     return warnings + (unused_key_warnings(database, stored.id) if changes.field_keys else [])
+
+
+def _remove_location(database: Database, held: ProjectSettings) -> None:
+    """With all that only a location has a use for. The runs that were read stay."""
+    unset = {
+        "options": encode({}),
+        "credentials": None,
+        "every_seconds": None,
+        "forward": False,
+        "webhook_secret": None,
+    }
+    with database.writing() as connection:
+        require_existing(connection, held)
+        connection.execute(update(tables.projects).filter_by(id=held.id).values(place=None, environment=None))
+        connection.execute(update(tables.connections).filter_by(project_id=held.id).values(unset))
+        for table in (tables.forwards, tables.syncs):
+            connection.execute(delete(table).filter_by(project_id=held.id))
+        _forget_folders(connection, held)
 
 
 def _cloud_types(access: LocationAccess) -> dict[str, str]:

@@ -14,6 +14,7 @@ from dbtol.lineage.column_graph import ColumnEdge, ColumnId, column_key
 from dbtol.lineage.impact.reach import impact_of, row_reason
 from dbtol.lineage.node_lineage import ALL_COLUMNS
 from dbtol.model import EdgeKind, Kind, Use
+from dbtol.model.project import SEMANTIC_KINDS
 from dbtol.wording import listed
 
 Direction = Literal["upstream", "downstream", "both"]
@@ -33,6 +34,12 @@ class TraceStep(Record, frozen=True):
     formula: str | None
     # From the traced column: negative upstream, positive downstream.
     distance: int
+    # `filter` or `join`, where the source only decides which rows a metric or a saved query counts.
+    use: str | None = None
+
+    @property
+    def how(self) -> str:
+        return self.use or self.kind.value
 
 
 class TraceUse(Record, frozen=True):
@@ -100,6 +107,7 @@ class _TraceBuilder:
         self._steps: list[TraceStep] = []
         self._uses: dict[TraceUse, None] = {}
         self._gaps: dict[tuple[str, str], None] = {}
+        self._filters: dict[ColumnEdge, str] = {}
         self._is_cut = False
         check_column(self._describer, self._start, column)
 
@@ -146,7 +154,9 @@ class _TraceBuilder:
                 count += 1
                 assert edge.kind is not None
                 source, target = self._index(edge.source), self._index(edge.target)
-                self._steps.append(TraceStep(source, target, edge.kind, edge.formula, distance))
+                self._steps.append(
+                    TraceStep(source, target, edge.kind, edge.formula, distance, self._filters.get(edge))
+                )
                 if further not in seen:
                     seen.add(further)
                     frontier.append(further)
@@ -157,11 +167,23 @@ class _TraceBuilder:
             edges = self._graph.inputs(column)
             self._note(column.node, self._upstream_gaps(column, is_known=edges is not None))
             yield from edges or ()
+            yield from self._filters_of(column)
+
+    def _filters_of(self, column: ColumnId) -> Iterator[ColumnEdge]:
+        """A metric's filter is part of what it means, as a model's is not of each column."""
+        lineage = self._graph.lineage(column.node) if Kind.of(column.node) in SEMANTIC_KINDS else None
+        for each in lineage.row_inputs if lineage else ():
+            if each.use is not Use.GROUP_BY:
+                edge = ColumnEdge(ColumnId(each.table, column_key(each.column)), column, EdgeKind.TRANSFORMED)
+                self._filters[edge] = each.use.value.lower()
+                yield edge
 
     def _upstream_gaps(self, column: ColumnId, *, is_known: bool) -> Iterable[str]:
         view, table = self._linked, column.node
         if lineage := self._graph.lineage(table):
-            return lineage.gaps if is_known or lineage.gaps else [f"Its SQL has no column {column.column}."]
+            return (
+                self._describer.gaps(table) if is_known or lineage.gaps else [f"Its SQL has no column {column.column}."]
+            )
         if table in view.states and not view.states[table].defined:
             return ["It has left the project. The trace goes on once its readers are built again."]
         if table not in view.nodes:

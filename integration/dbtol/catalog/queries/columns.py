@@ -9,7 +9,8 @@ from dbtol.catalog.errors import NotFoundError
 from dbtol.catalog.store.documents import COLUMNS, KnownColumn, NodeSummary, Record
 from dbtol.lineage.column_graph import ColumnEdge, ColumnId, all_inputs, column_key
 from dbtol.lineage.declared_edges import is_only_declared
-from dbtol.model import EdgeKind, Status
+from dbtol.lineage.open_star import is_open_star_gap
+from dbtol.model import EdgeKind, Kind, Status
 from dbtol.model.graph_walks import reachable
 from dbtol.wording import listed
 
@@ -90,7 +91,7 @@ def node_columns(view: EnvironmentView, unique_id: str) -> tuple[list[ColumnFact
         return columns, ()
     declared = ", ".join(name for name, inputs in lineage.columns.items() if is_only_declared(inputs))
     doubts = [f"Only YAML says that these columns exist: {declared}."] if declared else []
-    return columns, (*lineage.gaps, *doubts)
+    return columns, (*describer.gaps(unique_id), *doubts)
 
 
 class ColumnDescriber:
@@ -100,6 +101,8 @@ class ColumnDescriber:
         self._view = view.linked
         self.graph = self._view.column_graph()
         self._columns: dict[str, tuple[KnownColumn, ...]] = {}
+        self._is_linked = view.linked is not view
+        self._with_starred: dict[str, tuple[KnownColumn, ...]] = {}
         self._by_key: dict[str, dict[str, KnownColumn]] = {}
 
     def load(self, tables: Iterable[str]) -> None:
@@ -111,7 +114,35 @@ class ColumnDescriber:
 
     def known_columns(self, table: str) -> tuple[KnownColumn, ...]:
         self.load([table])
-        return self._columns.get(table, ())
+        if table not in self._with_starred:
+            self._with_starred[table] = own = self._columns.get(table, ())  # Set first, in case of a cycle.
+            self._with_starred[table] = (*own, *self._starred(table, {column_key(each.name) for each in own}))
+        return self._with_starred[table]
+
+    def _starred(self, table: str, taken: set[str]) -> Iterator[KnownColumn]:
+        """Those of a `*` over another project's table, whose columns this project's own runs do not tell."""
+        lineage = self.graph.lineage(table)
+        for parent in lineage.star_tables if lineage and self._is_linked else ():
+            for column in self.known_columns(parent) if self._knows_all(parent) else ():
+                if lineage and (key := column_key(column.name)) not in taken and key not in lineage.star_excludes:
+                    taken.add(key)
+                    yield KnownColumn(column.name, column.data_type)
+
+    def _knows_all(self, table: str) -> bool:
+        def starred(each: str) -> tuple[str, ...]:
+            return lineage.star_tables if (lineage := self.graph.lineage(each)) else ()
+
+        ends = [each for each in reachable([table], starred) if not starred(each)]
+        return bool(ends) and all(
+            lineage.whole if (lineage := self.graph.lineage(each)) else Kind.of(each) is Kind.SEED for each in ends
+        )
+
+    def gaps(self, table: str) -> tuple[str, ...]:
+        """Why its columns or their inputs may be missing."""
+        if (lineage := self.graph.lineage(table)) is None:
+            return ()
+        is_filled = self._is_linked and lineage.star_tables and self._knows_all(table)
+        return tuple(gap for gap in lineage.gaps if not (is_filled and is_open_star_gap(gap)))
 
     def find(self, column: ColumnId) -> KnownColumn | None:
         if column.node not in self._by_key:

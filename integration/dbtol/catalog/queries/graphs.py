@@ -11,8 +11,10 @@ from dbtol.catalog.queries.resource_lists import ResourceEntry, entries, in_orde
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.database import Database
 from dbtol.catalog.store.documents import DEFINITION, Record
-from dbtol.lineage.impact.reach import impact_of
 from dbtol.model import Kind
+from dbtol.model.graph_walks import reachable
+
+_MOST_WITHOUT_REF = 20
 
 
 class ResourceGraph(Record, frozen=True):
@@ -26,6 +28,8 @@ class ImpactSummary(Record, frozen=True):
 
     models: int
     exposures: list[ResourceEntry]
+    # Those of this project that it reaches without a ref(), where a selector's `+` stops. The first few.
+    without_ref: tuple[str, ...] = ()
 
 
 class Reference(Record, frozen=True):
@@ -59,11 +63,18 @@ def resource_graph(view: EnvironmentView, select: str = "", exclude: str = "", s
 def impact(view: EnvironmentView, *unique_ids: str) -> ImpactSummary:
     """A test stands for the nodes that it tests."""
     linked = view.linked
-    unique_ids = tuple(node for each in unique_ids for node in linked.at_fault(each))
-    reached = impact_of(linked.column_graph(), nodes=unique_ids).nodes
-    below = [linked.nodes[each] for each, parent in reached.items() if parent]
+    starts = [node for each in unique_ids for node in linked.at_fault(each)]
+    # One cause may be downstream of another, and then it counts.
+    reached = reachable((child for each in starts for child in linked.after(each)), linked.after)
+    below = [linked.nodes[each] for each in reached if each in linked.nodes]
     exposures = in_order(linked, (node.unique_id for node in below if node.kind is Kind.EXPOSURE))
-    return ImpactSummary(models=sum(node.kind is Kind.MODEL for node in below), exposures=entries(view, exposures))
+    own = {each for each in (*starts, *reached) if each in view.defined}
+    without_ref = [each for each in reached if each in view.nodes and own.isdisjoint(view.nodes[each].depends_on)]
+    return ImpactSummary(
+        models=sum(node.kind is Kind.MODEL for node in below),
+        exposures=entries(view, exposures),
+        without_ref=tuple(without_ref[:_MOST_WITHOUT_REF]),
+    )
 
 
 def references(database: Database) -> list[Reference]:

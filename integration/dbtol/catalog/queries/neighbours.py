@@ -10,7 +10,6 @@ from dbtol.catalog.queries.overview import Fault, faults
 from dbtol.catalog.queries.resource_lists import ResourceEntry, entries, in_order
 from dbtol.catalog.store.documents import Record
 from dbtol.lineage.column_graph import ColumnId, column_key
-from dbtol.lineage.impact.reach import nodes_after
 from dbtol.lineage.node_lineage import ALL_COLUMNS
 from dbtol.model import Kind
 from dbtol.model.graph_walks import reachable
@@ -62,8 +61,8 @@ def exposures_below(view: EnvironmentView) -> dict[str, list[ResourceEntry]]:
     """For each node that has any. It walks up from each exposure, since a walk down from each node is quadratic."""
     linked = view.linked
     parents: dict[str, list[str]] = defaultdict(list)
-    for unique_id in linked.nodes:
-        for child in nodes_after(linked.node_graph, unique_id):
+    for unique_id in linked.defined:
+        for child in linked.after(unique_id):
             parents[child].append(unique_id)
     exposures = in_order(linked, (each for each, node in linked.nodes.items() if node.kind is Kind.EXPOSURE))
     below = defaultdict(list)

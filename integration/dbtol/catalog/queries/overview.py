@@ -1,22 +1,24 @@
 """An environment at a glance."""
 
 from collections import Counter, defaultdict
-from functools import cache, partial, reduce
+from functools import cache, reduce
 from operator import or_
 
-from dbtol.catalog.anomalies.queries import Finding, findings
+from dbtol.catalog.anomalies.queries import Finding, findings, still_learning
+from dbtol.catalog.answer_cache import per_view
 from dbtol.catalog.applied_nodes import AppliedNodes
 from dbtol.catalog.environment_view import EnvironmentView
 from dbtol.catalog.health.rules import LEVELS, HealthLevel
 from dbtol.catalog.projects.environments import Environment
 from dbtol.catalog.queries.graphs import ImpactSummary, impact
+from dbtol.catalog.queries.reason_counts import ReasonCount, reason_counts
 from dbtol.catalog.queries.resource_lists import ResourceEntry, entries, in_order, latest_changes
 from dbtol.catalog.queries.runs import list_runs
 from dbtol.catalog.queries.unfinished_runs import UnfinishedRun, unfinished_runs
 from dbtol.catalog.store.documents import Record, RunSummary
-from dbtol.lineage.impact.reach import nodes_after
 from dbtol.model import Kind
 from dbtol.model.graph_walks import parents_first, reachable
+from dbtol.model.project import TABLE_KINDS
 
 _SHOWN = 10
 
@@ -42,6 +44,7 @@ class Overview(Record, frozen=True):
     environment: Environment
     # For each type that has resources.
     health: dict[Kind, dict[HealthLevel, int]]
+    reasons: list[ReasonCount]
     broken_count: int
     # Those with the most downstream.
     broken: list[RootCause]
@@ -52,8 +55,18 @@ class Overview(Record, frozen=True):
     # What went wrong without an error: row counts, columns, build times and overdue jobs.
     unusual_count: int
     unusual: list[Finding]
+    # How many tables have too short a history for their row counts to be judged fully.
+    learning_count: int
     runs: list[RunSummary]
     changes: list[ResourceEntry]
+
+
+class Tenant(Record, frozen=True):
+    """Another environment of the same target."""
+
+    name: str
+    # Its root causes, and its runs that failed as a whole.
+    broken_count: int
 
 
 def faults(view: EnvironmentView) -> dict[str, Fault]:
@@ -68,6 +81,17 @@ def faults(view: EnvironmentView) -> dict[str, Fault]:
         elif state.verdict and (node.test or "build_failed" in health.reason_ids):
             found[unique_id] = Fault("test_failed" if node.test else "build_failed", state.verdict.message)
     return found
+
+
+def other_tenants(view: EnvironmentView) -> list[Tenant]:
+    """The most broken first. They change apart from the view, so they are no part of its overview."""
+    found = [Tenant(each.environment.name, _broken_count(each)) for each in view.siblings()]
+    return sorted(found, key=lambda each: -each.broken_count)
+
+
+@per_view
+def _broken_count(view: EnvironmentView) -> int:
+    return len(faults(view)) + sum(each.run.was_cut_short for each in unfinished_runs(view))
 
 
 def _upstream_faults(view: EnvironmentView) -> dict[str, Fault]:
@@ -88,8 +112,7 @@ def _upstream_faults(view: EnvironmentView) -> dict[str, Fault]:
 def widest_first(view: AppliedNodes, causes: list[str]) -> list[str]:
     """By the models downstream, then the exposures. They are bits: a walk from each cause would take quadratic time."""
     starts = [node for each in causes for node in view.at_fault(each)]
-    after = partial(nodes_after, view.node_graph)
-    children = {each: after(each) for each in reachable(starts, after)}
+    children = {each: view.after(each) for each in reachable(starts, view.after)}
     bits = {each: 1 << index for index, each in enumerate(children)}
     kinds = [sum(bits[each] for each in bits if Kind.of(each) is kind) for kind in (Kind.MODEL, Kind.EXPOSURE)]
     below: dict[str, int] = {}
@@ -122,12 +145,14 @@ def overview(view: EnvironmentView) -> Overview:
     return Overview(
         environment=view.environment,
         health={kind: {level: counts[kind][level] for level in LEVELS} for kind in Kind if kind in counts},
+        reasons=reason_counts(view),
         broken_count=len(causes),
         broken=broken,
         impact=impact(view, *causes),
         unfinished_runs=unfinished_runs(view),
         unusual_count=len(unusual),
         unusual=unusual[:_SHOWN],
+        learning_count=len(still_learning(view, (each for each, n in view.nodes.items() if n.kind in TABLE_KINDS))),
         runs=list_runs(view.database, view.environment, limit=_SHOWN),
         changes=latest_changes(view, _SHOWN),
     )

@@ -1,11 +1,13 @@
 """All that is known of one resource."""
 
+import shlex
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Connection, select
 
+from dbtol.catalog.anomalies.queries import still_learning
 from dbtol.catalog.environment_view import EnvironmentView
 from dbtol.catalog.fields.values import FieldChange, Values, column_values, field_history
 from dbtol.catalog.health.rules import HealthLevel, worst
@@ -15,8 +17,8 @@ from dbtol.catalog.queries.resource_lists import ResourceEntry, entries, in_orde
 from dbtol.catalog.queries.tests import TestEntry, describe_tests
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.database import batches, fetch
-from dbtol.catalog.store.documents import DEFINITION, FACTS, LastResult, Record, decode_digests, read_sql
-from dbtol.model import Exposure, FreshnessResult, FreshnessRule, Kind, SemanticDefinition, Source, Test
+from dbtol.catalog.store.documents import DEFINITION, FACTS, FAILED, LastResult, Record, decode_digests, read_sql
+from dbtol.model import Exposure, FreshnessResult, FreshnessRule, Kind, Node, SemanticDefinition, Source, Status, Test
 from dbtol.wording import counted
 
 _PARTIAL_SOURCE = (
@@ -33,6 +35,16 @@ class SourceFacts(Record, frozen=True):
     # In words.
     freshness_rule: str | None
     freshness: FreshnessResult | None
+
+
+class FailingRows(Record, frozen=True):
+    """How to see the rows that a test found. Its query is the resource's `compiled_sql`."""
+
+    # Where dbt stored them.
+    table: str | None
+    command: str
+    # What the command gives, and for a unit test where the rows were printed.
+    note: str
 
 
 class Resource(Record, frozen=True):
@@ -68,6 +80,20 @@ class Resource(Record, frozen=True):
     # Custom fields, by column. Its own are in `entry`.
     column_fields: Mapping[str, Values]
     field_history: list[FieldChange]
+    # What its reasons name upstream.
+    causes: list[ResourceEntry]
+    # The failure or warning that stands, even if the node was skipped since.
+    problem: LastResult | None
+    failing_rows: FailingRows | None
+    # Why a change in its number of rows may not be noticed yet.
+    still_learning: str | None
+
+    @property
+    def code_predates_failure(self) -> bool:
+        """A failed build leaves the table, and so its code, as they were."""
+        return bool(
+            self.problem and self.problem.status in FAILED and self.built_at and self.built_at < self.problem.at
+        )
 
 
 class SourceCollection(Record, frozen=True):
@@ -94,6 +120,8 @@ def describe(view: EnvironmentView, name: str) -> Resource:
     if node.source and columns and not facts:
         gaps = (*gaps, _PARTIAL_SOURCE)
     by_ref = ref_references(view.database, unique_id) if node.access == "public" else []
+    problem = verdict if (verdict := at_home.verdict) and verdict.status in FAILED | {Status.WARN} else None
+    among = view if home is view else view.linked
     return Resource(
         entry=entries(view, [unique_id])[0],
         description=node.description,
@@ -110,7 +138,7 @@ def describe(view: EnvironmentView, name: str) -> Resource:
         size_bytes=facts.size_bytes if facts else None,
         columns=columns,
         gaps=gaps,
-        parents=entries(view, in_order(view, view.parents(unique_id))),
+        parents=entries(view, in_order(among, among.parents(unique_id))),
         children=entries(view, in_order(view, view.children(unique_id))),
         macros=node.macros,
         tests=describe_tests(view, [unique_id] if node.test else in_order(view, view.tests.get(unique_id, ()))),
@@ -121,6 +149,33 @@ def describe(view: EnvironmentView, name: str) -> Resource:
         definition=node.semantic,
         column_fields={each.name: fields[each.name.lower()] for each in columns if each.name.lower() in fields},
         field_history=history,
+        causes=_causes(view, unique_id),
+        problem=problem,
+        failing_rows=_failing_rows(home, node, problem) if problem else None,
+        still_learning=still_learning(home, [there]).get(there),
+    )
+
+
+def _causes(view: EnvironmentView, unique_id: str) -> list[ResourceEntry]:
+    causes = view.health[unique_id].causes
+    return entries(view, (each for each in causes if each in view.nodes or each in view.linked.nodes))
+
+
+def _failing_rows(view: EnvironmentView, node: Node, result: LastResult) -> FailingRows | None:
+    if node.test is None or (result.status is Status.ERROR and node.kind is Kind.TEST):
+        return None
+    if node.kind is Kind.UNIT_TEST:
+        note = (
+            f"dbt printed the rows that differ in the output of the run {result.invocation_id}, and in its dbt.log. "
+            "The catalog keeps no rows. This prints them again."
+        )
+        return FailingRows(None, shlex.join(["dbt", "test", "--select", node.name]), note)
+    is_stored = result.store_failures if node.test.stores_failures is None else node.test.stores_failures
+    scope = ["--project", view.environment.project, "--environment", view.environment.name]
+    return FailingRows(
+        table=node.relation.dotted if is_stored and node.relation else None,
+        command=shlex.join(["dbt-ol", "catalog", "rows", node.name, *scope]),
+        note="In the dbt project's folder, this fetches a few of them from the warehouse.",
     )
 
 

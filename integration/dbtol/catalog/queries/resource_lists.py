@@ -1,30 +1,27 @@
 """Lists of resources: selected, searched, or lately changed."""
 
 import heapq
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 
 from msgspec.structs import replace
-from sqlalchemy import or_, select
 
 from dbtol.catalog.applied_nodes import AppliedNodes, Home
 from dbtol.catalog.environment_view import EnvironmentView
-from dbtol.catalog.fields import tables as field_tables
 from dbtol.catalog.fields.queries import field_columns, having_fields
 from dbtol.catalog.fields.values import Values, column_values, in_words
 from dbtol.catalog.health.rules import Health, HealthLevel, pass_rate
-from dbtol.catalog.store import tables
-from dbtol.catalog.store.database import fetch_values, storable
+from dbtol.catalog.queries.text_search import FILLERS, closeness, holders, holding_all, holds, labels_of, words_of
 from dbtol.catalog.store.documents import COLUMNS, NodeSummary, Record
-from dbtol.errors import DbtOlError
 from dbtol.model import Kind, Status
 
-_MAX_WORDS = 50
 _CSV_COLUMNS = (
     "unique_id resource_type name health reasons materialized relation owners tags last_status last_run_at access "
     "test_pass_rate last_seconds"
 ).split()
 _REMOVED = Health.because("unknown", "removed", "it is no longer in the project")
+_MINOR_KINDS = frozenset({Kind.TEST, Kind.UNIT_TEST, Kind.MACRO})
 _ORDER = (Kind.MODEL, Kind.SOURCE, Kind.SEED, Kind.SNAPSHOT, Kind.EXPOSURE)
 _RANKS = {kind: _ORDER.index(kind) if kind in _ORDER else len(_ORDER) + index for index, kind in enumerate(Kind)}
 
@@ -62,6 +59,8 @@ class ResourceEntry(Record, frozen=True):
     fields: Values
     # Of a resource of another project, if the catalog has that. The rest of the entry is then as it is there.
     home: Home | None = None
+    # The email addresses of its owners.
+    addresses: tuple[str, ...] = ()
 
 
 class ResourceFilter(Record, frozen=True):
@@ -73,6 +72,8 @@ class ResourceFilter(Record, frozen=True):
     # Naming tests or macros here asks for them.
     kinds: Collection[Kind] = ()
     health: Collection[str] = ()
+    # The id of a reason for its health.
+    reason: str = ""
     tag: str = ""
     owner: str = ""
     # Each is FIELD or FIELD=VALUE.
@@ -88,6 +89,10 @@ class SearchHit(Record, frozen=True):
     columns: tuple[str, ...]
     # Those of its own custom fields that do.
     fields: tuple[str, ...]
+    # Its tags, owners and group that do, as in `tag: daily`.
+    labels: tuple[str, ...] = ()
+    # The words that it lacks. There are such hits only when nothing holds every word.
+    missing: tuple[str, ...] = ()
 
 
 def entries(view: EnvironmentView, unique_ids: Iterable[str]) -> list[ResourceEntry]:
@@ -119,6 +124,7 @@ def _entry(view: EnvironmentView, unique_id: str) -> ResourceEntry:
         group=node.group,
         tags=node.tags,
         owners=node.owners,
+        addresses=node.addresses,
         external=state.external,
         last_status=last.status if last else None,
         last_run_at=last.at if last else None,
@@ -141,7 +147,7 @@ def selected(view: EnvironmentView, select: str = "", exclude: str = "", search:
     chosen = view.selector.asked_for(select, exclude) & view.nodes.keys()
     if not search.strip():
         return chosen
-    found = _found(view, _words(search))
+    found = holding_all(view, words_of(search))
     if not select.strip():
         named = {each for each in found - chosen if view.nodes[each].name.casefold() == search.strip().casefold()}
         chosen |= named - (view.selector.select(exclude) if exclude.strip() else set())
@@ -149,26 +155,29 @@ def selected(view: EnvironmentView, select: str = "", exclude: str = "", search:
 
 
 def list_resources(view: EnvironmentView, wanted: ResourceFilter = _EVERYTHING) -> list[ResourceEntry]:
-    """By type, then by name."""
-    if {Kind.TEST, Kind.UNIT_TEST, Kind.MACRO}.intersection(wanted.kinds):
+    """By type, then by name. With a search, the best first."""
+    if _MINOR_KINDS.intersection(wanted.kinds):
         by_kind = " ".join(f"resource_type:{kind.value}" for kind in wanted.kinds)
         chosen = view.selector.select(wanted.select.strip() or by_kind, wanted.exclude) & view.nodes.keys()
         if wanted.search.strip():
-            chosen &= _found(view, _words(wanted.search))
+            chosen &= holding_all(view, words_of(wanted.search))
     else:
         chosen = selected(view, wanted.select, wanted.exclude, wanted.search)
     if wanted.kinds:
         chosen = {each for each in chosen if view.nodes[each].kind in wanted.kinds}
-    return matching(view, entries(view, in_order(view, chosen)), wanted)
+    words = words_of(wanted.search)
+    ordered = sorted(chosen, key=lambda each: _rank(view.nodes[each], words)) if words else in_order(view, chosen)
+    return matching(view, entries(view, ordered), wanted)
 
 
 def matching(view: EnvironmentView, found: Iterable[ResourceEntry], wanted: ResourceFilter) -> list[ResourceEntry]:
-    """Those with the wanted health, tag, owner and custom fields."""
+    """Those with the wanted health, reason, tag, owner and custom fields."""
     with_fields = having_fields(view, wanted.fields) if wanted.fields else None
     return [
         each
         for each in found
         if not wanted.health or each.health in wanted.health
+        if not wanted.reason or wanted.reason in each.reason_ids
         if not wanted.tag or wanted.tag in each.tags
         if not wanted.owner or wanted.owner in each.owners
         if with_fields is None or each.unique_id in with_fields
@@ -183,35 +192,43 @@ def as_csv_rows(found: Sequence[ResourceEntry], first: Sequence[str] = ()) -> tu
     return [*columns, *titles], rows
 
 
+def _rank(node: NodeSummary, words: list[str]) -> tuple[object, ...]:
+    """The whole name first, and tests and macros last."""
+    name = node.label.casefold()
+    is_exact = words in ([name], [node.name.casefold()]) or set(words) == set(name.split("_")).difference(FILLERS)
+    return not is_exact, node.kind in _MINOR_KINDS, -closeness(node, words), _RANKS[node.kind], len(name), name
+
+
 def search_resources(view: EnvironmentView, text: str, limit: int = 30) -> list[SearchHit]:
-    """Those that hold every word, tests and macros too. The best come first: a match in the name, then models."""
-    words = _words(text)
-
-    def rank(node: NodeSummary) -> tuple[object, ...]:
-        name = node.label.casefold()
-        minor = node.test is not None or node.kind is Kind.MACRO
-        exact = words in ([name], [node.name.casefold()])
-        return (not exact, minor, not all(word in name for word in words), _RANKS[node.kind], len(name), name)
-
-    best = heapq.nsmallest(limit, (view.nodes[each] for each in _found(view, words)), key=rank) if words else []
+    """Those that hold every word, best first. If none does, those that hold the most, and at least half."""
+    words = words_of(text)
+    found = {word: holders(view, word) for word in words}
+    held = Counter(each for unique_ids in found.values() for each in unique_ids)
+    # Among dbt's own macros there is one for almost any word.
+    counts = {each: count for each, count in held.items() if count == len(words) or Kind.of(each) not in _MINOR_KINDS}
+    most = max(max(counts.values(), default=0), len(words) / 2)
+    candidates = (view.nodes[each] for each, count in counts.items() if count == most)
+    best = heapq.nsmallest(limit, candidates, key=lambda node: _rank(node, words))
     with view.database.reading() as connection:
         columns = COLUMNS.read(connection, (view.ids[node.unique_id] for node in best))
         fields = column_values(connection, columns)
 
     def matches(*texts: str) -> bool:
-        return any(word in text for text in map(str.casefold, texts) for word in words)
+        return any(holds(text, word) for text in texts for word in words)
 
-    def hit(entry: ResourceEntry) -> SearchHit:
-        node_id = view.ids[entry.unique_id]
+    def hit(node: NodeSummary) -> SearchHit:
+        node_id, entry = view.ids[node.unique_id], _entry(view, node.unique_id)
         names = (
             each.name
             for each in columns.get(node_id, ())
             if matches(each.name, each.description, *in_words(fields.get(node_id, {}).get(each.name.lower(), {})))
             or any(word.endswith(f".{each.name.casefold()}") for word in words)
         )
-        return SearchHit(entry, tuple(names), tuple(filter(matches, in_words(entry.fields))))
+        labels = tuple(each for each in labels_of(node) if matches(each.partition(": ")[2]))
+        missing = tuple(word for word in words if node.unique_id not in found[word])
+        return SearchHit(entry, tuple(names), tuple(filter(matches, in_words(entry.fields))), labels, missing)
 
-    return list(map(hit, entries(view, (node.unique_id for node in best))))
+    return list(map(hit, best))
 
 
 def latest_changes(view: EnvironmentView, limit: int = 50, wanted: ResourceFilter = _EVERYTHING) -> list[ResourceEntry]:
@@ -225,45 +242,3 @@ def latest_changes(view: EnvironmentView, limit: int = 50, wanted: ResourceFilte
     changed.sort(key=lambda each: states[each].changed_at or view.made_at, reverse=True)
     candidates = changed[:limit] if wanted == _EVERYTHING else changed
     return matching(view, entries(view, candidates), wanted)[:limit]
-
-
-def _words(text: str) -> list[str]:
-    words = storable(text).casefold().split()
-    if len(words) > _MAX_WORDS or len(text) > 100 * _MAX_WORDS:
-        raise DbtOlError(f"a search takes up to {_MAX_WORDS} words and {100 * _MAX_WORDS} characters")
-    return words
-
-
-def _found(view: EnvironmentView, words: list[str]) -> set[str]:
-    """Those that hold every word. A word may also be a part of a relation, or `node.column`."""
-    found = set(view.nodes)
-    for word in words:
-        holders = _holding(view, word) | _with_column(view, word)
-        relation = word.replace('"', "").replace("`", "") or word
-        holders.update(each for each in found if relation in (view.nodes[each].relation or "").casefold())
-        holders.update(each for each, text in view.collection_descriptions.items() if word in text)
-        found &= holders
-    return found
-
-
-def _holding(view: EnvironmentView, word: str) -> set[str]:
-    table, fields = tables.words, field_tables.values
-    query = select(table.c.node_id).filter_by(environment_id=view.environment.id)
-    query = query.outerjoin(fields, fields.c.node_id == table.c.node_id)
-    holds = or_(*(text.contains(word, autoescape=True) for text in (table.c.text, fields.c.words)))
-    with view.database.reading() as connection:
-        return {
-            view.by_id[each].unique_id for each in fetch_values(connection, query.where(holds)) if each in view.by_id
-        }
-
-
-def _with_column(view: EnvironmentView, word: str) -> set[str]:
-    table, _, column = word.rpartition(".")
-    named = [
-        view.ids[each]
-        for each, node in (view.nodes.items() if table else ())
-        if table in (node.name.casefold(), node.label.casefold(), (node.relation or "").casefold())
-    ]
-    with view.database.reading() as connection:
-        columns = COLUMNS.read(connection, named)
-    return {view.by_id[each].unique_id for each in columns if any(column in c.name.casefold() for c in columns[each])}

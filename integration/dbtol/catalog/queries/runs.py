@@ -10,7 +10,7 @@ from sqlalchemy import Connection, select
 from dbtol.catalog.environment_view import EnvironmentView
 from dbtol.catalog.errors import NotFoundError
 from dbtol.catalog.projects.environments import Environment
-from dbtol.catalog.queries.dag_runs import Part, invocations_of, is_listed, results_of
+from dbtol.catalog.queries.dag_runs import TaskTry, invocations_of, is_listed, results_of
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.daily_totals import of_job
 from dbtol.catalog.store.database import Database, batches, fetch, fetch_values, storable
@@ -58,6 +58,8 @@ class RunDetail(Record, frozen=True):
     outside_seconds: float | None
     # The DAG run that it is a part of.
     part_of: str | None = None
+    # Of a DAG run: each try of each task, with those that got to no node.
+    tries: tuple[TaskTry, ...] = ()
 
 
 def list_runs(
@@ -112,7 +114,8 @@ def describe_run(view: EnvironmentView, invocation_id: str, *, critical_only: bo
         query = results_of(run, tables.runs.c.id, *(table.c[name] for name in names))
         on_path = [query.where(table.c.node_id.in_(batch)) for batch in batches(view.ids.get(each) for each in path)]
         rows = [row for each in (on_path if critical_only else [query]) for row in fetch(connection, each)]
-        results = _result_rows(view, rows, invocations_of(connection, run), set(path))
+        tries = invocations_of(connection, run)
+    results = _result_rows(view, rows, tries, set(path), run.started_at)
     if critical_only:
         results = [each for each in results if each.critical]
     length = sum(result.seconds for result in results if result.critical)
@@ -125,11 +128,12 @@ def describe_run(view: EnvironmentView, invocation_id: str, *, critical_only: bo
         critical_seconds=length,
         outside_seconds=None if critical_only else max(summary.seconds - _busy_seconds(results), 0),
         part_of=run.dag_run_id if run.is_part else None,
+        tries=tuple(tries.values()) if len(tries) > 1 else (),
     )
 
 
 def _result_rows(
-    view: EnvironmentView, rows: Sequence[Any], invocations: Mapping[int, Part], path: set[str]
+    view: EnvironmentView, rows: Sequence[Any], invocations: Mapping[int, TaskTry], path: set[str], started_at: datetime
 ) -> list[ResultRow]:
     last_runs = {row[1]: row[0] for row in rows}
     last_tries = {(invocations[row[0]].task_number, row[1]): row[0] for row in rows}
@@ -143,15 +147,15 @@ def _result_rows(
             resource_type=node.kind,
             name=node.label,
             status=_STATUSES[status],
-            start=part.start + start,
+            start=(part.run.started_at - started_at).total_seconds() + start,
             seconds=seconds,
             message=message,
             failures=None if failures is None else int(failures),
             rows=None if count is None else int(count),
             has_sql=sql is not None,
             critical=is_last and node.unique_id in path,
-            own_invocation=None if is_last else part.invocation_id,
-            earlier_try=None if run_id == last_tries[part.task_number, node_id] else part.invocation_id,
+            own_invocation=None if is_last else part.run.invocation_id,
+            earlier_try=None if run_id == last_tries[part.task_number, node_id] else part.run.invocation_id,
         )
         results.append(result)
     return sorted(results, key=lambda result: result.start)

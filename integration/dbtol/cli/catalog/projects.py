@@ -73,6 +73,7 @@ def change(name: str, **flags: Any) -> None:
     """Change a project's settings.
 
     Settings that you leave out stay as they are. If you change the address, enter its secrets again.
+    `--from ''` removes the location.
     """
     database = opened().database
     held = find_settings(database, name)

@@ -13,10 +13,17 @@ from dbtol.catalog.health.rules import LEVELS
 from dbtol.catalog.projects.environments import Environment
 from dbtol.catalog.queries.columns import ColumnFacts
 from dbtol.catalog.queries.resource_details import Resource, SourceCollection, describe, source_collections
-from dbtol.catalog.queries.resource_lists import ResourceFilter, as_csv_rows, latest_changes, list_resources
+from dbtol.catalog.queries.resource_lists import (
+    ResourceFilter,
+    as_csv_rows,
+    latest_changes,
+    list_resources,
+    search_resources,
+)
 from dbtol.cli.catalog.common import in_environment, print_facts, print_records, print_section
 from dbtol.cli.output import cell, format_option, print_csv, print_json, print_rows, print_text
 from dbtol.messages import log, one_line
+from dbtol.model import Status
 from dbtol.wording import duration, percent, sentence
 
 _CHANGES = 50
@@ -40,11 +47,12 @@ class SelectorCommand(click.Command):
 @click.command(cls=SelectorCommand)
 @click.option("--select", "-s", multiple=True, help="List only what this dbt selector matches, such as +orders.")
 @click.option("--exclude", multiple=True, help="Leave out what this dbt selector matches.")
-@click.option("--search", default="", help="Words to find in names, columns, descriptions and custom fields.")
+@click.option("--search", default="", help="Words to find in names, columns, descriptions, tags, owners and metrics.")
 @click.option(
     "--field", "fields", multiple=True, metavar="FIELD[=VALUE]", help="Only resources with this custom field."
 )
 @click.option("--health", type=click.Choice(LEVELS), multiple=True, help="Only resources with this health.")
+@click.option("--reason", default="", metavar="ID", help="Only resources with this reason, such as no_tests.")
 @click.option("--changed", is_flag=True, help=f"List the latest {_CHANGES} additions, changes and removals.")
 @format_option()
 @in_environment
@@ -56,6 +64,7 @@ def ls(
     search: str,
     fields: tuple[str, ...],
     health: tuple[str, ...],
+    reason: str,
     changed: bool,
     output_format: str,
 ) -> None:
@@ -64,10 +73,11 @@ def ls(
     Tests and macros are listed only when asked for, as with `--select resource_type:test`.
     """
     view = catalog.view_of(environment)
-    wanted = ResourceFilter(" ".join(select), " ".join(exclude), search, health=health, fields=fields)
+    wanted = ResourceFilter(" ".join(select), " ".join(exclude), search, health=health, reason=reason, fields=fields)
     found = latest_changes(view, _CHANGES, wanted) if changed else list_resources(view, wanted)
     if not found and environment.last_run_at:
-        hint = view.selector_hint(wanted.select)
+        nearest = [each.entry.name for each in search_resources(view, search, 3) if each.missing]
+        hint = f"These hold some of the words: {', '.join(nearest)}" if nearest else view.selector_hint(wanted.select)
         log.warning("nothing in %s (%s) matches%s", environment.project, environment.name, f". {hint}" if hint else "")
     first = ["changed_at", "change"] if changed else []
     if output_format == "csv":
@@ -121,18 +131,22 @@ def _print_resource(resource: Resource, incidents: list[Incident]) -> None:
     print_section("Changes to custom fields", history[:_CHANGES], ["at", "column", "field", "old", "new"])
     if len(history) > _CHANGES:
         print_text(f"And {len(history) - _CHANGES} more, which --format json gives.")
+    note = " of the last successful build, not of the one that failed" if resource.code_predates_failure else ""
     for title, sql in (("Raw code", resource.raw_sql), ("Compiled code", resource.compiled_sql)):
         if sql:
-            print_text(f"\n{title}\n{sql.strip()}")
+            print_text(f"\n{title}{note}\n{sql.strip()}")
 
 
 def _facts(resource: Resource) -> Iterator[tuple[str, Any]]:
     entry, last = resource.entry, resource.last_run
     yield entry.resource_type.value, entry.unique_id
     yield "health", [entry.health, *(f"- {each}" for each in entry.reasons)]
+    yield "caused by", [f"{each.name}: {each.reasons[0]}" for each in resource.causes]
+    yield "still learning", resource.still_learning and f"its row counts: {resource.still_learning}"
     yield "built in", entry.home and f"{entry.home.project} ({entry.home.environment})"
     yield "description", resource.description
     yield from ((key, ", ".join(getattr(entry, key))) for key in ("owners", "tags"))
+    yield "email", ", ".join(entry.addresses) or (resource.exposure and resource.exposure.owner.email)
     yield "meta", (resource.meta and json.dumps(resource.meta, ensure_ascii=False)) or None
     yield "custom fields", in_words(entry.fields)
     yield from (
@@ -142,8 +156,8 @@ def _facts(resource: Resource) -> Iterator[tuple[str, Any]]:
     yield "rows", resource.rows
     if last:
         yield "last run", f"{last.status.value} at {cell(last.at)} in {duration(last.seconds)} ({last.invocation_id})"
-        yield "message", last.message
-        yield "failed SQL", f"dbt-ol catalog runs {last.invocation_id} --sql" if last.status.value == "error" else None
+        yield "message", last.message if last != resource.problem else None
+    yield from _problem_facts(resource)
     yield "tests passed", None if entry.test_pass_rate is None else percent(entry.test_pass_rate)
     if source := resource.source:
         yield "loader", source.loader
@@ -153,15 +167,28 @@ def _facts(resource: Resource) -> Iterator[tuple[str, Any]]:
             yield "freshness", f"{checked.status} at {cell(checked.checked_at)}{newest}\n{checked.message or ''}"
     if exposure := resource.exposure:
         yield from ((key, getattr(exposure, key)) for key in ("label", "type", "maturity", "url"))
-        yield "email", exposure.owner.email
     if definition := resource.definition:
-        yield from ((key, getattr(definition, key)) for key in ("type", "formula"))
-        yield from ((f"{each.role} {each.name}", f"{each.expression} ({each.type})") for each in definition.elements)
+        yield from ((key, getattr(definition, key)) for key in ("label", "type", "formula", "details"))
+        for each in definition.elements:
+            yield f"{each.role} {each.name}", f"{each.expression} ({'; '.join((each.type, *each.details))})"
+        yield "trace", definition.formula and f"dbt-ol catalog trace {entry.unique_id}.{entry.name}"
         yield "filters", list(definition.filters)
         yield "group by", list(definition.group_by)
     yield "depends on", [f"{each.name} ({each.health})" for each in resource.parents]
     yield "used by", [f"{each.name} ({each.health})" for each in resource.children]
     yield "referenced by", [f"{each.referrer} in {each.project}" for each in resource.referenced_by]
+
+
+def _problem_facts(resource: Resource) -> Iterator[tuple[str, Any]]:
+    if problem := resource.problem:
+        if problem != resource.last_run:
+            yield "before that", f"{problem.status.value} at {cell(problem.at)} ({problem.invocation_id})"
+        yield "its message" if problem != resource.last_run else "message", problem.message
+        if problem.status is Status.ERROR:
+            yield "failed SQL", f"dbt-ol catalog runs {problem.invocation_id} --sql"
+    if rows := resource.failing_rows:
+        yield "stored in", rows.table
+        yield "failing rows", [rows.note, rows.command]
 
 
 def _column_row(column: ColumnFacts, fields: Values) -> dict[str, object]:

@@ -5,6 +5,7 @@ from msgspec.structs import asdict, replace
 
 from dbtol.catalog.environment_view import Catalog, EnvironmentView
 from dbtol.catalog.projects.environments import Environment
+from dbtol.catalog.queries.dag_runs import TaskTry
 from dbtol.catalog.queries.runs import (
     RUN_FILTERS,
     ResultRow,
@@ -18,6 +19,7 @@ from dbtol.catalog.queries.runs import (
 from dbtol.catalog.store.documents import Counts
 from dbtol.cli.catalog.common import in_environment, job_option, print_facts, print_records, print_section
 from dbtol.cli.output import cell, format_option, print_json, print_rows, print_text
+from dbtol.messages import one_line
 from dbtol.wording import duration
 
 _RUN = ["started_at", "invocation_id", "status", "job", "seconds"]
@@ -92,6 +94,12 @@ def _sql_by_result(view: EnvironmentView, detail: RunDetail) -> dict[ResultRow, 
     return {each: sql[each.own_invocation].get(each.unique_id) for each in detail.results}
 
 
+def _try_row(each: TaskTry) -> dict[str, object]:
+    run = each.run
+    ended = {"status": run.status_in_words, "time": duration(run.seconds), "error": one_line(run.error or "")}
+    return {"task": run.job, "try": each.try_number, "invocation": run.invocation_id, **ended}
+
+
 def _print_table(detail: RunDetail) -> None:
     run = detail.run
     facts = {"run": run.invocation_id, "status": run.status_in_words, "job": run.job, "started": cell(run.started_at)}
@@ -101,6 +109,9 @@ def _print_table(detail: RunDetail) -> None:
     outside = f", of which {duration(detail.outside_seconds)} outside nodes" if detail.outside_seconds else ""
     dag_run = {"invocations": str(run.invocations) if run.invocations > 1 else None, "part of": detail.part_of}
     print_facts({**facts, "time": duration(run.seconds) + outside, **dag_run, **counts, **rest})
+    if detail.tries:
+        print_text("\nTasks")
+        print_rows(list(map(_try_row, detail.tries)), ["task", "try", "status", "time", "invocation", "error"], "table")
     critical = [each for each in detail.results if each.critical]
     print_section(f"Critical path: {duration(detail.critical_seconds)}", critical, ["resource_type", "name", "seconds"])
     print_section("Results", detail.results, _RESULT)

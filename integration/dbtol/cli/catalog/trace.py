@@ -65,7 +65,7 @@ def _step_row(found: Trace, step: TraceStep) -> dict[str, object]:
         "distance": abs(step.distance),
         "from": _label(source),
         "to": _label(target),
-        "kind": step.kind,
+        "kind": step.how,
         "formula": step.formula,
         "model": target.table,
         "tests": column_tests(reached),
@@ -102,7 +102,7 @@ def _tree(found: Trace, downstream: bool) -> Iterator[str]:
 
 def _step_line(found: Trace, step: TraceStep, reached: ColumnFacts) -> str:
     arrow = "->" if step.distance > 0 else "<-"
-    how = f"{step.kind.value.replace('_', ' ')} in {found.columns[step.target].table_name}"
+    how = f"{step.how.replace('_', ' ')} in {found.columns[step.target].table_name}"
     formula = f": {one_line(step.formula)}" if step.formula else ""
     return f"{arrow} {_label(reached)}  [{how}{formula}]"
 

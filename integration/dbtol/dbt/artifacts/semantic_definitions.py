@@ -2,7 +2,10 @@
 
 from typing import Any, Literal
 
+from msgspec.structs import replace
+
 from dbtol.dbt.artifacts.manifest_schema import ManifestPart
+from dbtol.dbt.artifacts.semantic_details import Aggregated, Shifted, Windowed
 from dbtol.model import SemanticDefinition, SemanticElement
 
 
@@ -14,8 +17,9 @@ class _Filter(ManifestPart):
     where_filters: list[_Where] | None = None
 
 
-class _Element(ManifestPart):
-    name: str
+class _Element(Aggregated):
+    name: str = ""
+    label: str | None = None
     # YAML makes a number of `expr: 1`.
     expr: Any = None
     type: str | None = None
@@ -23,17 +27,18 @@ class _Element(ManifestPart):
     description: str | None = None
 
 
-class _Input(ManifestPart):
-    name: str
+class _Input(Shifted):
     filter: _Filter | None = None
 
 
-class _Aggregation(ManifestPart):
+class _Aggregation(Aggregated):
     agg: str | None = None
     expr: Any = None
 
 
-class _MetricParameters(ManifestPart):
+class _MetricParameters(Windowed):
+    cumulative_type_params: Windowed | None = None
+    conversion_type_params: Windowed | None = None
     measure: _Input | None = None
     input_measures: list[_Input] | None = None
     numerator: _Input | None = None
@@ -51,6 +56,7 @@ class _QueryParameters(ManifestPart):
 
 class RawSemanticNode(ManifestPart):
     name: str = ""
+    label: str | None = None
     entities: list[_Element] | None = None
     dimensions: list[_Element | str] | None = None
     measures: list[_Element] | None = None
@@ -61,6 +67,10 @@ class RawSemanticNode(ManifestPart):
 
 
 def to_semantic_definition(raw: RawSemanticNode) -> SemanticDefinition:
+    return replace(_definition(raw), label=raw.label or "")
+
+
+def _definition(raw: RawSemanticNode) -> SemanticDefinition:
     if query := raw.query_params:
         return SemanticDefinition(filters=_templates([query.where]), group_by=tuple(query.group_by or ()))
     if raw.type_params:
@@ -80,6 +90,8 @@ def _element(role: Literal["entity", "dimension", "measure"], raw: _Element) -> 
         expression=raw.name if raw.expr is None else str(raw.expr).strip(),
         type=raw.agg or raw.type or "",
         description=raw.description or "",
+        label=raw.label or "",
+        details=tuple(raw.details()),
     )
 
 
@@ -96,8 +108,11 @@ def _metric(raw: RawSemanticNode, parameters: _MetricParameters) -> SemanticDefi
         formula = str(parameters.expr).strip()
     else:
         formula = ", ".join(dict.fromkeys(names))
+    parts = [parameters, parameters.cumulative_type_params, parameters.conversion_type_params, aggregation]
+    details = (words for part in [*parts, *measures, *metrics] if part for words in part.details())
     return SemanticDefinition(
         type=raw.type,
+        details=tuple(dict.fromkeys(details)),
         formula=formula or None,
         measures=tuple(dict.fromkeys(names)),
         filters=_templates([raw.filter] + [each.filter for each in measures + metrics]),

@@ -45,6 +45,7 @@ class _Attributes(Struct, gc=False):
     in_selection: bool = False
     phase: str = ""
     node_outcome: str = ""
+    hook_outcome: str = ""
     node_skip_reason: str = ""
     node_skip_upstream_detail: dict[str, Any] = {}
     node_cache_detail: dict[str, Any] = {}
@@ -91,6 +92,7 @@ class V2TelemetryReader:
             ("NodeEvaluated", "SpanStart"): self._phase_started,
             ("QueryExecuted", "SpanEnd"): self._query,
             ("LogMessage", "LogRecord"): self._message,
+            ("HookProcessed", "SpanEnd"): self._hook_ended,
             ("NodeProcessed", "SpanEnd"): self._node_closed,
         }
 
@@ -164,6 +166,12 @@ class V2TelemetryReader:
             opened.cancelled |= cancelled
         elif not cancelled and (not about.unique_id or about.unique_id.startswith("operation.")):
             yield DbtFailure(self._errors.mask(record.body))
+
+    def _hook_ended(self, record: _Record, about: _Attributes) -> Iterator[DbtEvent]:
+        """run_results.json has no hooks. One that fails is told as the invocation's failure."""
+        if about.unique_id.startswith("operation.") and about.hook_outcome == "HOOK_OUTCOME_SUCCESS":
+            times = _time(record.start_time_unix_nano), _time(record.end_time_unix_nano)
+            yield NodeResult(about.unique_id, Status.SUCCESS, *times)
 
     def _node_closed(self, record: _Record, about: _Attributes) -> Iterator[DbtEvent]:
         if (opened := self._open.pop(about.unique_id, None)) is None:

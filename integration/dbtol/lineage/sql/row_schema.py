@@ -6,6 +6,7 @@ from itertools import compress
 
 from attrs import define, evolve, field
 
+from dbtol.lineage.open_star import open_star_gap
 from dbtol.lineage.statement import UNLISTED
 
 # A table's number in the statement, and one of its columns.
@@ -162,7 +163,7 @@ class UnlistedColumns:
     def missing(self) -> Inputs:
         """The gap left by using all of these columns."""
         what = self.label or " and ".join(table.name for table in self.tables[:3])
-        return gap(f"Not all columns of {what} are known, so some that `*` stands for may be missing.")
+        return gap(open_star_gap(what))
 
 
 @define(eq=False)

@@ -135,7 +135,7 @@ def draw_trace(trace: Trace) -> Drawing:
         Box(str(index), each.name, each.table_name, "column", _test_health(each), Kind.of(each.table).value)
         for index, each in enumerate(trace.columns)
     ]
-    return _labelled(boxes, edges, [(words(step.kind), step.kind.value) for step in trace.steps])
+    return _labelled(boxes, edges, [(words(step.how), step.kind.value) for step in trace.steps])
 
 
 def _labelled(boxes: list[Box], edges: Edges, labels: Sequence[tuple[str, str]]) -> Drawing:

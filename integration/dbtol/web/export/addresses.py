@@ -12,7 +12,7 @@ from dbtol.lineage.column_graph import column_key
 from dbtol.model.project import TABLE_KINDS
 
 # Each list's parameters that get files of their own. With sorting and the other filters there would be too many.
-_LISTS = {"/resources": ("table", "health", "offset"), "/tests": ("health", "offset"), "/runs": ()}
+_LISTS = {"/resources": ("table", "health", "reason", "offset"), "/tests": ("health", "offset"), "/runs": ()}
 _SINGLE_PAGES = {"/": "index.html", "/lineage": "lineage.html", "/search": "search.html"}
 _DEFAULTS = {("table", "model"), ("offset", 0), ("form", "raw"), ("tab", "general")}
 _UNSAFE = re.compile(r"[^a-z0-9_.-]")

@@ -40,6 +40,10 @@ class SearchRow(Record, frozen=True, array_like=True):
     text: str
     # Each one's name, other text, and anchor where the name does not give that.
     columns: list[tuple[str, str, str]]
+    # Its tags, owners and group.
+    filed: str
+    # Its name in the warehouse.
+    table: str
 
 
 def resource_page(page: StaticPage, found: Resource, exposures: Mapping[str, Sequence[ResourceEntry]]) -> bytes:
@@ -76,6 +80,9 @@ def search_row(addresses: Addresses, found: Resource) -> SearchRow:
     entry = found.entry
     rest = found.description.removeprefix(entry.description)
     collection = found.source.collection_description if found.source else ""
+    definition = found.definition
+    labels = [definition.label, *(each.label for each in definition.elements)] if definition else []
+    labels.append(found.exposure.label if found.exposure else None)
 
     def column(name: str, description: str) -> tuple[str, str, str]:
         text = " ".join([description, *in_words(found.column_fields.get(name, {}))])
@@ -88,6 +95,10 @@ def search_row(addresses: Addresses, found: Resource) -> SearchRow:
         kind=entry.resource_type.value,
         health=entry.health,
         summary=entry.description,
-        text=" ".join(filter(None, (rest, entry.relation, collection, *in_words(entry.fields)))),
+        text=" ".join(filter(None, (rest, entry.relation, collection, *labels, *in_words(entry.fields)))),
+        filed=" ".join(
+            filter(None, (*entry.tags, *(() if found.test else (*entry.owners, *entry.addresses, entry.group))))
+        ),
+        table=(entry.relation or "").rpartition(".")[2],
         columns=[column(each.name, "" if each.described_by else each.description) for each in found.columns],
     )

@@ -30,23 +30,25 @@ _RECORDS = {
     "Finding": "reason_id unique_id name reason",
     "FreshnessResult": "unique_id status",
     "Home": "project environment",
+    "ImpactSummary": "without_ref",
     "LastResult": "invocation_id row_limit",
     "Neighbour": "table table_name column how",
     "Overview": "health",
     "Owner": "name email",
     "PastResult": "invocation_id",
+    "ReasonCount": "reason_id group words counts",
     "Reference": "project environment referrer model owner",
-    "Resource": "description meta version latest_version language macros column_fields",
+    "Resource": "description meta version latest_version language macros column_fields still_learning",
     "ResourceEntry": "unique_id name health reasons reason_ids package path description materialized relation access "
-    "group tags owners change fields",
+    "group tags owners addresses change fields",
     "ResourceTable": "title columns",
     "ResultRow": "unique_id name own_invocation earlier_try",
     "RootCause": "reason_id",
     "RunDetail": "critical_path part_of",
     "RunSummary": "invocation_id status command job selection dbt_version commit signal exclusion other_filters task "
     "parent_run_id retry_of row_limit",
-    "SemanticDefinition": "type measures",
-    "SemanticElement": "role name type description",
+    "SemanticDefinition": "type measures label details",
+    "SemanticElement": "role name type description label details",
     "SourceCollection": "name package health reasons",
     "SourceFacts": "collection collection_description loader freshness_rule",
     "Test": "generic_name subject column severity",
@@ -66,6 +68,8 @@ _STAND_INS: Mapping[str, object] = {
     # Pages tell a run that dbt gave up on by its having an error.
     "error": "dbt's message is left out.",
     "expression": "…",
+    # Its table and its command are named after the test's arguments.
+    "failing_rows": None,
     "gaps": ("The reason is left out, since it may quote the SQL.",),
     "has_sql": False,
 }

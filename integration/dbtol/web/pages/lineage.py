@@ -101,6 +101,7 @@ def column(
     direction: Direction = "both",
     limit: Annotated[int, Query(ge=1, le=_MOST_STEPS)] = _FIRST_STEPS,
     offset: Offset = 0,
+    whole: Literal["", "if-dropped", "if-changed"] = "",
 ) -> Response:
     view = page.view
     trace = _trace(view, name, column, direction, limit)
@@ -116,6 +117,7 @@ def column(
         trace=trace,
         consequences=_consequences(view, name, column) if direction != "upstream" else None,
         direction=direction,
+        whole=whole,
         more=min(limit * 4, _MOST_STEPS) if limit < _MOST_STEPS else None,
         drawing=encode(draw_trace(trace)).decode(),
         places=encode({each: index for index, each in enumerate(order)}).decode(),

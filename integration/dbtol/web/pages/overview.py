@@ -7,7 +7,7 @@ from fastapi.responses import Response
 
 from dbtol.catalog.answer_cache import prepared
 from dbtol.catalog.health.rules import CAUSES, HealthLevel
-from dbtol.catalog.queries.overview import overview
+from dbtol.catalog.queries.overview import other_tenants, overview
 from dbtol.catalog.queries.resource_lists import search_resources
 from dbtol.model.project import TEST_KINDS, Kind
 from dbtol.web.page_context import PAGE_SIZE, ThisPage, json_response
@@ -31,7 +31,14 @@ def home(page: ThisPage) -> Response:
         for kind in kinds & found.health.keys():
             tiles.setdefault(tile, Counter()).update(found.health[kind])
     has_results = any(state.last for state in page.view.states.values())
-    return page.render("overview.html", overview=found, tiles=tiles, causes=CAUSES, has_results=has_results)
+    return page.render(
+        "overview.html",
+        overview=found,
+        tiles=tiles,
+        causes=CAUSES,
+        has_results=has_results,
+        tenants=other_tenants(page.view) if page.scope else (),
+    )
 
 
 @router.get("/search")

@@ -132,6 +132,7 @@ def table(
     table: str = "model",
     sort: str = "name",
     health: str = "",
+    reason: str = "",
     tag: str = "",
     owner: str = "",
     field: str = "",
@@ -140,7 +141,9 @@ def table(
 ) -> Response:
     if table not in TABLES or sort.removeprefix("-") not in _SORT_KEYS:
         raise NotFoundError("there is no such table, or it has no such column to sort by")
-    wanted = ResourceFilter(health=(health,) if health else (), tag=tag, owner=owner, fields=(field,) if field else ())
+    wanted = ResourceFilter(
+        health=(health,) if health else (), reason=reason, tag=tag, owner=owner, fields=(field,) if field else ()
+    )
     rows = _matching_rows(page.view, table, wanted, sort)
     if format == "csv":
         return csv_response(table, *as_csv_rows(rows))

@@ -78,6 +78,7 @@ def run(
     return page.render(
         "run.html",
         detail=detail,
+        troubled_tasks=[each.task_number for each in detail.tries if each.run.status_in_words != "success"],
         timeline=drawn,
         results=Slice(results, offset),
         counts=[(status.value, counts[status]) for status in _WORST_FIRST if counts[status]],

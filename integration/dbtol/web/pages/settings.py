@@ -112,7 +112,7 @@ def _access(page: Page, body: bytes) -> LocationAccess:
 @router.post("/projects")
 def add(page: ThisPage, body: Body) -> Response:
     database, draft = page.catalog.database, decoded(body, _Draft)
-    if (held := lookup_settings(database, draft.name)) and held.place:
+    if lookup_settings(database, draft.name):
         raise DbtOlError(f"there is a project named {draft.name} already", hint="Choose another name.")
     warnings = manage.save_project(database, draft.name, draft.changes, may_move=False)
     page.request.app.state.scheduler.request(find_settings(database, draft.name).id)

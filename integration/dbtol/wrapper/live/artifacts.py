@@ -75,6 +75,11 @@ class RunArtifacts:
                 with suppress(ArtifactError):
                     self._claim(read(self._folder / name, AnyArtifact).metadata)
             return None
+        if self._plan.command == "run-operation":
+            # Its results hold the macro's arguments. If it fails, dbt Core v2 blames every model in them.
+            with suppress(ArtifactError):
+                self._claim(read(self._folder / MANIFEST, AnyArtifact).metadata)
+            return None
         if self._plan.command == "generate":  # With --no-compile, it writes nothing else.
             with suppress(ArtifactError):
                 self._claim(read(self._folder / CATALOG, AnyArtifact).metadata)
@@ -91,7 +96,8 @@ class RunArtifacts:
     def to_archive(self, invocation: Invocation, project: Project | None) -> dict[str, bytes]:
         """This run's artifacts and any catalog.json, free of secrets."""
         kept, secrets = {}, self._plan.profile.secrets
-        for name in (MANIFEST, RUN_RESULTS, SOURCES, FRESHNESS, CATALOG):
+        is_macro = self._plan.command == "run-operation"
+        for name in (MANIFEST,) if is_macro else (MANIFEST, RUN_RESULTS, SOURCES, FRESHNESS, CATALOG):
             with suppress(ArtifactError):
                 if name == CATALOG or self._may_be_new(name):
                     path = self._folder / name

@@ -120,6 +120,8 @@ class RunMonitor:
             self._run.errors.append(dbt_event.message)
             return
         dbt_event = self._run.add(dbt_event)
+        if isinstance(dbt_event, NodeResult) and dbt_event.unique_id.startswith("operation."):
+            return  # A project's hook has no events.
         if self._parse and isinstance(dbt_event, NodeStart | NodeResult):
             self._parse.note(dbt_event)
         if self._events:

@@ -159,7 +159,7 @@ class ObservedRun:
         return tuple(
             self.masked(result)
             for result in self.results.values()
-            if Kind.of(result.unique_id) in CREATED_KINDS | TEST_KINDS and not self._is_idle(result)
+            if Kind.of(result.unique_id) in CREATED_KINDS | TEST_KINDS | {Kind.OPERATION} and not self._is_idle(result)
             if _tells_more(result, on_file.get(result.unique_id))
         )
 

@@ -1,4 +1,4 @@
-// Searches data/search.js in the browser. As on the server, a hit holds every word.
+// Searches data/search.js in the browser. It follows the server's queries/text_search.py.
 
 import { load, root } from "./data.js";
 
@@ -6,18 +6,46 @@ const SUGGESTIONS = 12;
 const RESULTS = 50;
 const KINDS = ["model", "source", "seed", "snapshot", "exposure"];
 const MINOR_KINDS = ["test", "unit_test", "macro"];
+const FILLERS = "a an and by each for in of on per the to with".split(" ");
+const PERIODS = [["hour", "hourly"], ["day", "daily"], ["week", "weekly"], ["month", "monthly"], ["year", "yearly"]];
+const ALIKE = new Map([...PERIODS, ...PERIODS.map(([noun, adjective]) => [adjective, noun])]);
 let index;
 
-function entryOf([file, name, kind, health, summary, text, columns]) {
-  const all = [name, summary, text, ...columns.map(([column, about]) => `${name}.${column} ${about}`)].join("\n");
-  return { file, name, kind, health, summary, columns, label: name.toLowerCase(), all: all.toLowerCase() };
+function entryOf([file, name, kind, health, summary, text, columns, filed, table]) {
+  const about = columns.map(([column, words]) => `${name}.${column} ${table}.${column} ${words}`);
+  const all = [name, summary, text, filed, ...about].join("\n").toLowerCase();
+  return { file, name, kind, health, summary, columns, filed, all, label: name.toLowerCase() };
 }
 
-/** Lower is better: the exact name, then no test or macro, then a match in the name, then models. */
-function rank({ label, kind }, words) {
-  const misses = [label !== words.join(" "), MINOR_KINDS.includes(kind), !words.every((word) => label.includes(word))];
-  const parts = [...misses.map(Number), KINDS.includes(kind) ? KINDS.indexOf(kind) : KINDS.length];
-  return parts.reduce((sum, part) => sum * 10 + part) * 1000 + label.length;
+function wordsOf(text) {
+  const words = [...new Set(text.toLowerCase().split(/\s+/).filter(Boolean))];
+  return words.every((word) => FILLERS.includes(word)) ? words : words.filter((word) => !FILLERS.includes(word));
+}
+
+/** `text` is in lower case. */
+function holds(text, word) {
+  const singular = word.length > 4 ? word.replace(/(?<!s)s$/, "") : word;
+  return text.includes(singular) || (ALIKE.has(word) && text.includes(ALIKE.get(word)));
+}
+
+/** Lower is better: the whole name, then no test or macro, then where the words are, then models. */
+function rank({ label, kind, filed, summary }, words) {
+  const named = wordsOf(label.replaceAll("_", " "));
+  const isExact = label === words.join(" ") || (named.length === words.length && named.every((each) => words.includes(each)));
+  const places = [[4, label], [2, filed.toLowerCase()], [1, summary.toLowerCase()]];
+  const distance = words.reduce((sum, word) => sum + 4 - (places.find(([, text]) => holds(text, word))?.[0] ?? 0), 0);
+  const parts = [!isExact, MINOR_KINDS.includes(kind), distance, KINDS.includes(kind) ? KINDS.indexOf(kind) : KINDS.length, label.length];
+  return parts.reduce((sum, part) => sum * 1000 + part, 0);
+}
+
+/** Those that hold every word or, if none does, the most words and at least half. */
+function closest(entries, words) {
+  const held = entries.map(({ all, kind }) => {
+    const count = words.filter((word) => holds(all, word)).length;
+    return count < words.length && MINOR_KINDS.includes(kind) ? 0 : count;
+  });
+  const most = held.reduce((a, b) => Math.max(a, b), words.length / 2 || 1);
+  return { found: entries.filter((_, place) => held[place] === most), isWhole: most === words.length };
 }
 
 function element(tag, properties, ...children) {
@@ -34,10 +62,9 @@ function icon(name, tone = "") {
 }
 
 function hit({ file, name, kind, health, summary, columns }, words) {
-  const holds = ([column, about], word) => `${column} ${about}`.toLowerCase().includes(word);
-  const names = ([column], word) => `${name}.${column}`.toLowerCase() === word;
+  const names = ([column, about], word) => holds(`${column} ${about}`.toLowerCase(), word) || word.endsWith(`.${column.toLowerCase()}`);
   const chips = columns
-    .filter((column) => words.some((word) => holds(column, word) || names(column, word)))
+    .filter((column) => words.some((word) => names(column, word)))
     .slice(0, 4)
     .map(([column, , anchor]) => {
       const href = `${root}${file}#${anchor || `column-${column}`}`;
@@ -57,10 +84,11 @@ function hit({ file, name, kind, health, summary, columns }, words) {
 
 async function search(text, most) {
   index ??= load("search").then((rows) => rows.map(entryOf));
-  const words = text.toLowerCase().split(/\s+/).filter(Boolean);
-  const found = (await index).filter(({ all }) => words.length && words.every((word) => all.includes(word)));
+  const words = wordsOf(text);
+  const { found, isWhole } = closest(await index, words);
   const best = found.map((entry) => [rank(entry, words), entry]).sort(([a], [b]) => a - b).slice(0, most);
   const parts = best.map(([, entry]) => hit(entry, words));
+  if (found.length && !isWhole) parts.unshift(element("p", { className: "muted padded" }, "Nothing holds every word. These come closest."));
   if (found.length > most) parts.push(element("p", { className: "muted padded" }, `The best ${most} of ${found.length}`));
   return element("div", {}, ...(parts.length ? parts : [element("div", { className: "empty" }, "Nothing matches")])).innerHTML;
 }

@@ -16,6 +16,13 @@ document.getElementById("theme").addEventListener("click", () => {
   document.dispatchEvent(new Event("themechange"));
 });
 
+// A browser may keep a whole page for Back, whatever its headers say, and the session may have ended since.
+addEventListener("pageshow", ({ persisted }) => {
+  if (!persisted || !document.querySelector("[action='/logout']")) return;
+  document.body.replaceChildren();
+  location.reload();
+});
+
 function closeDropdowns(except) {
   for (const open of document.querySelectorAll(".dropdown[open]")) open.open = open.contains(except);
 }
