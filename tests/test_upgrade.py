@@ -20,9 +20,17 @@ SHOP = ("--project", "shop")
 
 @pytest.fixture(scope="module")
 def released(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("released")
+    return install(tmp_path_factory.mktemp("released"), RELEASED)
+
+
+@pytest.fixture(scope="module")
+def released_with_alerts(tmp_path_factory):
+    return install(tmp_path_factory.mktemp("released"), "3e80143")
+
+
+def install(folder, commit):
     uv("venv", "--no-project", "--python", "3.11", folder)
-    requirement = f"dbt-ol[catalog,postgres] @ git+{ROOT.as_uri()}@{RELEASED}"
+    requirement = f"dbt-ol[catalog,postgres] @ git+{ROOT.as_uri()}@{commit}"
     uv("pip", "install", "--no-config", "--python", folder / "bin/python", requirement)
     return folder / "bin/dbt-ol"
 
@@ -100,7 +108,7 @@ def test_a_released_home_opens_whole(released, store, request, tmp_path):
     assert {each["change"] for each in shop.run("catalog", "ls", "--changed", *SHOP, *JSON).json} == {"added"}
 
 
-def test_a_released_home_sends_no_alert_about_the_past(released, tmp_path):
+def test_a_released_home_sums_up_its_past_in_one_alert(released, tmp_path):
     models = {f"models/{name}.sql": f"select {{{{ env_var('{name}', '1') }}}} as n" for name in ("OLD", "NEW")}
     space, titles = Workspace(tmp_path, "v2").with_project(models), []
 
@@ -114,7 +122,40 @@ def test_a_released_home_sends_no_alert_about_the_past(released, tmp_path):
     with loopback.serving(answer) as address:
         rule = ("team", "--to", address.replace("http", "json"), "--environment", "dev")
         assert space.run("catalog", "alert", "add", *rule).code == 0
-        assert space.run("catalog", "alert", "send").stdout == "sent 0 messages\n"
+        assert space.run("catalog", "alert", "send").stdout == "sent 1 message\n"
         assert space.run("build", OLD="missing", NEW="missing").code == 1
         assert space.run("catalog", "alert", "send").code == 0
-    assert titles == ["tiny (dev): NEW failed to build"]
+    assert titles == ["tiny (dev): already open: OLD failed to build", "tiny (dev): NEW failed to build"]
+
+
+@pytest.mark.parametrize("store", ["sqlite", "postgres"])
+def test_released_rules_incidents_and_waiting_messages_carry_on(released_with_alerts, store, request, tmp_path):
+    models = {f"models/{name}.sql": f"select {{{{ env_var('{name}', '1') }}}} as n" for name in "ABC"}
+    space, titles, is_up = Workspace(tmp_path, "v2").with_project(models), [], True
+    if store == "postgres":
+        space.variables["OPENLINEAGE_DBT_CATALOG"] = request.getfixturevalue("postgres").create_database()
+
+    def answer(request):
+        titles.extend([json.loads(request.body)["title"].removeprefix("tiny (dev): ")] * is_up)
+        return 200 if is_up else 503, b"ok"
+
+    def build_and_send(failing, **how):
+        space.run("build", **dict.fromkeys(failing, "missing"), **how)
+        space.run("catalog", "alert", "send", **how)
+
+    with loopback.serving(answer) as address:
+        rule = ("team", "--to", address.replace("http", "json"), "--environment", "dev")
+        assert space.run("catalog", "alert", "add", *rule, program=released_with_alerts).code == 0
+        build_and_send("AB", program=released_with_alerts)
+        is_up = False
+        build_and_send("BC", program=released_with_alerts)
+        old = space.run("catalog", "alert", "list", *JSON, program=released_with_alerts).json
+        assert old[0]["waiting"] == 2 and keeps(old, space.run("catalog", "alert", "list", *JSON).json)
+        is_up = True
+        build_and_send("")
+    assert titles[0].endswith("failed to build, and 1 more")
+    assert titles[1:] == ["partly resolved: A", "C failed to build", "resolved: B", "resolved: C"]
+    incidents = space.run("catalog", "incident", "list", "--all", *JSON).json
+    assert {each["cause"]["name"]: [message["role"] for message in each["messages"]] for each in incidents} == {
+        name: ["opening", "recovery"] for name in "ABC"
+    }

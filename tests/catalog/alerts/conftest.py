@@ -1,5 +1,6 @@
 import json
 import time
+from urllib.parse import parse_qsl
 
 import pytest
 
@@ -11,15 +12,18 @@ class Inbox:
 
     status = 200
     delay = 0
+    reply = b"ok"
 
     def __init__(self):
         self.received = []
 
     def answer(self, request):
-        time.sleep(self.delay)
         if self.status == 200:
-            self.received.append(json.loads(request.body) | {"path": request.path})
-        return self.status, b"ok"
+            is_json = request.body.startswith(b"{")
+            fields = json.loads(request.body) if is_json else dict(parse_qsl(request.body.decode()))
+            self.received.append(fields | request.query | {"path": request.path})
+        time.sleep(self.delay)
+        return self.status, self.reply
 
     def url(self, path="hook"):
         return f"{self.address.replace('http', 'json')}/{path}"
@@ -34,6 +38,18 @@ def inbox():
     inbox = Inbox()
     with serving(inbox.answer) as inbox.address:
         yield inbox
+
+
+@pytest.fixture
+def add(ask, inbox):
+    """Adds a rule that sends to the inbox, at a path of its own name."""
+
+    def add(name="team", *flags):
+        done = ask("alert", "add", name, "--to", inbox.url(name), *flags)
+        assert done.code == 0, done.stderr
+        return done
+
+    return add
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""A small project with a history, timed by the real clock, since a rule tells only of what follows it."""
+"""A small project with a history, timed by the real clock, since only what follows a rule is news to it."""
 
 from datetime import timedelta
 
@@ -9,6 +9,8 @@ from dbtol.catalog.store import tables
 from dbtol.warehouses import warehouse_for
 from tests.catalog import made
 from tests.catalog.made import check, exposure, model
+
+BROKEN = {"orders": "error", "revenue": "skipped"}
 
 
 def shop(**fields):
@@ -40,6 +42,18 @@ def history(days=10, until=1, **more):
 def backdate_rules(catalog, days=60):
     with catalog.database.writing() as connection:
         connection.execute(update(tables.alert_rules).values(created_at=now() - timedelta(days=days)))
+
+
+def titles(messages):
+    return [each["title"] for each in messages]
+
+
+def by_rule(messages):
+    """Each rule's titles, without the project."""
+    found = {}
+    for each in messages:
+        found.setdefault(each["path"][1:], []).append(each["title"].partition(": ")[2])
+    return found
 
 
 def reasons(catalog, name):

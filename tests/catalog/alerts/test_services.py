@@ -14,6 +14,7 @@ from aiosmtpd.controller import Controller
 from msgspec.structs import replace
 
 from dbtol.catalog.alerts.layouts import Notification, slack_attachment, teams_message
+from dbtol.catalog.alerts.pagers import PAGERS
 from tests.catalog.alerts.support import run
 from tests.catalog.made import model, take
 
@@ -30,14 +31,25 @@ LINK = "https://catalog.example/incidents?project=p&environment=prod"
 
 
 @pytest.fixture
-def break_and_recover(catalog, ask, inbox, monkeypatch):
-    send = requests.Session.request
-    monkeypatch.setenv("OPENLINEAGE_DBT_CATALOG_ADDRESS", "https://catalog.example")
+def to_loopback(inbox, monkeypatch):
+    """Every connection is refused but one to loopback, in case a plugin does not send through `requests`."""
+    send, resolve = requests.Session.request, socket.getaddrinfo
+
+    def only_loopback(host, *more, **named):
+        assert host in ("127.0.0.1", "localhost", socket.gethostname()), host
+        return resolve(host, *more, **named)
+
+    monkeypatch.setattr(socket, "getaddrinfo", only_loopback)
 
     def to_loopback(session, method, url, **more):
         return send(session, method, inbox.address + urlsplit(url).path, **more)
 
     monkeypatch.setattr(requests.Session, "request", to_loopback)
+
+
+@pytest.fixture
+def break_and_recover(to_loopback, catalog, ask, inbox, monkeypatch):
+    monkeypatch.setenv("OPENLINEAGE_DBT_CATALOG_ADDRESS", "https://catalog.example")
 
     def break_and_recover(to):
         assert ask("alert", "add", "team", "--to", to).code == 0
@@ -106,10 +118,85 @@ def test_other_chats_get_mentions_and_urls_broken_but_names_whole(break_and_reco
     assert_can_be_copied(*texts)
 
 
-def test_pagerduty_is_paged_and_then_resolved(break_and_recover):
-    page, resolution = break_and_recover("pagerduty://integration@key")
-    assert (page["event_action"], resolution["event_action"]) == ("trigger", "resolve")
-    assert page["dedup_key"] == resolution["dedup_key"] and len(page["payload"]["summary"]) <= 1024
+def test_pagerduty_gets_no_more_than_it_takes(break_and_recover):
+    page, _ = break_and_recover("pagerduty://integration@key")
+    assert len(page["payload"]["summary"]) <= 1024
+
+
+# The field with the alert's key, the field that says what to do, and its values to open and to close.
+PAGER_REQUESTS = {
+    "amonit://token@instance": ("alias", "action", "trigger", "resolve"),
+    "firehydrant://token": ("idempotency_key", "status", "OPEN", "CLOSED"),
+    "goalert://127.0.0.1/ab12cd34-ab12-4cd3-8ab1-ab12cd34ef56": ("dedup", "action", None, "close"),
+    "ilert://key": ("alertKey", "eventType", "ALERT", "RESOLVE"),
+    "incidentio://source/token": ("deduplication_key", "status", "firing", "resolved"),
+    "opsimate://key@127.0.0.1": ("id", "status", "firing", "resolved"),
+    "pagerduty://integration@key": ("dedup_key", "event_action", "trigger", "resolve"),
+    "pagertree://int_integration": ("id", "event_type", "create", "resolve"),
+    "signl4://secret": ("X-S4-ExternalID", "X-S4-Status", None, "resolved"),
+    "splunk://routing@key": ("entity_id", "message_type", "CRITICAL", "RECOVERY"),
+    "squadcast://key": ("event_id", "status", "trigger", "resolve"),
+    "teampager://1234567890/tpwh_secret": ("dedupKey", "status", "firing", "resolved"),
+}
+
+
+@pytest.fixture
+def two_incidents(to_loopback, catalog, ask, inbox):
+    """Both open, and then the first recovers before the second. Each `alert send` starts Apprise anew."""
+
+    def two_incidents(to):
+        inbox.reply = {"requestId": "not-an-alert-id"}
+        assert (done := ask("alert", "add", "team", "--to", to)).code == 0, done.stderr
+        for failing in ("a", "ab", "b", ""):
+            take(catalog, run(0, [model("a"), model("b")], statuses=dict.fromkeys(failing, "error")))
+            assert (done := ask("alert", "send")).code == 0, done.stderr
+        return inbox.take()
+
+    return two_incidents
+
+
+@pytest.mark.parametrize("to", PAGER_REQUESTS)
+def test_a_pager_gets_a_key_for_each_alert_and_closes_it_by_that(two_incidents, to):
+    key, action, opens, closes = PAGER_REQUESTS[to]
+    sent = two_incidents(to)
+    assert [each.get(action) for each in sent] == [opens, opens, closes, closes]
+    first, second, *closed = (each[key] for each in sent)
+    assert first != second and closed == [first, second]
+
+
+@pytest.mark.parametrize(
+    "to, path", [("opsgenie://key/#data", "/v2/alerts"), ("jira://key", "/jsm/ops/integration/v2/alerts")]
+)
+def test_opsgenie_and_jira_close_each_alert_by_its_alias(two_incidents, to, path):
+    first, second, *closed = two_incidents(to)
+    assert first["path"] == second["path"] == path and first["alias"] != second["alias"]
+    assert [(each["path"], each["identifierType"]) for each in closed] == [
+        (f"{path}/{each['alias']}/close", "alias") for each in (first, second)
+    ]
+
+
+def test_every_pager_is_tested(url):
+    assert len(PAGERS) == len(PAGER_REQUESTS) + 2
+
+
+@pytest.mark.slow
+def test_a_receiver_that_answers_after_5_seconds_gets_one_copy(catalog, add, told, inbox):
+    add()
+    inbox.delay = 5
+    take(catalog, run(statuses={"orders": "error"}))
+    assert len(told()) == 1
+
+
+def test_a_receiver_that_never_answers_gets_two_copies_and_holds_up_nothing(catalog, ask, inbox):
+    assert ask("alert", "add", "team", "--to", f"{inbox.url()}?rto=0.1").code == 0
+    inbox.delay = 0.3
+    take(catalog, run(statuses={"orders": "error"}))
+    assert [ask("alert", "send").code for _ in range(3)] == [1, 0, 0]
+    assert "no answer in 0.1 s" in ask("alert", "list").stdout
+    inbox.delay = 0
+    take(catalog, run())
+    assert ask("alert", "send").code == 0
+    assert [each["type"] for each in inbox.take()] == ["failure", "failure", "success"]
 
 
 @pytest.fixture

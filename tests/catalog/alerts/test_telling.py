@@ -12,26 +12,11 @@ from dbtol.catalog.alerts.sending import send_waiting
 from dbtol.catalog.environment_view import Catalog
 from dbtol.catalog.store import tables
 from dbtol.settings import Settings
-from tests.catalog.alerts.support import backdate_rules, history, run
+from tests.catalog.alerts.support import BROKEN, backdate_rules, history, run, titles
 from tests.catalog.made import model, source, take
 
 on_sqlite = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
 LOADED = datetime(2020, 3, 4, 5, 6, tzinfo=timezone.utc)
-BROKEN = {"orders": "error", "revenue": "skipped"}
-
-
-@pytest.fixture
-def add(ask, inbox):
-    def add(name="team", *flags):
-        done = ask("alert", "add", name, "--to", inbox.url(name), *flags)
-        assert done.code == 0, done.stderr
-        return done
-
-    return add
-
-
-def titles(messages):
-    return [each["title"] for each in messages]
 
 
 def test_a_break_is_told_once_and_so_is_its_recovery(catalog, add, told, monkeypatch):

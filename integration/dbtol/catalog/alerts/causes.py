@@ -11,7 +11,7 @@ from dbtol.catalog.anomalies.silence import OverdueJob
 from dbtol.catalog.environment_view import EnvironmentView
 from dbtol.catalog.queries.overview import faults, widest_first
 from dbtol.catalog.store.documents import NodeSummary
-from dbtol.model import FreshnessResult, Kind, Status
+from dbtol.model import FreshnessResult, Status
 
 _HEADLINES = {
     "volume": "{} has an unusual number of rows",
@@ -47,13 +47,13 @@ def warning_key(unique_id: str) -> str:
 
 
 def result_cause(
-    node: NodeSummary, at: datetime, detail: str | None, invocation_id: str | None, *, warns: bool = False
+    node: NodeSummary, at: datetime, detail: str | None, run: str | None, *, warns: bool, of_freshness: bool = False
 ) -> Cause:
-    """Of a build, a test or a freshness check that failed or warned."""
+    """Of a build, a test or a freshness check that failed or warned. `run` is an invocation's id."""
     kind: IncidentKind
-    if node.kind is Kind.SOURCE:
+    if of_freshness:
         kind, reason = "freshness", "freshness_error"
-        headline = f"the source {node.label} is late" if warns else f"the freshness check of {node.label} fails"
+        headline = f"the freshness check of {node.label} {'warns' if warns else 'fails'}"
     elif node.test:
         kind, reason, headline = "test", "test_failed", f"the test {node.label} {'warns' if warns else 'fails'}"
     else:
@@ -66,7 +66,7 @@ def result_cause(
         at=at,
         detail=detail,
         unique_id=node.unique_id,
-        invocation_id=invocation_id,
+        invocation_id=run,
         column=node.test.column if node.test else None,
     )
 
@@ -85,22 +85,21 @@ def silence_cause(view: EnvironmentView, job: OverdueJob) -> Cause:
 
 def _fault_causes(view: EnvironmentView) -> Iterator[Cause]:
     """Those with most below them come first."""
-    found = faults(view)
-    for unique_id in widest_first(view, list(found)):
-        node, state = view.nodes[unique_id], view.states[unique_id]
+    for unique_id in widest_first(view, list(faults(view))):
+        node, state, reasons = view.nodes[unique_id], view.states[unique_id], view.health[unique_id].reason_ids
         # The project that builds it has the incident.
         if state.external:
             continue
-        if state.freshness:
+        if (verdict := state.verdict) and (node.test or "build_failed" in reasons):
+            yield result_cause(node, verdict.at, verdict.message, verdict.invocation_id, warns=False)
+        if state.freshness and "freshness_error" in reasons:
             yield _freshness_cause(node, state.freshness)
-        elif state.verdict:
-            yield result_cause(node, state.verdict.at, found[unique_id].message, state.verdict.invocation_id)
 
 
 def _warning_causes(view: EnvironmentView) -> Iterator[Cause]:
     for unique_id, node in view.nodes.items():
         state = view.states[unique_id]
-        if node.checks_freshness and state.freshness and state.freshness.status == "warn":
+        if state.freshness and not state.external and "freshness_warning" in view.health[unique_id].reason_ids:
             yield _freshness_cause(node, state.freshness)
         elif node.test and (verdict := state.verdict) and verdict.status is Status.WARN:
             yield result_cause(node, verdict.at, verdict.message, verdict.invocation_id, warns=True)
@@ -113,10 +112,11 @@ def _freshness_cause(node: NodeSummary, check: FreshnessResult) -> Cause:
         detail = "it has no row with a load time"
     else:
         detail = f"its newest row is from {check.max_loaded_at:%Y-%m-%d %H:%M} UTC"
-    cause = result_cause(node, check.checked_at, detail, None, warns=check.status == "warn")
+    cause = result_cause(node, check.checked_at, detail, None, warns=check.status == "warn", of_freshness=True)
     if check.query_failed:
         return replace(cause, headline=f"the freshness check of {node.label} gave an error")
-    return cause if check.status == "warn" else replace(cause, headline=f"the source {node.label} is stale")
+    how = "late" if check.status == "warn" else "stale"
+    return replace(cause, headline=f"the {node.kind.value} {node.label} is {how}")
 
 
 def _anomaly_causes(view: EnvironmentView) -> Iterator[Cause]:

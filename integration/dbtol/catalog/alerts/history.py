@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Container, Iterable, Iterator
 from datetime import datetime, timedelta
+from functools import cache
 
 from sqlalchemy import ColumnElement, Connection, select
 
@@ -21,12 +22,15 @@ ROUNDING = timedelta(milliseconds=1)
 
 
 class PastResult(Record, frozen=True):
-    invocation_id: str
-    job: str
+    run: RunSummary
     at: datetime
     status: Status
     message: str | None
     sql_digest: str | None = None
+
+    @property
+    def of_freshness(self) -> bool:
+        return self.run.command == "freshness"
 
 
 class PastFailure(Record, frozen=True):
@@ -39,17 +43,14 @@ def node_results(
 ) -> dict[int, list[PastResult]]:
     """Those that say whether the node works, oldest first."""
     runs, results = tables.runs, tables.results
-    of_run = runs.c["invocation_id", "job", "started_at", "row_limit"]
-    query = select(results, *of_run).join_from(results, runs).where(*conditions).order_by(runs.c.started_at)
-    found = defaultdict(list)
+    query = select(results, runs.c.summary).join_from(results, runs).where(*conditions).order_by(runs.c.started_at)
+    found, run_of = defaultdict(list), cache(decode_run)
     for batch in batches(node_ids):
         for row in fetch(connection, query.where(results.c.node_id.in_(batch))):
-            status = Status(row.status)
-            if status in FAILED or not (status in UNFINISHED or row.row_limit):
-                at = row.started_at + timedelta(seconds=row.start + row.seconds)
-                found[row.node_id].append(
-                    PastResult(row.invocation_id, row.job, at, status, row.message, row.sql_digest)
-                )
+            status, run = Status(row.status), run_of(row.summary)
+            if status in FAILED or not (status in UNFINISHED or run.row_limit):
+                at = run.started_at + timedelta(seconds=row.start + row.seconds)
+                found[row.node_id].append(PastResult(run, at, status, row.message, row.sql_digest))
     return found
 
 
@@ -57,14 +58,16 @@ def results_of(connection: Connection, view: EnvironmentView, cause: Cause) -> l
     """Of its node, or else the runs of its job, oldest first."""
     if cause.kind not in ("run", "silence"):
         node_id = view.ids.get(cause.unique_id or "", 0)
-        return node_results(connection, [node_id]).get(node_id, [])
+        is_test = node_id in view.by_id and view.by_id[node_id].test
+        of_freshness = cause.kind == "freshness" or (cause.kind == "warning" and not is_test)
+        return [each for each in node_results(connection, [node_id])[node_id] if each.of_freshness == of_freshness]
     found = []
     of_any_job = cause.key.startswith(PROJECT_ERROR)
     for run in _runs(connection, view, tables.is_invocation if of_any_job else tables.runs.c.job == cause.name):
         own = run_cause(view, run)
         if not (of_any_job and own and own.key != cause.key):
             status = Status.ERROR if own else Status.SUCCESS
-            found.append(PastResult(run.invocation_id, run.job, run.started_at, status, run.error))
+            found.append(PastResult(run, run.started_at, status, run.error))
     return found
 
 
@@ -121,23 +124,27 @@ def _past_node_failures(
         node_id
         for batch in batches(run.invocation_id for run in troubled)
         for node_id in fetch_values(connection, query.where(runs.c.invocation_id.in_(batch)))
-        if node_id in view.by_id and _has_incidents(view.by_id[node_id], bad)
+        if node_id in view.by_id
     }
     if not node_ids:
         return
     new = {run.invocation_id for run in troubled}
     for node_id, history in node_results(connection, node_ids, runs.c.started_at >= troubled[0].started_at).items():
-        first = None
+        # A model may have builds and freshness checks, and neither puts the other right.
+        firsts: dict[bool, PastResult] = {}
         for result in history:
-            if result.status in bad:
-                first = first or (result if result.invocation_id in new else None)
-            elif first and result.status not in FAILED:
-                warns = first.status is Status.WARN
-                cause = result_cause(view.by_id[node_id], first.at, first.message, first.invocation_id, warns=warns)
-                yield PastFailure(cause, result.at)
-                first = None
+            if result.status in bad and result.run.invocation_id in new:
+                firsts.setdefault(result.of_freshness, result)
+            elif result.status not in {*bad, *FAILED}:
+                first = firsts.pop(result.of_freshness, None)
+                if first and (cause := _cause_of(view.by_id[node_id], first)):
+                    yield PastFailure(cause, result.at)
 
 
-def _has_incidents(node: NodeSummary, bad: Collection[Status]) -> bool:
+def _cause_of(node: NodeSummary, result: PastResult) -> Cause | None:
     """A hook's failure is its run's, and only a check warns."""
-    return bool(node.test or node.kind is Kind.SOURCE or (Status.WARN not in bad and node.kind is not Kind.OPERATION))
+    warns, of_freshness = result.status is Status.WARN, result.of_freshness
+    if node.kind is Kind.OPERATION or (warns and not (node.test or of_freshness)):
+        return None
+    run = result.run.invocation_id
+    return result_cause(node, result.at, result.message, run, warns=warns, of_freshness=of_freshness)

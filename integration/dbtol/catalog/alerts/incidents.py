@@ -9,7 +9,6 @@ from sqlalchemy import Connection, func, insert, or_, select, update
 from dbtol.catalog.alerts.causes import node_causes, silence_cause, warning_key
 from dbtol.catalog.alerts.history import ROUNDING, PastFailure, past_failures
 from dbtol.catalog.alerts.records import (
-    FAILURE_KINDS,
     Cause,
     Scope,
     StoredIncident,
@@ -97,7 +96,9 @@ def track_incidents(view: EnvironmentView, *, tell: bool = True) -> None:
             if not (cause.kind == "schema" and at - cause.at > LAPSES_AFTER):
                 current.setdefault(cause.key, cause)
         # A warning that has become a failure has not recovered.
-        worse = {warning_key(each.unique_id) for each in causes if each.unique_id and each.kind in FAILURE_KINDS}
+        worse = {
+            warning_key(each.unique_id) for each in causes if each.unique_id and each.kind in ("test", "freshness")
+        }
         lasting = {*undecided, *worse, *(mark for each in current.values() for mark in _marks(each))}
         ended = [each for each in held if lasting.isdisjoint(_marks(each.cause))]
         _end(connection, [each for each in ended if not _is_forgotten_job(connection, view, each.cause)], at)

@@ -122,7 +122,9 @@ def _service(url: str) -> Any:
     except ImportError:
         raise DbtOlError("alerts need Apprise", hint="Run: pip install '/path/to/clone[catalog]'") from None
     # Its debug lines hold whole URLs, and its errors parts of them.
-    logging.getLogger("apprise").propagate = False
+    logger = logging.getLogger("apprise")
+    logger.propagate = False
+    logger.setLevel(logging.DEBUG)
     # Without images, which each reader would fetch from Apprise's site.
     asset = AppriseAsset(app_id="dbt-ol", app_desc="dbt-ol", image_url_mask="", image_url_logo="")
     service = Apprise.instantiate(url, asset=asset)

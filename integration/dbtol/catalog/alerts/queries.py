@@ -145,7 +145,10 @@ def describe_incident(view: EnvironmentView, incident_id: int) -> IncidentDetail
         suspects=suspects_of(view, stored),
         subjects=nodes,
         impact=impact(view, *nodes),
-        runs=[IncidentRun(each.invocation_id, each.job, each.at, each.status, each.message) for each in reversed(own)],
+        runs=[
+            IncidentRun(each.run.invocation_id, each.run.job, each.at, each.status, each.message)
+            for each in reversed(own)
+        ],
         timeline=_timeline(incident, passed_at, mutes),
     )
 

@@ -12,13 +12,13 @@ from attrs import frozen
 from sqlalchemy import Connection, select
 
 from dbtol.catalog.alerts.causes import involved, subjects
-from dbtol.catalog.alerts.history import ROUNDING, PastResult, last_pass, node_results, results_of
+from dbtol.catalog.alerts.history import ROUNDING, last_pass, node_results, results_of
 from dbtol.catalog.alerts.records import Cause, StoredIncident, Suspect
 from dbtol.catalog.anomalies.records import Anomaly
 from dbtol.catalog.environment_view import EnvironmentView
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.database import batches, fetch, fetch_values
-from dbtol.catalog.store.documents import NodeDigests, decode_digests, decode_run, read_sql
+from dbtol.catalog.store.documents import NodeDigests, RunSummary, decode_digests, read_sql
 from dbtol.lineage.column_graph import ColumnId, column_key
 from dbtol.model.graph_walks import reachable
 from dbtol.wording import listed
@@ -74,7 +74,7 @@ def find_suspects(connection: Connection, view: EnvironmentView, cause: Cause) -
     period = _Period(since, min(cause.at, first.at) if first else cause.at)
     changes = [*_edits(connection, view, digests, period), *_anomalies(connection, view, cause, upstream, period)]
     ranked = _ranked(view, cause, changes, upstream)[:_MOST_SUSPECTS]
-    return [*ranked, *(_commit(connection, view, passed, first) if passed and first else ())]
+    return [*ranked, *(_commit(passed.run, first.run) if passed and first else ())]
 
 
 def _ranked(view: EnvironmentView, cause: Cause, changes: list[_Change], upstream: list[str]) -> list[Suspect]:
@@ -191,12 +191,7 @@ def _anomalies(
             yield _Change(suspect, unique_id, names, names)
 
 
-def _commit(connection: Connection, view: EnvironmentView, passed: PastResult, failed: PastResult) -> Iterator[Suspect]:
-    query = select(tables.runs.c.summary).filter_by(environment_id=view.environment.id)
-    old, new = (
-        decode_run(connection.execute(query.filter_by(invocation_id=each.invocation_id)).scalar_one())
-        for each in (passed, failed)
-    )
+def _commit(old: RunSummary, new: RunSummary) -> Iterator[Suspect]:
     if old.commit and new.commit and old.commit != new.commit:
         yield Suspect("commit", f"the project went from commit {old.commit[:8]} to {new.commit[:8]}", new.started_at)
 
