@@ -134,7 +134,12 @@ def test_a_contract_counts_only_once_it_is_built(tmp_path):
     space = Workspace(tmp_path, "v2").with_project(contracted("id", "old") | {"models/below.sql": star})
     judged(space, space.run("build"))
     space.write(contracted("id", "new"))
-    for selection in ("below", "base+"):
-        judged(space, space.run("build", "-s", selection))
-        shown(space, "base")
-        shown(space, "below")
+    # Another machine may have built the edit, so events name only the column that is there either way.
+    alone = space.run("build", "-s", "below")
+    assert list(lineage_of(alone.events)["below"]["fields"]) == ["id"]
+    assert "extractionError" in alone.events[-2]["run"]["facets"]
+    shown(space, "base")
+    shown(space, "below")
+    judged(space, space.run("build", "-s", "base+"))
+    shown(space, "base")
+    shown(space, "below")

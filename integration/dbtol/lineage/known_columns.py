@@ -104,8 +104,8 @@ class KnownColumns:
         if key in self._traced:
             built, declared = self._traced[key].columns, self._declared_above.get(key, frozenset())
         else:
-            earlier = self._earlier(table)
-            built, declared = (earlier.columns, earlier.declared) if earlier else ((), frozenset())
+            earlier = self._memory.built(table.relation)
+            built, declared = (_as_it_stands(earlier).columns, earlier.declared) if earlier else ((), frozenset())
         seen = self._catalogued(table)
         real = {name.lower() for name in built} - declared | {name.lower() for name in (seen.columns if seen else ())}
         return frozenset(name.lower() for name in names.columns) - real
@@ -145,14 +145,19 @@ class KnownColumns:
     def _own_names(self, table: Table) -> ColumnNames:
         """The newest knowledge wins: this run's build, else the later of an earlier build and a catalog.json."""
         traced = self._traced.get(key_of(table.relation))
-        earlier = None if traced else self._earlier(table)
-        built = ColumnNames(earlier.columns, earlier.whole) if earlier else self._from_build(table, traced or _UNKNOWN)
+        earlier = None if traced else self._memory.built(table.relation)
+        built = _as_it_stands(earlier) if earlier else self._from_build(table, traced or _UNKNOWN)
         if built.whole and not earlier:
             return built
         catalogued = self._catalogued(table)
         if catalogued is None or not catalogued.columns:
             node = self._project.nodes.get(table.unique_id or "")
-            return built if built.whole else ColumnNames(_merged(built.columns, self._declared(node)), False)
+            declared = self._declared(node)
+            if earlier and earlier.is_edited:
+                # The YAML is of the edited model, so only what the last build had too is there either way.
+                before = {name.lower() for name in earlier.columns}
+                declared = tuple(name for name in declared if name.lower() in before)
+            return built if built.whole else ColumnNames(_merged(built.columns, declared), False)
         seen = _respelt(_top_level(catalogued.columns), built.columns)
         if earlier and earlier.at < catalogued.at:
             return built if built.whole and seen == built.columns else ColumnNames(seen, True, dated=True)
@@ -160,11 +165,6 @@ class KnownColumns:
             return built
         merged = _merged(seen, built.columns)
         return ColumnNames(merged, len(merged) == len(seen), dated=True)
-
-    def _earlier(self, table: Table) -> BuiltTable | None:
-        """Its last known build. Of an edited model, nothing says whether the table has the old columns or new ones."""
-        earlier = self._memory.built(table.relation)
-        return BuiltTable(earlier.at, (), whole=False) if earlier and earlier.is_edited else earlier
 
     def _from_build(self, table: Table, traced: ColumnNames) -> ColumnNames:
         """The columns that building the node, as it is now, gives its table."""
@@ -248,6 +248,11 @@ def _top_level(names: Iterable[str]) -> tuple[str, ...]:
     """BigQuery's catalog lists a struct's fields after it, as `address.city`."""
     listed = dict.fromkeys(names)
     return tuple(name for name in listed if "." not in name or name.partition(".")[0] not in listed)
+
+
+def _as_it_stands(earlier: BuiltTable) -> ColumnNames:
+    """Of an edited model, nothing says whether the table has the old columns or new ones."""
+    return _UNKNOWN if earlier.is_edited else ColumnNames(earlier.columns, earlier.whole)
 
 
 def _shows_only(seen: SeenTable, built: BuiltTable) -> bool:
