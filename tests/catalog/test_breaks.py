@@ -144,7 +144,7 @@ def test_only_what_can_go_is_called_unused(idle):
 def test_hooks_tests_and_contracts_break_too(idle):
     assert [short(each) for each in breaks(idle, "hook_lookup")] == ["hooked"]
     assert [short(each) for each in breaks(idle, "test_lookup")] == ["by_hand"]
-    assert list(breaks(idle, "contracted.id").values()) == ["Its contract lists id."]
+    assert list(breaks(idle, "contracted.id").values()) == ["Its SQL and its contract disagree on id."]
 
 
 def test_a_trace_names_each_model_whose_rows_a_column_may_decide(idle):

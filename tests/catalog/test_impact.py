@@ -58,10 +58,11 @@ def test_a_dropped_column_breaks_what_the_database_refuses(built, tmp_path):
     refused = {short(each["unique_id"]) for each in results if each["status"] == "error"}
     assert len(refused) == 7
     assert verdicts(dropped) == dict.fromkeys([*refused, "unique_orders_id"], "breaks") | dict.fromkeys(
-        ["starred", "inlined", "board"], "changes"
+        ["starred", "inlined", "board", "apart", "other_id", "sums"], "changes"
     )
     by_name = {each["name"]: each for each in dropped}
-    assert (by_name["starred"]["reason"], by_name["board"]["owners"]) == ("It loses id.", ["Finance"])
+    assert (by_name["starred"]["reason"], by_name["board"]["owners"]) == ("Gone: id.", ["Finance"])
+    assert "`dbt build` skips it" in by_name["apart"]["reason"]
 
 
 def test_a_changed_column_reaches_values_and_rows(built):

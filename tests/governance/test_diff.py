@@ -128,7 +128,7 @@ def test_a_macro_changes_its_users_and_a_seed_its_columns(tmp_path):
         return project(tmp_path / name, sql, "compile", files=files, exposures=[exposure("e", "m")])
 
     old, new = with_files("old", 1, "a,b"), with_files("new", 2, "a,c")
-    report = govern(new, "diff", old.project, ".", code=0)
+    report = govern(new, "diff", old.project, ".", "--full-refresh", "codes", code=0)
     assert rows(report, "nodes", "node", "detail") == [("m", "macro")]
     assert rows(report, "columns", "change", "name") == [("removed", "b"), ("added", "c")]
     assert rows(report, "exposures", "exposure", "cause", "breaking") == [("e", "m", False)]

@@ -93,9 +93,9 @@ def test_a_renamed_column_breaks_its_readers(production, tmp_path):
     said = verdicts(govern(space, "diff", production.target, ".", code=1))
     assert {name for name in said if said[name] == "breaks"} == {"taxes", "not_null_stg_tax"}
     assert said["board"] == "changes"
-    assert "days" not in said
+    assert said["days"] == "changes"  # `dbt build` skips all below a test that fails.
     comment = space.run("govern", "diff", production.target, ".", "--format", "markdown").stdout
-    marks = ["2 spared", "### Will fail", "### Changed columns", "### Exposures affected", "```mermaid"]
+    marks = ["0 spared", "### Will fail", "### Changed columns", "### Exposures affected", "```mermaid"]
     assert sorted(marks, key=comment.index) == marks
 
 

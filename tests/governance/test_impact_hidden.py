@@ -117,9 +117,13 @@ def test_all_that_may_differ_is_reported_and_nothing_else(releases):
             if database.sql(f"from main.{name}").fetchall() != database.sql(f"from ci.{name}").fetchall()
         }
     assert differing == set(DIFFERING)
-    impact = govern(change, "diff", production.target, ".", code=0)["impact"]
+    report = govern(change, "diff", production.target, ".", code=0)
+    impact = report["impact"]
+    assert "no record of its vars" in report["summary"]
     names = {short(row["unique_id"]).removeprefix("tested.").partition(".")[0] for row in impact}
-    assert names == {*DIFFERING, *DOUBTFUL, *TESTS, "own"}
+    assert names == {*DIFFERING, *DOUBTFUL, *TESTS, "own"} - {
+        name for name in DIFFERING | DOUBTFUL if name.startswith("var_")
+    }
 
 
 def test_the_selector_runs_the_edited_tests_under_deferral(releases, tmp_path):

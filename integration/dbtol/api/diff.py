@@ -9,10 +9,13 @@ from dbtol.model import Project
 _CATALOG = "catalog:"
 
 
-def diff(old: AnyPath, new: AnyPath, *, rules: AnyPath | None = None, env: Env = None) -> Report:
+def diff(
+    old: AnyPath, new: AnyPath, *, rules: AnyPath | None = None, full_refresh: str = "", env: Env = None
+) -> Report:
     """What changed between two releases, and its impact. Each is a manifest, its folder or a project.
 
-    `old` may also be `catalog:`, `catalog:ENVIRONMENT` or `catalog:PROJECT/ENVIRONMENT`.
+    `old` may also be `catalog:`, `catalog:ENVIRONMENT` or `catalog:PROJECT/ENVIRONMENT`. `full_refresh` is a dbt
+    selector for the models that the deploy will refresh.
     """
     if old == "":
         # An unset shell variable. As a path it is this project, which would be compared with itself.
@@ -20,8 +23,10 @@ def diff(old: AnyPath, new: AnyPath, *, rules: AnyPath | None = None, env: Env =
     if str(new).startswith(_CATALOG):
         raise DbtOlError("only the old release may be an environment of the catalog")
     if isinstance(old, str) and old.startswith(_CATALOG):
-        return reports.diff(_environment(old.removeprefix(_CATALOG), env), new, rules=rules, env=env)
-    return reports.diff(old, new, rules=rules, env=env)
+        return reports.diff(
+            _environment(old.removeprefix(_CATALOG), env), new, rules=rules, full_refresh=full_refresh, env=env
+        )
+    return reports.diff(old, new, rules=rules, full_refresh=full_refresh, env=env)
 
 
 def _environment(name: str, env: Env) -> Project:

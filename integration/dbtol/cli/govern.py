@@ -116,25 +116,35 @@ def refs(teams_from: str | None, output_format: str, **where: Any) -> int:
 @click.argument("old")
 @click.argument("new", type=_PATH)
 @_rules_option
-@format_option("markdown", "selector")
-def diff(old: str, new: Path, rules: Path | None, output_format: str) -> int:
+@click.option(
+    "--full-refresh",
+    metavar="SELECTOR",
+    multiple=True,
+    help="The models that the deploy will fully refresh, so that their old tables are not in the way.",
+)
+@format_option("markdown", "selector", "full-refresh")
+def diff(old: str, new: Path, rules: Path | None, full_refresh: tuple[str, ...], output_format: str) -> int:
     """Say what a change breaks or alters, and what to build.
 
     OLD and NEW are each a compiled manifest, its folder or a project folder. OLD can also be an environment of the
-    catalog, written as catalog:ENVIRONMENT. `--format selector` prints a dbt selector for what needs a build.
+    catalog, written as catalog:ENVIRONMENT. `--format selector` prints a dbt selector for what needs a build, and
+    `--format full-refresh` one for the tables that the deploy must fully refresh.
     """
     from dbtol.api.diff import diff
-    from dbtol.governance.diff.builds import EVERYTHING
+    from dbtol.governance.diff.builds import EVERYTHING, NOTHING
 
     try:
-        report = diff(old, new, rules=rules)
+        report = diff(old, new, rules=rules, full_refresh=" ".join(full_refresh))
     except Exception:
         # A shell drops the exit code of "$(...)", and for an empty selector dbt Core v2 builds nothing and succeeds.
-        if output_format == "selector":
-            click.echo(EVERYTHING)
+        # v1 takes an empty one for everything, which must never be refreshed by mistake.
+        if fallback := {"selector": EVERYTHING, "full-refresh": NOTHING}.get(output_format):
+            click.echo(fallback)
         raise
     if output_format == "selector":
         click.echo(report.answers["selector"].encode())
+    elif output_format == "full-refresh":
+        click.echo(report.answers["deploy"]["selector"].encode())
     elif output_format == "markdown":
         click.echo(diff_to_markdown(report).encode())
     else:

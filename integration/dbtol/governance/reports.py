@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import asdict, evolve
 
-from dbtol.errors import check_choice
+from dbtol.errors import DbtOlError, check_choice
 from dbtol.governance.find_artifacts import Artifacts, read_artifacts
 from dbtol.governance.formats.report import Provenance, Report
 from dbtol.governance.gate.check import apply_rules
@@ -26,6 +26,7 @@ from dbtol.runfolders.run_memory import trace_cache
 from dbtol.runfolders.target_and_namespace import secrets_of_artifacts
 from dbtol.secrets.origins import ProjectSecrets
 from dbtol.secrets.replay import masked_like, read_nodes
+from dbtol.selectors.selection import NodeSelector
 from dbtol.settings import Settings
 
 if TYPE_CHECKING:
@@ -91,7 +92,9 @@ def cross_team_refs(
     return _finished(cross_team.cross_team_refs(artifacts.project, policy), artifacts, settings)
 
 
-def diff(old: AnyPath | Project, new: AnyPath, *, rules: AnyPath | None = None, env: Env = None) -> Report:
+def diff(
+    old: AnyPath | Project, new: AnyPath, *, rules: AnyPath | None = None, full_refresh: str = "", env: Env = None
+) -> Report:
     """What changed between two releases. Each is a manifest, its folder or a project."""
     from dbtol.governance.diff.releases import compare
 
@@ -106,7 +109,7 @@ def diff(old: AnyPath | Project, new: AnyPath, *, rules: AnyPath | None = None, 
     read_nodes(secrets, before.nodes.values())
     releases = masked_like(before, after.project, secrets), masked_like(after.project, before, secrets)
     with trace_cache(settings, before, after.project) as cache:
-        report = compare(*releases, _policy(rules, after), cache)
+        report = compare(*releases, _policy(rules, after), cache, _selected(after.project, full_refresh))
     return _finished(report, after, settings, {f"old_{key}": value for key, value in asdict(stamp).items()}, secrets)
 
 
@@ -164,6 +167,15 @@ def _remembered_tables(settings: Settings, artifacts: Artifacts) -> dict[str, tu
             for unique_id, node in project.nodes.items()
             if node.relation and standing_of(node, project.adapter) and (found := memory.standing(node.relation))
         }
+
+
+def _selected(project: Project, selector: str) -> set[str]:
+    if not selector.strip():
+        return set()
+    nodes = NodeSelector(project.nodes, project.name, lambda unique_id: project.nodes[unique_id].config)
+    if unmatched := nodes.unmatched_names(selector):
+        raise DbtOlError(f"--full-refresh names {unmatched[0]}, which is not in the new release")
+    return nodes.select(selector)
 
 
 def _path(given: AnyPath | None) -> Path | None:

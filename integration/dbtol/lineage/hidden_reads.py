@@ -8,11 +8,23 @@ from dbtol.model.graph_walks import reachable
 
 # With a group at its start, the pattern would be tried at every character.
 _COMMENT_OR_TEXT = re.compile(r"'[^']*'|--[^\n]*|/\*.*?\*/", re.DOTALL)
-_JINJA = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}", re.DOTALL)
+JINJA = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}", re.DOTALL)
 _WORD = re.compile(r"\w+")
 _WRITES_THIS = re.compile(r"\b(?:update|into|overwrite)\s+(?:table\s+)?\{\{-?\s*this\b", re.IGNORECASE)
 _WRITES_ANY = re.compile(r"\b(?:update|into|overwrite)\s+(?:table\s+)?\{\{", re.IGNORECASE)
+_ARGUMENT = re.compile(r"[(,=]\s*(?:(\w+)\.)?(\w+)\s*(?=[,)]|-?%\})")
 _GIVES_THIS = re.compile(r"[(,=]\s*this\s*[,)]")
+
+
+def mentions(text: str, column: str) -> bool:
+    """Whether the column's key stands in the text as a whole word."""
+    text = text.casefold()
+    return column in text and re.search(rf"(?<!\w){re.escape(column)}(?!\w)", text) is not None
+
+
+def words_in(text: str) -> set[str]:
+    """Case-folded."""
+    return set(_WORD.findall(text.casefold()))
 
 
 def without_comments(sql: str) -> str:
@@ -36,8 +48,7 @@ def unrendered_words(node: Node) -> set[str]:
     """Of an incremental model. Its table holds rows from both sides of `is_incremental()`, and dbt compiled one."""
     if "is_incremental" not in node.raw_sql:
         return set()
-    written = _WORD.findall(_JINJA.sub(" ", node.raw_sql).casefold())
-    return set(written).difference(_WORD.findall((node.compiled_sql or "").casefold()))
+    return words_in(JINJA.sub(" ", node.raw_sql)) - words_in(node.compiled_sql or "")
 
 
 def writing_hooks(project: Project, node: Node) -> str:
@@ -53,9 +64,16 @@ def writing_hooks(project: Project, node: Node) -> str:
 def hooks_with_macros(project: Project, node: Node) -> Iterator[tuple[str, str]]:
     """Each hook, and its code followed by that of the macros that it calls."""
     for hook in hooks_of(node):
-        called = (each for each in node.macros if each.rpartition(".")[2] in hook)
+        called = (each for each in (*node.macros, *macros_passed(project, node)) if each.rpartition(".")[2] in hook)
         macros = reachable(called, lambda each: project.nodes[each].macros if each in project.nodes else ())
         yield hook, "\n".join([hook, *(project.nodes[each].raw_sql for each in macros if each in project.nodes)])
+
+
+def macros_passed(project: Project, node: Node) -> Iterator[str]:
+    """Those that its code or its hooks hand on as values, as in `apply(rate)`. dbt lists only those that are called."""
+    for package, name in _ARGUMENT.findall(" ".join(JINJA.findall(" ".join([node.raw_sql, *hooks_of(node)])))):
+        found = (f"macro.{each}.{name}" for each in ([package] if package else [node.package, project.name]))
+        yield from filter(project.nodes.__contains__, found)
 
 
 def hooks_of(node: Node) -> Iterator[str]:

@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct
 
 from dbtol.lineage.hidden_reads import hooks_with_macros, unrendered_words, unseen_parents, writing_hooks
-from dbtol.lineage.run_dependence import asks_warehouse, branch_words, branches_indirectly, has_hooks, merge_words
+from dbtol.lineage.run_dependence import branch_words, branches_indirectly, has_hooks, merge_words
 from dbtol.lineage.tables_named_in_code import NamedTables
+from dbtol.lineage.warehouse_jinja import lists_columns, only_selected_from, queries_rows
 from dbtol.model import EdgeKind, Lineage, Node, Project, Table, Use
 
 # Raise it when tracing gives more or other answers. The catalog then traces its stored SQL again.
-LINEAGE_VERSION = 7
+LINEAGE_VERSION = 8
 # Stands for a column's name where every column is meant.
 ALL_COLUMNS = "*"
 _ALIAS = re.compile(r"""\bas\s+["`\[]?(\w+)""")
@@ -108,8 +109,11 @@ def _row_keys(project: Project, node: Node, lineage: Lineage, parents: Iterable[
     yield from (RowInput(_key(each.table), each.column, each.use) for each in lineage.row_keys)
     if has_hooks(node):
         yield from any_column(Use.HOOK)
-    if asks_warehouse(project, node):
-        yield from any_column(Use.INTROSPECTION)
+    if (queries := queries_rows(project, node)) or lists_columns(project, node):
+        # Where it read nothing of a table, its Jinja may not have found that.
+        listed = () if queries else {_key(edge.table) for edges in lineage.columns.values() for edge in edges}
+        for parent in sorted(set(parents) - only_selected_from(project, node)):
+            yield RowInput(parent, ALL_COLUMNS, Use.COLUMN_LIST if parent in listed else Use.INTROSPECTION)
     in_branches = branch_words(node)
     if words := in_branches | merge_words(node):
         own = {name.casefold(): edges for name, edges in lineage.columns.items()}

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from dbtol.lineage.hidden_reads import hooks_of
+from dbtol.lineage.hidden_reads import JINJA, hooks_of
 from dbtol.model import Node, Project
 from dbtol.model.graph_walks import reachable
 
 
-class _Names:
+class Names:
     """Names to look for in code, each with the pattern that must follow it."""
 
     def __init__(self, endings: Mapping[str, str]) -> None:
@@ -21,19 +21,18 @@ class _Names:
         return any(self._patterns[name].search(code) for name in present)
 
 
-JINJA = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}", re.DOTALL)
 # Both releases have the same `target.type`.
-_RUN_CONDITION = _Names(
-    {"is_incremental": r"\b", "target": r"\s*(?:\[|\.(?!type\b))", "should_full_refresh": r"\b", "flags": r"\."}
-)
-_OF_RUN_CONDITION = re.compile(
-    r"""'[^']*'|"[^"]*"|\b(?:target|flags)\b[.\w]*|\b(?:is_incremental|should_full_refresh|execute|and|or|not|in)\b"""
-)
-_CONFIG_CALL = re.compile(r"\{\{-?\s*config\s*\(")
+RUN_CONDITIONS = {
+    "is_incremental": r"\b",
+    "target": r"\s*(?:\[|\.(?!type\b))",
+    "should_full_refresh": r"\b",
+    "flags": r"\.",
+}
+CLOCK = dict.fromkeys(("run_started_at", "modules.datetime", "invocation_id", "invocation_args_dict"), r"\b")
+_RUN_CONDITION = Names(RUN_CONDITIONS)
+CONFIG_CALL = re.compile(r"\{\{-?\s*config\s*\(")
 _PRINTS_TARGET = re.compile(r"\{\{-?\s*target\.\w+\s*-?\}\}")
 _TAG = re.compile(r"\{#.*?#\}|\{%[-+]?\s*(if|elif|else|endif|for|endfor)\b(.*?)[-+]?%\}", re.DOTALL)
-_QUERYING = "run_query statement get_columns_in_relation get_columns_in_query get_column_schema_from_query".split()
-_ASKS_WAREHOUSE = _Names(dict.fromkeys(_QUERYING, r"\s*\(") | {"adapter.execute": r"\b"})
 _HARMLESS_STATEMENT = re.compile(r"(?i)\s*(?:(?:grant|revoke|analyze|vacuum|comment\s+on)\b[^;]*(?:;\s*|$))*")
 _STAR = re.compile(r"(?:\bselect|\bdistinct|[,.])\s*(\*)")
 _WORD = re.compile(r"\w+")
@@ -44,12 +43,6 @@ class RunBlock(NamedTuple):
 
     code: str
     branches: tuple[str, ...]
-
-    @property
-    def other_conditions(self) -> str:
-        """Its conditions, if they test more than the run and the target."""
-        conditions = " ".join(tag[2] for tag in _TAG.finditer(self.code) if tag[1] in ("if", "elif"))
-        return conditions if _WORD.search(_OF_RUN_CONDITION.sub(" ", conditions)) else ""
 
 
 def run_blocks(code: str) -> list[RunBlock]:
@@ -76,21 +69,21 @@ def _run_blocks(code: str) -> Iterator[RunBlock]:
 
 def jinja_tags(code: str) -> list[str]:
     """Without comments and `config()`, which give no SQL."""
-    return [tag for tag in JINJA.findall(code) if not tag.startswith("{#") and not _CONFIG_CALL.match(tag)]
+    return [tag for tag in JINJA.findall(code) if not tag.startswith("{#") and not CONFIG_CALL.match(tag)]
 
 
 def branches_indirectly(project: Project, node: Node) -> bool:
     """Whether the run may choose a part of its SQL in a macro, a `set` or an inline `if`, and not in its own blocks."""
-    return tests_the_run(f"{outside_run_blocks(node.raw_sql)}\n{macro_code(project, node)}")
+    return _tests_the_run(f"{_outside_run_blocks(node.raw_sql)}\n{macro_code(project, node)}")
 
 
-def outside_run_blocks(code: str) -> str:
+def _outside_run_blocks(code: str) -> str:
     for block in run_blocks(code):
         code = code.replace(block.code, " ")
     return code
 
 
-def tests_the_run(code: str) -> bool:
+def _tests_the_run(code: str) -> bool:
     if not _RUN_CONDITION.found_in(code):
         return False
     return any(_RUN_CONDITION.found_in(tag) and not _PRINTS_TARGET.match(tag) for tag in jinja_tags(code))
@@ -109,11 +102,6 @@ def called_macros(project: Project, node: Node) -> list[Node]:
 
     used = reachable(called(node), lambda each: called(project.nodes[each])) if node.macros else ()
     return [project.nodes[each] for each in used]
-
-
-def asks_warehouse(project: Project, node: Node) -> bool:
-    """Whether its Jinja queries the warehouse, so that its SQL may be another once its parents are rebuilt."""
-    return _ASKS_WAREHOUSE.found_in(node.raw_sql) or _ASKS_WAREHOUSE.found_in(macro_code(project, node))
 
 
 def is_harmless(hook: str) -> bool:

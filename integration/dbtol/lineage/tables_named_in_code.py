@@ -10,7 +10,7 @@ from dbtol.model.project import TABLE_KINDS
 
 _QUOTES = str.maketrans("", "", '"`[]')
 # What can stand before a table's name: a keyword, a schema, or the Jinja that makes a schema.
-_BARE = re.compile(r"\b(?:from|join)\s+([\w$]+)(?![\w$.(])")
+_BARE = re.compile(r"\b(?:from|join)\s+'?([\w$]+)(?![\w$.(])")
 _DOTTED = re.compile(r"\.([\w$]+)")
 _CREATED = re.compile(r"(?i)\bcreate\s+(?:\w+\s+){0,3}?(?:table|view)\s+(?:if\s+not\s+exists\s+)?(?:\{\{.*?\}\}|\S)+")
 _WITH_QUERY = re.compile(r"\b([\w$]+)\s+as\s*\(")

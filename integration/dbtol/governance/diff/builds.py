@@ -28,12 +28,22 @@ def build_selector(project: Project, affected: Collection[str]) -> str:
     built = {node.unique_id: node for node in nodes if node.kind in CREATED_KINDS}
     # dbt selects the tests of a selected node by itself.
     tests = [node for node in nodes if node.kind in TEST_KINDS and built.keys().isdisjoint(node.depends_on)]
-    folders = {part for node in project.nodes.values() for part in node.fqn[:-1][:2]}
+    folders = _folders(project)
     selector = " ".join(dict.fromkeys(_one_node(node, folders) for node in (*built.values(), *tests)))
     if len(selector) > _LONGEST:
         first = [node for node in built.values() if built.keys().isdisjoint(node.depends_on)]
         selector = " ".join(f"{_name(node)}+" for node in (*first, *tests))
     return EVERYTHING if len(selector) > _LONGEST else selector or NOTHING
+
+
+def refresh_selector(project: Project, unique_ids: Collection[str]) -> str:
+    """Exactly these, however many: a refresh of one table more may lose its history."""
+    folders = _folders(project)
+    return " ".join(_one_node(project.nodes[each], folders) for each in sorted(unique_ids)) or NOTHING
+
+
+def _folders(project: Project) -> set[str]:
+    return {part for node in project.nodes.values() for part in node.fqn[:-1][:2]}
 
 
 def _one_node(node: Node, folders: Collection[str]) -> str:

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable, Iterator
 
 from msgspec.structs import replace
 
-from dbtol.governance.diff.nodes import is_uncompiled
 from dbtol.governance.diff.release import Release
 from dbtol.governance.pii.audit import PiiAudit, PiiFinding
 from dbtol.governance.pii.flags import folded
@@ -42,9 +41,7 @@ def new_pii(
     twins = [ColumnId(other, each.column) for each in rerouted for other in new.graph.nodes.same_table(each.node)]
     if not impact_of(new.graph, columns=[*rerouted, *twins]).exposures:
         return []
-    before, after = (
-        PiiAudit(each.project, each.graph, policy).findings for each in (old, _filled_in(new, old, altered))
-    )
+    before, after = (PiiAudit(each.project, each.graph, policy).findings for each in (old, new))
     # SQL that reads a missing column is not traced, so the audit includes all of it. It will never run.
     return [
         each
@@ -70,25 +67,6 @@ def _possibly_personal(columns: Collection[ColumnId], new: Release, policy: Poli
         ColumnId(each.node, name) for each in reach.reached for name in (each.column, each.column.partition(".")[0])
     }
     return [each for each in columns if each.column == ALL_COLUMNS or each in held or (each.node, ALL_COLUMNS) in held]
-
-
-def _filled_in(new: Release, old: Release, altered: set[str]) -> Release:
-    """An uncompiled model with no change at or above it keeps its old lineage, so that none of its PII looks new."""
-    touched = impact_of(new.graph, nodes=altered).nodes
-    kept = {
-        each: replace(node, compiled_sql=old.project.nodes[each].compiled_sql)
-        for each, node in new.project.nodes.items()
-        if is_uncompiled(node) and each not in touched and each in old.lineages
-    }
-    if not kept:
-        return new
-    project = replace(new.project, nodes={**new.project.nodes, **kept})
-    lineages = {each: old.lineages[each] for each in kept}
-    undeclared = {
-        **new.undeclared_parents(),
-        **{each: lineage.undeclared_parents for each, lineage in lineages.items()},
-    }
-    return Release(project, {**new.lineages, **lineages}, lambda: undeclared)
 
 
 def _only_new(before: Iterable[PiiFinding], after: Iterable[PiiFinding], altered: set[str]) -> list[PiiFinding]:

@@ -3,6 +3,9 @@
 import re
 from collections import defaultdict
 
+from dbtol.governance.diff.rendering import is_same_template
+from dbtol.governance.pii.flags import folded
+from dbtol.lineage.hidden_reads import JINJA, hooks_of, macros_passed, mentions
 from dbtol.model import Kind, Node, Project
 from dbtol.model.graph_walks import reachable
 
@@ -18,27 +21,61 @@ def is_uncompiled(node: Node | None) -> bool:
     return node is not None and node.kind in (Kind.MODEL, Kind.SNAPSHOT) and not node.compiled_sql
 
 
+def table_name(node: Node) -> str | None:
+    """Not the schema or the database, which differ from target to target."""
+    return folded(node.relation.identifier) if node.relation else None
+
+
 def changed_config(old: Node, new: Node) -> list[str]:
     """Compares configs as written, since the two manifests may be of different targets."""
-    before, after = old.unrendered_config, new.unrendered_config
-    if before == after:
+    return sorted(_differing_config(old, new).difference(config_by_jinja(old, new)))
+
+
+def config_by_jinja(old: Node, new: Node) -> list[str]:
+    """Those that the same `config()` call has given another value. dbt Core v1 lists its arguments as rendered."""
+    if not (keys := _differing_config(old, new)):
         return []
+    was, now = ([tag.split() for tag in JINJA.findall(each.raw_sql) if tag[1] != "#"] for each in (old, new))
+    calls = " ".join(tag for tag in JINJA.findall(new.raw_sql) if mentions(tag, "config")) if was == now else ""
+    return sorted(key for key in keys if re.search(rf"\b{re.escape(key.replace('-', '_'))}\s*=", calls))
+
+
+def _differing_config(old: Node, new: Node) -> set[str]:
+    if old.unrendered_config == new.unrendered_config:
+        return set()
     # dbt Core v2 writes some values as text that v1 writes as lists.
+    before, after = (
+        {
+            key.replace("_hook", "-hook"): str(value)
+            for key, value in each.unrendered_config.items()
+            if value is not None
+        }
+        for each in (old, new)
+    )
+
+    def is_only_spelt_anew(key: str) -> bool:
+        if key.endswith("-hook"):
+            return list(hooks_of(old)) == list(hooks_of(new))
+        is_plain = not JINJA.search(f"{before.get(key)} {after.get(key)}")
+        return is_plain and key in new.config and old.config.get(key) == new.config[key]
+
     keys = (before.keys() | after.keys()) - _GOVERNANCE_CONFIG
-    return sorted(key for key in keys if str(before.get(key)) != str(after.get(key)))
+    return {key for key in keys if before.get(key) != after.get(key) and not is_only_spelt_anew(key)}
 
 
 def users_of_changed_macros(old: Project, new: Project) -> set[str]:
     """At any depth. The macros that come with dbt do not count, or an upgrade would change every model."""
-    users = defaultdict(list)
-    for unique_id, node in new.nodes.items():
-        for macro in node.macros:
-            users[macro].append(unique_id)
     before, after = _users_macros(old), _users_macros(new)
-    edited = [each for each in before.keys() & after.keys() if code_changed(before[each], after[each])]
+    kept = before.keys() & after.keys()
+    edited = [each for each in kept if not is_same_template(before[each].raw_sql, after[each].raw_sql, new.adapter)]
     # `duckdb__x` takes the place of `default__x`, and a project's macro that of a package's, with no edit to a caller.
     names = {dispatched_name(each) for each in (*edited, *(before.keys() ^ after.keys()))}
-    changed = [each for each in after if each in before and dispatched_name(each) in names]
+    if not (changed := [each for each in kept if dispatched_name(each) in names]):
+        return set()
+    users = defaultdict(list)
+    for unique_id, node in new.nodes.items():
+        for macro in (*node.macros, *macros_passed(new, node)):
+            users[macro].append(unique_id)
     return set(reachable(changed, users.__getitem__))
 
 

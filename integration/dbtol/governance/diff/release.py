@@ -10,7 +10,6 @@ from dbtol.lineage.column_graph import ColumnGraph
 from dbtol.lineage.lazy_lineages import LazyLineages
 from dbtol.lineage.manifest_graph import manifest_graph
 from dbtol.lineage.node_lineage import NodeLineage
-from dbtol.lineage.statement import Statement
 from dbtol.model import Project
 
 
@@ -19,11 +18,10 @@ class Release:
     project: Project
     lineages: Mapping[str, NodeLineage]
     undeclared_parents: Callable[[], Mapping[str, Sequence[str]]]
-    statement: Callable[[str, str | None], Statement] | None = None
 
     @staticmethod
     def of(project: Project, lineages: LazyLineages) -> "Release":
-        return Release(project, lineages, lineages.undeclared_parents, lineages.statement)
+        return Release(project, lineages, lineages.undeclared_parents)
 
     @cached_property
     def graph(self) -> ColumnGraph:

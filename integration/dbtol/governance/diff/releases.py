@@ -1,32 +1,32 @@
 """What changed between two releases, what that breaks, and whom it touches."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from attrs import frozen
+from attrs import evolve, frozen
 
-from dbtol.governance.diff.builds import build_selector, with_unit_tested_models
-from dbtol.governance.diff.columns import ColumnChange, Verb, column_changes, lineage_changes
+from dbtol.governance.diff.breaking import BreakingChange, breaking_changes
+from dbtol.governance.diff.builds import build_selector, refresh_selector, with_unit_tested_models
+from dbtol.governance.diff.code_edits import is_generic_test
+from dbtol.governance.diff.columns import ColumnChange, LineageChange, Verb, column_changes, lineage_changes
 from dbtol.governance.diff.edits import Edits
 from dbtol.governance.diff.new_pii import new_pii, rerouted_columns
-from dbtol.governance.diff.nodes import changed_config, code_changed, is_uncompiled
-from dbtol.governance.diff.release import Release, with_source_columns
-from dbtol.governance.diff.verdicts import NodeImpact, Verdicts
+from dbtol.governance.diff.nodes import changed_config, code_changed, is_uncompiled, table_name
+from dbtol.governance.diff.real_change import real_change, releases_of
+from dbtol.governance.diff.release import Release
 from dbtol.governance.formats.report import Report, Section
-from dbtol.governance.pii.flags import flagged_parts, folded
+from dbtol.governance.pii.flags import flagged_parts
 from dbtol.governance.policy import Policy
 from dbtol.lineage.column_graph import ColumnId, column_key
 from dbtol.lineage.impact.reach import ImpactPaths, impact_of, node_of
-from dbtol.lineage.lazy_lineages import LazyLineages
+from dbtol.lineage.impact.verdicts import NodeImpact, Verdicts, judge
 from dbtol.lineage.node_lineage import ALL_COLUMNS
+from dbtol.lineage.standing_tables import is_refreshed
 from dbtol.lineage.trace_cache import TraceCache
-from dbtol.lineage.tracer import Tracer
 from dbtol.model import Kind, Node, Project
 from dbtol.model.declared_nodes import declared_nodes
 from dbtol.model.project import BUILT_KINDS, TABLE_KINDS, TEST_KINDS
-from dbtol.wording import counted
+from dbtol.wording import counted, listed
 
-_ACCESS = ("private", "protected", "public")
-_PLACE_CONFIG = ("database", "schema", "project", "dataset", "catalog")
 Nodes = Mapping[str, Node]
 
 
@@ -47,11 +47,12 @@ class EdgeChange:
 
 
 @frozen
-class BreakingChange:
-    node: str
-    column: str | None
+class PlannedRefresh:
+    unique_id: str
     reason: str
-    owner: tuple[str, ...]
+    warning: str | None
+    # Whether `--full-refresh` selects it, and dbt will obey.
+    planned: bool
 
 
 @frozen
@@ -63,69 +64,123 @@ class AffectedExposure:
     breaking: bool
 
 
-def compare(old_project: Project, new_project: Project, policy: Policy, cache: TraceCache | None = None) -> Report:
+def compare(
+    old_project: Project,
+    new_project: Project,
+    policy: Policy,
+    cache: TraceCache | None = None,
+    refreshed: Collection[str] = (),
+) -> Report:
+    """`refreshed` are the nodes that the deploy will give `--full-refresh`."""
     edits = Edits(old_project, new_project)
-    old, new = _releases(old_project, new_project, edits, cache)
-    verdicts = Verdicts(old, new, edits)
-    impact = verdicts.impacts()
-    before, after = ({node.unique_id: node for node in declared_nodes(each.project)} for each in (old, new))
-    every = sorted(before.keys() | after.keys())
-    tables = [each for each in every if Kind.of(each) in TABLE_KINDS]
-    by_macro = edits.macro_users
-    nodes = [change for each in every if (change := _node_change(each, before, after, each in by_macro, policy))]
-    edges = list(_edge_changes(before, after))
-    kept = [each for each in tables if each in before and each in after]
-    relabelled = {each for each in kept if _labels(before[each]) != _labels(after[each])}
-    with_other_columns = (each for each in kept if each in verdicts.retraced or each in relabelled)
-    columns = [change for each in with_other_columns for change in column_changes(each, old, new, policy)]
-    columns.sort(key=lambda each: (each.node, each.name))
-    retraced = [each for each in tables if each in verdicts.retraced or each not in after]
-    lineage = [change for each in retraced for change in lineage_changes(each, old, new)]
-    breaks = sorted(_breaks(old_project, after, columns), key=lambda each: each.node)
-    affected = _affected(old, new, {**before, **after}, breaks, impact)
-    altered = {each.node for each in nodes if each.alters_data} | {each.child for each in edges}
-    altered |= {each for each in retraced if next(lineage_changes(each, old, new), None)}
-    altered |= {each.node for each in columns if each.breaking or each.change == "added"}
-    rerouted = [ColumnId(each, ALL_COLUMNS) for each in (*relabelled, *(each.child for each in edges))]
-    rerouted += [column for each in retraced for column in rerouted_columns(each, old, new)]
+    old, new = releases_of(edits, cache)
+    verdicts = judge(real_change(old, new, edits, refreshed, cache))
+    impact = _impact(new.project, verdicts)
     failing = {each.unique_id for each in impact if each.verdict == "breaks"}
-    pii = new_pii(old, new, policy, altered=altered, rerouted=rerouted, failing=failing)
+    found = _Differences(old, new, policy, edits.macro_users, verdicts.own.compared)
+    breaks = breaking_changes(old_project, found.after, found.columns)
+    affected = _affected(old, new, {**found.before, **found.after}, breaks, impact)
+    pii = new_pii(old, new, policy, altered=found.altered(), rerouted=found.rerouted(), failing=failing)
+    plan = _plan(new.project, verdicts, refreshed)
+    to_refresh = [each.unique_id for each in plan if Kind.of(each.unique_id) is not Kind.SNAPSHOT]
     selected = with_unit_tested_models(new.project, [each.unique_id for each in impact])
-    builds = _builds(new, selected, modified={each.node for each in nodes if each.alters_data})
-    summary = f"{counted(len(failing), 'node')} will fail. " if failing else ""
-    summary += f"{counted(len(breaks) + len(failing), 'breaking change')}, {counted(len(pii), 'new PII finding')}, "
-    summary += f"{counted(len(affected), 'exposure')} affected, {counted(len(nodes), 'node')} changed."
-    if builds["needed"] or builds["spared"]:
-        summary += f" {counted(builds['needed'], 'build')} needed, and {builds['spared']} spared below the edits."
-    if uncompiled := sum(is_uncompiled(before.get(each)) or is_uncompiled(after.get(each)) for each in tables):
-        summary += f" Column lineage is not compared for {counted(uncompiled, 'model')} without compiled SQL."
-    summary = " ".join([summary, *edits.beyond_judgement()])
+    builds = _builds(new, selected, modified={each.node for each in found.nodes if each.alters_data})
+    summary = [
+        _not_judged(edits.code.uncompiled),
+        failing and f"{counted(len(failing), 'node')} will fail.",
+        f"{counted(len(breaks) + len(failing), 'breaking change')}, {counted(len(pii), 'new PII finding')},",
+        f"{counted(len(affected), 'exposure')} affected, {counted(len(found.nodes), 'node')} changed.",
+        any(builds.values())
+        and f"{counted(builds['needed'], 'build')} needed, and {builds['spared']} spared below the edits.",
+        to_refresh and f"The deploy needs a full refresh of {counted(len(to_refresh), 'table')}.",
+        found.uncompiled
+        and f"Column lineage is not compared for {counted(found.uncompiled, 'model')} without compiled SQL.",
+        *edits.beyond_judgement(),
+    ]
     sections = (
         Section("impact", "Impact", ("verdict", "unique_id", "columns", "reason", "path"), impact, ("owner",)),
+        Section("deploy_plan", "Needs a full refresh", ("unique_id", "reason", "warning"), plan, ("planned",)),
         Section("breaks", "Breaking changes", ("node", "column", "owner", "reason"), breaks),
         Section(
             "new_pii", "PII that newly reaches an exposure", ("column", "exposure", "owner", "precision", "path"), pii
         ),
         Section("exposures", "Exposures affected", ("exposure", "owner", "breaking", "cause"), affected),
-        Section("nodes", "Nodes", ("change", "node", "detail"), nodes),
-        Section("edges", "Edges", ("change", "parent", "child"), edges),
-        Section("columns", "Columns", ("change", "node", "name", "detail"), columns),
-        Section("lineage", "Column lineage", ("change", "column", "input", "before", "after"), lineage),
+        *found.sections(),
     )
-    selector = build_selector(new.project, selected)
-    is_clean = not breaks and not pii and not failing
-    return Report("Lineage diff", summary, is_clean, sections, answers={"builds": builds, "selector": selector})
+    answers = {
+        "builds": builds,
+        "selector": build_selector(new.project, selected),
+        "deploy": {"full_refresh": to_refresh, "selector": refresh_selector(new.project, to_refresh)},
+        "not_judged": sorted(edits.code.uncompiled),
+    }
+    is_clean = not (breaks or pii or failing or edits.code.uncompiled)
+    return Report("Lineage diff", " ".join(map(str, filter(None, summary))), is_clean, sections, answers=answers)
 
 
-def _releases(old: Project, new: Project, edits: Edits, cache: TraceCache | None) -> tuple[Release, Release]:
-    """What no edit reaches is traced once at most, for both."""
-    old, new = with_source_columns(old, new), with_source_columns(new, old)
-    before, after = (LazyLineages(each, Tracer(each, keep_ephemeral=True, cache=cache)) for each in (old, new))
-    releases = Release.of(old, before), Release.of(new, after)
-    one_sided = [each for each, node in new.nodes.items() if is_uncompiled(node) != is_uncompiled(old.nodes.get(each))]
-    reached = impact_of(releases[1].graph, nodes=[*edits.of_node, *edits.sql, *one_sided]).nodes
-    before.borrow(after, {each for each in after if each not in reached and Kind.of(each) in TABLE_KINDS})
-    return releases
+def _impact(project: Project, verdicts: Verdicts) -> list[NodeImpact]:
+    """Breaks first."""
+    rows = [
+        evolve(row, owner=project.owners(project.nodes.get(row.unique_id) or project.disabled[row.unique_id]))
+        for row in (*verdicts.impacts.values(), *verdicts.changed_tests())
+    ]
+    return sorted(rows, key=lambda each: (each.verdict, len(each.path), each.unique_id))
+
+
+def _plan(project: Project, verdicts: Verdicts, refreshed: Collection[str]) -> list[PlannedRefresh]:
+    return [
+        PlannedRefresh(each.unique_id, each.reason, each.warning, is_refreshed(node, each.unique_id in refreshed))
+        for each in sorted(verdicts.refreshes(), key=lambda each: each.unique_id)
+        if (node := project.nodes[each.unique_id])
+    ]
+
+
+def _not_judged(uncompiled: Sequence[str]) -> str:
+    if not uncompiled:
+        return ""
+    names = listed((each.split(".", 2)[-1] for each in sorted(uncompiled)), len(uncompiled))
+    return f"Not judged: the new release has no compiled SQL for {names}, which changed. Run `dbt compile` last."
+
+
+class _Differences:
+    """What was added, removed or changed, whatever that does."""
+
+    def __init__(self, old: Release, new: Release, policy: Policy, by_macro: set[str], compared: set[str]) -> None:
+        self._old, self._new = old, new
+        before, after = ({node.unique_id: node for node in declared_nodes(each.project)} for each in (old, new))
+        self.before, self.after = before, after
+        every = sorted(before.keys() | after.keys())
+        tables = [each for each in every if Kind.of(each) in TABLE_KINDS]
+        kept = [each for each in tables if each in before and each in after]
+        self._relabelled = {each for each in kept if _labels(before[each]) != _labels(after[each])}
+        self._retraced = [each for each in tables if each in compared or each not in after]
+        self.nodes = [found for each in every if (found := _node_change(each, before, after, each in by_macro, policy))]
+        self._edges = list(_edge_changes(before, after))
+        with_other_columns = (each for each in kept if each in compared or each in self._relabelled)
+        columns = (change for each in with_other_columns for change in column_changes(each, old, new, policy))
+        self.columns: list[ColumnChange] = sorted(columns, key=lambda each: (each.node, each.name))
+        self._lineage: dict[str, list[LineageChange]] = {
+            each: list(lineage_changes(each, old, new)) for each in self._retraced
+        }
+        self.uncompiled = sum(is_uncompiled(before.get(each)) or is_uncompiled(after.get(each)) for each in tables)
+
+    def altered(self) -> set[str]:
+        return {
+            *(each.node for each in self.nodes if each.alters_data),
+            *(each.child for each in self._edges),
+            *(each for each, changes in self._lineage.items() if changes),
+            *(each.node for each in self.columns if each.breaking or each.change == "added"),
+        }
+
+    def rerouted(self) -> list[ColumnId]:
+        whole = [ColumnId(each, ALL_COLUMNS) for each in (*self._relabelled, *(each.child for each in self._edges))]
+        return whole + [column for each in self._retraced for column in rerouted_columns(each, self._old, self._new)]
+
+    def sections(self) -> Iterator[Section]:
+        lineage = [change for changes in self._lineage.values() for change in changes]
+        yield Section("nodes", "Nodes", ("change", "node", "detail"), self.nodes)
+        yield Section("edges", "Edges", ("change", "parent", "child"), self._edges)
+        yield Section("columns", "Columns", ("change", "node", "name", "detail"), self.columns)
+        yield Section("lineage", "Column lineage", ("change", "column", "input", "before", "after"), lineage)
 
 
 def _labels(node: Node) -> tuple[object, ...]:
@@ -148,23 +203,14 @@ def _node_change(unique_id: str, before: Nodes, after: Nodes, by_macro: bool, po
     if old is None or new is None:
         return NodeChange("added" if new else "removed", unique_id)
     # dbt Core v1 and v2 write different code for the same generic test or hook.
-    data = ["code"] if old.kind is not Kind.OPERATION and not _is_generic(old) and code_changed(old, new) else []
+    data = ["code"] if old.kind is not Kind.OPERATION and not is_generic_test(old) and code_changed(old, new) else []
     data += ["macro"] if by_macro else []
     data += [f"config {key}" for key in changed_config(old, new)] if old.kind is Kind.MODEL else []
-    data += ["table name"] if not old.test and _table_name(old) != _table_name(new) else []
+    data += ["table name"] if not old.test and table_name(old) != table_name(new) else []
     was, now = _said_of(old, policy), _said_of(new, policy)
     said = [f"{key} {was[key] or 'none'} -> {now[key] or 'none'}" for key in was if was[key] != now[key]]
     said += ["description"] if old.description.strip() != new.description.strip() else []
     return NodeChange("changed", unique_id, ", ".join(data + said), bool(data)) if data or said else None
-
-
-def _is_generic(node: Node) -> bool:
-    return bool(node.test and node.test.generic_name)
-
-
-def _table_name(node: Node) -> str | None:
-    """Not the schema or the database, which differ from target to target."""
-    return folded(node.relation.identifier) if node.relation else None
 
 
 def _said_of(node: Node, policy: Policy) -> dict[str, object]:
@@ -185,33 +231,6 @@ def _edge_changes(before: Nodes, after: Nodes) -> Iterator[EdgeChange]:
     )
     for edge in sorted(old ^ new):
         yield EdgeChange("added" if edge in new else "removed", *edge)
-
-
-def _breaks(old: Project, after: Nodes, columns: Iterable[ColumnChange]) -> Iterator[BreakingChange]:
-    for unique_id, model in old.nodes.items():
-        if model.kind is Kind.MODEL and (reason := _why_broken(model, after.get(unique_id))):
-            yield BreakingChange(unique_id, None, reason, old.owners(model))
-    for change in columns:
-        model = old.nodes[change.node]
-        if change.breaking and model.access == "public":
-            what = "was removed" if change.change == "removed" else "changed its type"
-            reason = f"A public model's column {what}. {change.detail}".strip()
-            yield BreakingChange(change.node, change.name, reason, old.owners(model))
-
-
-def _why_broken(old: Node, new: Node | None) -> str | None:
-    if new is None:
-        return "A public model was removed or disabled." if old.access == "public" else None
-    was, now = old.access or "protected", new.access or "protected"
-    if _ACCESS.index(now) < _ACCESS.index(was):
-        return f"Access was narrowed from {was} to {now}."
-    if was == "public" and _table_name(old) != _table_name(new):
-        return "A public model's table was renamed."
-    # Between targets the relation differs anyway, so the config as written must differ too.
-    moved = [key for key in changed_config(old, new) if key in _PLACE_CONFIG]
-    if was == "public" and moved and old.relation != new.relation:
-        return f"A public model's table was moved to another {moved[0]}."
-    return None
 
 
 def _affected(

@@ -1,194 +1,147 @@
-"""Takes out of two releases' compiled SQL what only their targets and their runs put there."""
+"""Takes out of two releases' compiled SQL what only their targets, their runs and their warehouses put there."""
 
-import hashlib
 import re
-from collections.abc import Iterator
-from datetime import datetime, timedelta
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 from itertools import pairwise
-from typing import NamedTuple
+
+from attrs import frozen
+from msgspec.structs import replace
 
 from dbtol.dbt.artifacts.compiled_sql import is_microbatch
-from dbtol.lineage.run_dependence import (
-    JINJA,
-    RunBlock,
-    called_macros,
-    jinja_tags,
-    macro_code,
-    outside_run_blocks,
-    run_blocks,
-    tests_the_run,
-)
-from dbtol.lineage.sql.text import significant_tokens
-from dbtol.model import Node, Project, Relation
+from dbtol.lineage.hidden_reads import JINJA
+from dbtol.lineage.impact.change import is_named_alike
+from dbtol.lineage.run_dependence import CLOCK, RUN_CONDITIONS, Names, jinja_tags
+from dbtol.lineage.warehouse_jinja import ASKING, spans_of
+from dbtol.model import Node, Project
 from dbtol.model.tables_read import tables_read
 from dbtol.warehouses import warehouse_for
 
-_READS_CLOCK = re.compile(r"\brun_started_at\b|\bmodules\.datetime\b")
-_TIME = re.compile(r"(\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d:\d\d)?)(?:\.\d+)?")
-# A manifest is stamped at the start of its run or at the end, by dbt's version.
-_LONGEST_RUN = timedelta(hours=6)
-_RELATION_CALL = re.compile(r"\{\{-?\s*(?:this|(?:ref|source)\([^()]*\))\s*-?\}\}")
-_SET_BLOCK = re.compile(r"\{%[-+]?\s*set\s+\w+\s*[-+]?%\}.*?\{%[-+]?\s*endset\b", re.DOTALL)
-_ANY_RELATION = r"""dbtol_\w+\.(?:"[^"]+"|`[^`]+`|\[[^\]]+\]|\w+)"""
-_ANY_VALUE = r"[^\n]{0,200}?"
-_LAST_PART = re.compile(r"""\.("[^"]+"|`[^`.]+`|\[[^\]]+\]|\w+)$""")
+_VARYING = Names(ASKING | RUN_CONDITIONS | CLOCK)
+# dbt filters each table that a microbatch model reads by the batch's time.
+_VARYING_BY_BATCH = Names(ASKING | RUN_CONDITIONS | CLOCK | dict.fromkeys(("ref", "source"), r"\s*\("))
+_JINJA_COMMENT = re.compile(r"\{#.*?#\}", re.DOTALL)
 _NAME_CHARACTER = re.compile(r"[\w$]")
-READS_VARIABLE = re.compile(r"\b(?:env_)?var\s*\(")
+# As much of the text beside a tag as tells where the tag's rendering begins or ends.
+_ANCHOR = 60
 
 
-class SqlPair(NamedTuple):
-    old: str
-    new: str
-    # Whether a branch that one side did not compile holds a var, whose value may have changed.
-    hides_variable: bool = False
-    # Whether such a branch holds Jinja other than ref(), and so may print what the code around it sets.
-    hides_jinja: bool = False
-
-
-def table_alias(unique_id: str) -> str:
-    """Stands for the schema of a node's table, on any target."""
-    return f"dbtol_{hashlib.blake2b(unique_id.encode(), digest_size=8).hexdigest()}"
-
-
-def neutral_sql(project: Project, node: Node) -> str:
-    """With each table named after its node, and without the invocation's id."""
+def relocated(node: Node, source: Project, target: Project, *, even_if_renamed: bool = False) -> str:
+    """The node's compiled SQL in `source`, with each table named as in `target`, and with that invocation's id."""
     sql = node.compiled_sql or ""
-    for relation, name in _neutral_names(project, node):
-        sql = _renamed(sql, relation, name)
-    return sql.replace(project.invocation_id, "invocation_id") if project.invocation_id else sql
-
-
-def with_real_tables(sql: str, project: Project, node: Node) -> str:
-    """Gives neutral SQL its tables' names back."""
-    for relation, name in _neutral_names(project, node):
-        sql = sql.replace(name, relation.rendered)
+    tables = [(table.relation, table.unique_id) for table in tables_read(source, node, sql)]
+    names = []
+    for relation, unique_id in (*tables, (node.relation, node.unique_id)):
+        here, there = source.nodes[unique_id or ""], target.nodes.get(unique_id or "")
+        if relation and there and there.relation and (even_if_renamed or is_named_alike(here, there)):
+            names += [(relation.rendered, there.relation.rendered)]
+    names += [(source.invocation_id or "", target.invocation_id or "")]
+    names = [(name, other) for name, other in names if name and other and name != other]
+    # In two steps, since one table may have the name that another has there.
+    for number, (name, _) in enumerate(names):
+        sql = _renamed(sql, name, f"\0{number}\0")
+    for number, (_, name) in enumerate(names):
+        sql = sql.replace(f"\0{number}\0", name)
     return sql
 
 
-def _neutral_names(project: Project, node: Node) -> Iterator[tuple[Relation, str]]:
-    tables = [(table.relation, table.unique_id or "") for table in tables_read(project, node, node.compiled_sql)]
-    for relation, unique_id in (*tables, (node.relation, node.unique_id)):
-        if relation and relation.rendered:
-            # The SQL may qualify a column by the table's own name.
-            last = _LAST_PART.search(relation.rendered)
-            yield relation, f"{table_alias(unique_id)}.{last[1] if last else relation.identifier}"
-
-
-def _renamed(sql: str, relation: Relation, name: str) -> str:
-    if not _NAME_CHARACTER.match(relation.rendered[-1]):
-        return sql.replace(relation.rendered, name)
-    pieces = sql.split(relation.rendered)
+def _renamed(sql: str, name: str, other: str) -> str:
+    if not _NAME_CHARACTER.match(name[-1]):
+        return sql.replace(name, other)
+    pieces = sql.split(name)
     joined = [pieces[0]]
     for before, after in pairwise(pieces):
         is_in_a_longer_name = _NAME_CHARACTER.search(before[-1:] + after[:1])
-        joined += [relation.rendered if is_in_a_longer_name else name, after]
+        joined += [name if is_in_a_longer_name else other, after]
     return "".join(joined)
 
 
-def comparable_sql(old_project: Project, old: Node, new_project: Project, new: Node) -> SqlPair:
-    """Both nodes are compiled, and have the same blocks on `is_incremental()` and the target."""
-    pair = SqlPair(neutral_sql(old_project, old), neutral_sql(new_project, new))
-    pair = pair._replace(hides_variable=_may_choose_a_variable(new_project, new))
-    for block in run_blocks(new.raw_sql):
-        pair = _in_the_same_branch(pair, block, new, new_project, new)
-    for macro in called_macros(new_project, new):
-        for block in run_blocks(macro.raw_sql):
-            pair = _in_the_same_branch(pair, block, macro, new_project, new)
-    if pair.old != pair.new and old_project.generated_at and new_project.generated_at:
-        code = f"{new.raw_sql}\n{macro_code(new_project, new)}"
-        if _READS_CLOCK.search(code) or is_microbatch(new):
-            pair = pair._replace(old=_at_the_same_time(pair, code, old_project.generated_at, new_project.generated_at))
-    return pair
+@lru_cache(maxsize=256)
+def template_words(code: str, adapter: str) -> tuple[object, ...]:
+    """Code as written, without comments, layout and `config()`."""
+    from dbtol.lineage.sql.text import significant_tokens
+
+    tags = jinja_tags(code)
+    sql = JINJA.sub(lambda tag: " jinja " if tag[0] in tags else " ", code)
+    return [tag.split() for tag in tags], significant_tokens(sql, warehouse_for(adapter).sql)
 
 
-def _may_choose_a_variable(project: Project, node: Node) -> bool:
-    """Whether an inline `if` or a `set` on the run or the target may keep a variable out of the compiled SQL."""
-    holders = (
-        each for each in (node, *called_macros(project, node)) if tests_the_run(outside_run_blocks(each.raw_sql))
-    )
-    return any(READS_VARIABLE.search(tag) for each in holders for tag in jinja_tags(f"{node.raw_sql}\n{each.raw_sql}"))
+def is_same_template(old: str, new: str, adapter: str) -> bool:
+    return old == new or template_words(old, adapter) == template_words(new, adapter)
 
 
-def _in_the_same_branch(pair: SqlPair, block: RunBlock, holder: Node, project: Project, node: Node) -> SqlPair:
-    """Makes it look as if both runs had taken the same branch. `holder` is the node, or a macro that it calls."""
-    outside = "\n".join({node.raw_sql, holder.raw_sql}).replace(block.code, " ")
-    only_old, only_new = [], []
-    # That the two sides took different branches may be a variable's doing, and not the target's.
-    if conditions := block.other_conditions:
-        pair = _with_hidden_jinja(pair, _code_behind(conditions, holder, project, node))
-    for branch in block.branches:
-        pattern = _branch_pattern(branch)
-        in_old, in_new = ([] if pattern is None else list(pattern.finditer(sql)) for sql in (pair.old, pair.new))
-        if in_old and in_new:
-            continue
-        if calls := " ".join(jinja_tags(_RELATION_CALL.sub("", branch))):
-            pair = _with_hidden_jinja(pair, _code_behind(calls, holder, project, node))
-        if pattern and not pattern.search(outside):
-            only_old += in_old
-            only_new += in_new
-    old, new = pair.old, pair.new
-    if len(only_old) == 1 and len(only_new) <= 1:
-        old = f"{old[: only_old[0].start()]}{only_new[0][0] if only_new else ''}{old[only_old[0].end() :]}"
-    elif len(only_new) == 1 and not only_old:
-        new = f"{new[: only_new[0].start()]}{new[only_new[0].end() :]}"
-    return pair._replace(old=old, new=new)
+@frozen
+class Rendering:
+    """A node's code, cut at its Jinja, beside the SQL that it gave. `gaps[n]` comes after `texts[n]`."""
+
+    texts: list[str]
+    gaps: list[str]
+    # The numbers of the gaps that another run, target or state of the warehouse may render differently.
+    varying: list[int]
+    sql: str
+
+    @staticmethod
+    def of(project: Project, node: Node, sql: str) -> "Rendering":
+        code = _JINJA_COMMENT.sub("", node.raw_sql)
+        names = _VARYING_BY_BATCH if is_microbatch(node) else _VARYING
+        spans = spans_of(project, replace(node, raw_sql=code), names)
+        tags = (tag.span() for tag in JINJA.finditer(code) if not any(a <= tag.start() < b for a, b in spans))
+        cuts = sorted([*spans, *tags]) if spans else []
+        ends = [0, *(at for cut in cuts for at in cut), len(code)]
+        parts = [code[start:end] for start, end in pairwise(ends)]
+        return Rendering(parts[::2], parts[1::2], [at for at, cut in enumerate(cuts) if cut in spans], sql)
+
+    @property
+    def varying_code(self) -> list[str]:
+        return [self.gaps[at] for at in self.varying]
+
+    def code(self, first: int, last: int) -> str:
+        """From one gap to another."""
+        return "".join(f"{self.texts[at] if at > first else ''}{self.gaps[at]}" for at in range(first, last + 1))
+
+    def start_of(self, gap: int) -> int | None:
+        """Where its rendering begins in the SQL, if the text before it shows that."""
+        anchor = self.texts[gap].strip()[-_ANCHOR:]
+        found = self._place(anchor, self.texts[: gap + 1], 1) if anchor else None
+        return found + len(anchor) if found is not None else 0 if not (gap or anchor) else None
+
+    def end_of(self, gap: int) -> int | None:
+        anchor = self.texts[gap + 1].strip()[:_ANCHOR]
+        if not anchor:
+            return len(self.sql) if gap + 1 == len(self.gaps) else None
+        return self._place(anchor, self.texts[: gap + 1], 0)
+
+    def _place(self, anchor: str, texts_before: list[str], own: int) -> int | None:
+        """Sure only if the SQL has it just as often as the code's text does."""
+        places = [found.start() for found in re.finditer(re.escape(anchor), self.sql)]
+        if len(places) != sum(text.count(anchor) for text in self.texts):
+            return None
+        return places[sum(text.count(anchor) for text in texts_before) - own]
 
 
-def _with_hidden_jinja(pair: SqlPair, code: str) -> SqlPair:
-    return pair._replace(hides_jinja=True, hides_variable=pair.hides_variable or bool(READS_VARIABLE.search(code)))
+def spliced(old: Rendering, new: Rendering, is_same: Callable[[str, str], bool]) -> tuple[str, bool]:
+    """The new SQL with the old rendering of each varying gap whose code `is_same`, and whether that was all of them."""
+    parts, done_old, done_new, count = [], 0, 0, 0
+    for (old_start, old_end), (new_start, new_end) in _regions(old, new, is_same):
+        count += 1
+        if new_start < done_new or old_start < done_old:
+            old_start, new_start = done_old, done_new
+        if old_end >= old_start and new_end >= new_start:
+            parts += [new.sql[done_new:new_start], old.sql[old_start:old_end]]
+            done_old, done_new = old_end, new_end
+    return "".join([*parts, new.sql[done_new:]]), count == len(new.varying)
 
 
-def _code_behind(calls: str, holder: Node, project: Project, node: Node) -> str:
-    """All the Jinja that may supply a value to a branch's `calls`, through a `set`, an argument or a macro."""
-    tags = [tag for tag in jinja_tags(node.raw_sql) if holder is not node or tag.startswith("{%")]
-    macros = called_macros(project, node)
-    if "(" not in calls:
-        macros = [each for each in macros if each.package in (holder.package, node.package)]
-    return " ".join([calls, *tags, *_SET_BLOCK.findall(node.raw_sql), *(each.raw_sql for each in macros)])
-
-
-def jinja_inputs(code: str) -> list[str]:
-    """The words of what may go into a branch that was not compiled. Most edits to the SQL leave them as they are."""
-    tags = jinja_tags(_RELATION_CALL.sub("", code))
-    return " ".join([*tags, *_SET_BLOCK.findall(code)]).split()
-
-
-def template_words(project: Project, node: Node) -> tuple[object, ...]:
-    """Its code as written, without comments, layout and `config()`."""
-    tags = jinja_tags(node.raw_sql)
-    sql = JINJA.sub(lambda tag: " jinja " if tag[0] in tags else " ", node.raw_sql)
-    return [tag.split() for tag in tags], significant_tokens(sql, warehouse_for(project.adapter).sql)
-
-
-def _branch_pattern(branch: str) -> re.Pattern[str] | None:
-    """What the branch may have been rendered as. None unless it has text of its own to start from."""
-    parts = list(_pattern_parts(branch))
-    if not parts or parts[0] == _ANY_VALUE or parts.count(_ANY_VALUE) > 8:
-        return None
-    return re.compile(r"\s*".join(parts) + (r"(?=\n|\Z)" if parts[-1] == _ANY_VALUE else ""))
-
-
-def _pattern_parts(branch: str) -> Iterator[str]:
-    for text, call in zip(JINJA.split(branch), [*JINJA.findall(branch), ""], strict=True):
-        yield from map(re.escape, text.split())
-        if call.startswith("{{"):
-            yield _ANY_RELATION if _RELATION_CALL.fullmatch(call) else _ANY_VALUE
-
-
-def _at_the_same_time(pair: SqlPair, code: str, old_run: datetime, new_run: datetime) -> str:
-    """The old SQL, with the new one's text for each time that moved just as far as the clock did."""
-    later_times = _TIME.finditer(pair.new)
-
-    def moved(earlier: re.Match[str]) -> str:
-        later = next(later_times, None)
-        if later is None or len(later[1]) != len(earlier[1]) or later[1] in code:
-            return earlier[0]
-        try:
-            gap = datetime.fromisoformat(later[1]) - datetime.fromisoformat(earlier[1])
-        except ValueError:
-            return earlier[0]
-        is_by_days = gap == new_run.date() - old_run.date()
-        is_by_the_clock = ":" in later[1] and abs(gap - (new_run - old_run)) <= _LONGEST_RUN
-        return later[0] if is_by_days or is_by_the_clock else earlier[0]
-
-    return _TIME.sub(moved, pair.old)
+def _regions(
+    old: Rendering, new: Rendering, is_same: Callable[[str, str], bool]
+) -> Iterator[tuple[tuple[int, int], tuple[int, int]]]:
+    """Each gap is widened over its neighbours, until text on either side of it is found in both SQLs."""
+    for was, now in zip(old.varying, new.varying, strict=False):
+        before = ((n, old.start_of(was - n), new.start_of(now - n)) for n in range(min(was, now) + 1))
+        room = min(len(old.gaps) - was, len(new.gaps) - now)
+        after = ((n, old.end_of(was + n), new.end_of(now + n)) for n in range(room))
+        left, right = (
+            next(((n, a, b) for n, a, b in side if a is not None and b is not None), None) for side in (before, after)
+        )
+        if left and right and is_same(old.code(was - left[0], was + right[0]), new.code(now - left[0], now + right[0])):
+            yield (left[1], right[1]), (left[2], right[2])

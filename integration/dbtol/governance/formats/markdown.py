@@ -33,6 +33,7 @@ def diff_to_markdown(report: Report) -> str:
     changing = rows("changes", set(Kind) - TEST_KINDS - CONSUMER_KINDS)
     first = [
         Section("failing", "Will fail", ("unique_id", "owner", "reason", "path"), failing),
+        sections.pop("deploy_plan"),
         sections.pop("breaks"),
         sections.pop("new_pii"),
         Section("changing", "Changed columns", ("unique_id", "columns", "reason", "path"), changing),

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 
 from dbtol.lineage.column_graph import ColumnGraph, ColumnId
-from dbtol.lineage.column_needs import mentions, names_in_sql
+from dbtol.lineage.ephemeral import CTE_PREFIX
+from dbtol.lineage.hidden_reads import mentions
 from dbtol.lineage.statement import Need, Needs
-from dbtol.model import Project
+from dbtol.model import Node, Project
 
 
 class Mentions:
@@ -72,4 +73,12 @@ class Mentions:
     def _is_inlined(self, unique_id: str, reader: str) -> bool:
         node = self._project.nodes.get(unique_id)
         sql = self._project.nodes[reader].compiled_sql or ""
-        return bool(node and node.is_ephemeral and any(mentions(sql, name) for name in names_in_sql(node)))
+        return bool(
+            node
+            and node.is_ephemeral
+            and any(mentions(sql, f"{CTE_PREFIX}{name}".casefold()) for name in _cte_names(node))
+        )
+
+
+def _cte_names(node: Node) -> Iterator[str]:
+    return filter(None, (node.name, node.config.get("alias"), f"{node.name}_v{node.version}"))

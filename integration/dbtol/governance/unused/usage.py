@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from dbtol.governance.unused.mentions import Mentions
 from dbtol.lineage.column_graph import ColumnGraph, ColumnId, column_key
-from dbtol.lineage.column_needs import fixture_columns
+from dbtol.lineage.impact.needs import fixture_columns
 from dbtol.lineage.node_lineage import ALL_COLUMNS
 from dbtol.lineage.run_dependence import branch_words, macro_code
 from dbtol.lineage.statement import Needs

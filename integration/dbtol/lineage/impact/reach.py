@@ -1,4 +1,4 @@
-"""Impact: all that lies downstream of some columns or nodes."""
+"""All that lies downstream of some columns or nodes."""
 
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -12,6 +12,8 @@ from dbtol.lineage.node_lineage import ALL_COLUMNS
 from dbtol.model import Kind, Use
 from dbtol.model.graph_walks import reachable
 
+# Stands for the list of a table's columns. No SQL names it, so it reaches only what may read any column.
+COLUMN_ORDER = ""
 _LONGEST_PATH = 20
 _ROW_REASONS = {
     Use.JOIN: "It joins on {}.",
@@ -25,6 +27,7 @@ _ROW_REASONS = {
     Use.INCREMENTAL: "An incremental key, or a branch that another run takes, may pick its rows by {}.",
     Use.HOOK: "It has a hook, which is not traced and may read {}.",
     Use.INTROSPECTION: "Its Jinja queries the warehouse, so its SQL may depend on {}.",
+    Use.COLUMN_LIST: "Its Jinja lists the columns of a table, so its SQL may depend on {}.",
 }
 
 
@@ -55,18 +58,18 @@ def impact_of(graph: ColumnGraph, *, columns: Iterable[ColumnId] = (), nodes: It
     def after_column(column: ColumnId) -> Iterator[ColumnId]:
         if column.column != ALL_COLUMNS:
             yield from (edge.target for edge in graph.outputs(column))
-            yield from (ColumnId(use.node, ALL_COLUMNS) for use in graph.row_uses(column))
+            yield from (ColumnId(use.node, ALL_COLUMNS) for use in _deciding_uses(graph, column))
 
     def load_readers(step: list[ColumnId]) -> None:
         graph.load_readers(each.node for each in step if each.column != ALL_COLUMNS)
 
-    return impact_with_nodes(graph, reachable(columns, after_column, prefetch=load_readers), nodes)
-
-
-def impact_with_nodes(graph: ColumnGraph, reached: Mapping[ColumnId, ColumnId | None], nodes: Iterable[str]) -> Impact:
-    """For columns that are followed already, as those of another impact are."""
+    reached = reachable(columns, after_column, prefetch=load_readers)
     whole = [each.node for each in reached if each.column == ALL_COLUMNS]
     return Impact(columns=reached, nodes=reachable([*nodes, *whole], partial(nodes_after, graph.nodes)))
+
+
+def _deciding_uses(graph: ColumnGraph, column: ColumnId) -> Iterator[ColumnUse]:
+    return (each for each in graph.row_uses(column) if each.use is not Use.COLUMN_LIST or column.column == COLUMN_ORDER)
 
 
 def nodes_after(graph: NodeGraph, unique_id: str) -> Sequence[str]:
@@ -95,7 +98,7 @@ def why_reached(graph: ColumnGraph, impact: Impact, unique_id: str) -> str:
         return f"It reads {parent}, whose rows may differ."
     column = impact.columns[ColumnId(unique_id, ALL_COLUMNS)]
     assert column is not None
-    for use in graph.row_uses(column):
+    for use in _deciding_uses(graph, column):
         if use.node == unique_id:
             return row_reason(use._replace(column=column))
     doubts = (edge.doubt for edge in graph.outputs(column) if edge.target.node == unique_id)
@@ -154,6 +157,6 @@ class ImpactPaths:
         return before or (_Origin(origin) if origin else None)
 
     def _name(self, step: _Step) -> str:
-        if isinstance(step, ColumnId) and step.column not in (ALL_COLUMNS, ""):
+        if isinstance(step, ColumnId) and step.column not in (ALL_COLUMNS, COLUMN_ORDER):
             return f"{step.node}.{self.spelling(step)}"
         return step if isinstance(step, str) else step.node

@@ -131,6 +131,8 @@ class _Reader:
         # `(a, b) in (select * ...)`. BigQuery's `select as struct *` makes one value of any number of columns.
         if self.scope.context.findings and isinstance(node, exp.Query) and not node.unnest().args.get("kind"):
             self.scope.context.findings.count(rows)
+            if isinstance(row := node.parent.this if type(node.parent) is exp.In else None, exp.Tuple):
+                self.scope.context.findings.count(rows, len(row.expressions))
 
     def table(self, node: exp.Expr) -> None:
         """A table that is given to a function."""

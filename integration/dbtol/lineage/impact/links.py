@@ -1,13 +1,13 @@
 """Ways from one node to another that the new release's graph does not have."""
 
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
 
 from dbtol.lineage.hidden_reads import hooks_with_macros, without_comments
+from dbtol.lineage.impact.change import Link
 from dbtol.lineage.tables_named_in_code import NamedTables
 from dbtol.model import Kind, Node, Project
-from dbtol.model.project import BUILT_KINDS, TABLE_KINDS
+from dbtol.model.project import BUILT_KINDS, SEMANTIC_KINDS, TABLE_KINDS
 from dbtol.model.tables_read import table_parents
 
 _WRITTEN = re.compile(
@@ -19,21 +19,25 @@ _QUOTED = re.compile(r"""['"]([^'"]+)['"]""")
 _JINJA_VARIABLE = re.compile(r"\{\{-?\s*(?!this\b)\w+\s*-?\}\}")
 
 
-class Link(NamedTuple):
-    """Whatever changes `parent` may change all of `child`."""
-
-    parent: str
-    child: str
-    reason: str
-
-
 def hidden_links(old: Project, new: Project) -> list[Link]:
-    named = NamedTables(new)
-    return [*_tests_by_hand(new, named), *_readers_of_old_names(old, new, named), *_hook_writes(old, new, named)]
+    named, nodes = NamedTables(new), new.nodes.values()
+    return [
+        *tests_by_hand(new, filter(_is_singular_test, nodes), named),
+        *time_spine_links(nodes, [each.unique_id for each in nodes if each.kind in SEMANTIC_KINDS]),
+        *_readers_of_old_names(old, new, named),
+        *_hook_writes(old, new, named),
+    ]
 
 
-def _tests_by_hand(project: Project, named: NamedTables) -> Iterator[Link]:
-    for test in filter(_is_singular_test, project.nodes.values()):
+def time_spine_links(nodes: Iterable[Node], semantic: Sequence[str]) -> Iterator[Link]:
+    """dbt refuses to parse a semantic layer without one, and metrics join to it."""
+    for spine in (node for node in nodes if node.is_time_spine):
+        needs = tuple(map(str.casefold, spine.spine_columns)) or ("date_day",)
+        yield from (Link(spine.unique_id, each, f"{spine.unique_id} is its time spine.", needs) for each in semantic)
+
+
+def tests_by_hand(project: Project, tests: Iterable[Node], named: NamedTables) -> Iterator[Link]:
+    for test in tests:
         for table in _undeclared(project, test, named.read_in(test.compiled_sql or test.raw_sql, test)):
             yield _by_hand(table, test)
 
@@ -87,7 +91,7 @@ def _undeclared(project: Project, node: Node, tables: list[str]) -> list[str]:
 
 
 def _by_hand(table: str, reader: Node) -> Link:
-    return Link(table, reader.unique_id, f"It names the table of {table} without ref(), and that may differ.")
+    return Link(table, reader.unique_id, f"It names the table of {table} without ref().")
 
 
 def _is_singular_test(node: Node) -> bool:
