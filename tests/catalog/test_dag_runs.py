@@ -8,6 +8,7 @@ from fastapi.testclient import TestClient
 
 from dbtol.catalog.ingest.run_batches import RunBatch
 from dbtol.catalog.queries.unfinished_runs import unfinished_runs
+from dbtol.dbt.artifacts.shared_manifests import SharedManifests
 from dbtol.runfolders.archive import archived_runs
 from dbtol.runfolders.reading import read_run
 from dbtol.web.app import create_app
@@ -54,6 +55,14 @@ def answer(ask):
 def archive(folders, home):
     for folder in folders:
         shutil.copytree(folder, home / "archive" / folder.name)
+
+
+def test_a_run_read_from_a_shared_base_is_the_run_read_whole(folders):
+    manifests = SharedManifests()
+    shared = [read_run(folder, detail=True, shared=manifests) for folder in folders]
+    assert shared == [read_run(folder, detail=True) for folder in folders]
+    of_b, of_versioned = shared[1].project.nodes, shared[5].project.nodes
+    assert of_b["model.tiny.d"] is of_versioned["model.tiny.d"] and of_versioned["model.tiny.versioned.v1"].pointer
 
 
 def test_tasks_that_are_imported_together_share_their_equal_nodes(folders):

@@ -4,7 +4,8 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from dbtol.dbt.artifacts.files import CATALOG, MANIFEST, RUN_RESULTS, SOURCES, find_artifact
+from dbtol.dbt.artifacts.files import CATALOG, FRESHNESS, MANIFEST, RUN_RESULTS, SOURCES, find_artifact
+from dbtol.dbt.artifacts.shared_manifests import SharedManifests
 from dbtol.errors import ArtifactError
 from dbtol.locations.base import ITSELF, fingerprint, no_runs_in
 from dbtol.model import Run
@@ -21,17 +22,16 @@ class ArchiveLocation:
     def __init__(self, path: Path) -> None:
         self._path = path
         self.address = str(path)
+        self._shared = SharedManifests()
 
     def folders(self, known: Mapping[str, str] = EMPTY) -> Mapping[str, str]:
-
         try:
             return {run.name: "" for run in archived_runs(self._path)}
         except OSError as error:
             raise ArtifactError(f"{self._path} cannot be read: {error.strerror}") from error
 
     def read(self, name: str) -> Run:
-
-        return read_run(self._path / name, detail=True)
+        return read_run(self._path / name, detail=True, shared=self._shared)
 
     def check(self) -> list[str]:
         self.folders()
@@ -45,6 +45,7 @@ class FolderLocation:
         self._settings = settings
         self._path = path
         self.address = str(path)
+        self._shared = SharedManifests()
 
     def folders(self, known: Mapping[str, str] = EMPTY) -> Mapping[str, str]:
         try:
@@ -59,7 +60,8 @@ class FolderLocation:
         from dbtol.secrets.replay import masked_run
 
         folder = self._path / name
-        return masked_run(*identified(read_run(folder, detail=True), project_above(folder), self._settings))
+        run = read_run(folder, detail=True, shared=self._shared)
+        return masked_run(*identified(run, project_above(folder), self._settings))
 
     def check(self) -> list[str]:
         return [] if self.folders() else [no_runs_in(self.address)]
@@ -67,9 +69,9 @@ class FolderLocation:
 
 def _fingerprint(folder: Path) -> str | None:
     """None unless it is a run folder."""
-
     try:
-        files = {name: find_artifact(folder, name) for name in (MANIFEST, RECORD, RUN_RESULTS, CATALOG, SOURCES)}
+        names = (MANIFEST, RECORD, RUN_RESULTS, CATALOG, SOURCES, FRESHNESS)
+        files = {name: find_artifact(folder, name) for name in names}
         stats = [(name, (stat := path.stat()).st_size, stat.st_mtime_ns) for name, path in files.items() if path]
     except OSError:
         return "unreadable"  # Reading it will say why.

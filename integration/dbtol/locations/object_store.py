@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dbtol.dbt.artifacts.delta import BASE_NAME, BASES_FOLDER, DELTA_SUFFIX
-from dbtol.dbt.artifacts.files import CATALOG, MANIFEST, RUN_RESULTS, SOURCES, base_name_of
+from dbtol.dbt.artifacts.files import CATALOG, FRESHNESS, MANIFEST, RUN_RESULTS, SOURCES, base_name_of
 from dbtol.dbt.artifacts.measurements import MEASUREMENTS
+from dbtol.dbt.artifacts.shared_manifests import SharedManifests
 from dbtol.dbt.artifacts.whole_project import SUPPLEMENT
 from dbtol.errors import ArtifactError
 from dbtol.locations.base import ITSELF, fingerprint, no_runs_in
@@ -38,7 +39,9 @@ if TYPE_CHECKING:
 # By the artifact's plain name, whether or not it is compressed.
 Files = dict[str, "ObjectMeta"]
 
-_ARTIFACTS = frozenset({MANIFEST, RUN_RESULTS, CATALOG, SOURCES, SUPPLEMENT, RECALLED, RECORD, JOURNAL, MEASUREMENTS})
+_ARTIFACTS = frozenset(
+    {MANIFEST, RUN_RESULTS, CATALOG, SOURCES, FRESHNESS, SUPPLEMENT, RECALLED, RECORD, JOURNAL, MEASUREMENTS}
+)
 _PAGE = 1000
 _OBJECTS_A_FOLDER = 20
 _THREADS = 16
@@ -47,6 +50,7 @@ _THREADS = 16
 class ObjectStoreLocation:
     def __init__(self, store: Store, settings: Settings) -> None:
         self._settings = settings
+        self._shared = SharedManifests()
         self._store = store
         self._listed: dict[str, Files] = {}
         # By artifact, the name and content of the base that was downloaded last. The next run likely shares it.
@@ -75,7 +79,7 @@ class ObjectStoreLocation:
             for path in copies:
                 if path.name.endswith(DELTA_SUFFIX):
                     self._fetch_base(path)
-            run = read_run(folder, detail=True, project_dir=folder)
+            run = read_run(folder, detail=True, project_dir=folder, shared=self._shared)
         # Only the archive writes a supplement, and it has masked the run where its secrets were known.
         return run if SUPPLEMENT in files else masked_run(run, secrets_from_env(run, self._settings.env))
 

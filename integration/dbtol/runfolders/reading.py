@@ -7,11 +7,13 @@ from typing import Literal
 from msgspec.structs import replace
 
 from dbtol.dbt.artifacts.compiled_sql import read_compiled
-from dbtol.dbt.artifacts.files import CATALOG, MANIFEST, RUN_RESULTS, SOURCES, find_artifact
+from dbtol.dbt.artifacts.files import CATALOG, MANIFEST, RUN_RESULTS, find_artifact
+from dbtol.dbt.artifacts.freshness import read_freshness
 from dbtol.dbt.artifacts.latest_version_pointers import with_optional_pointers
 from dbtol.dbt.artifacts.manifest import read_manifest
-from dbtol.dbt.artifacts.run_results import RunResults, read_freshness, read_results
+from dbtol.dbt.artifacts.run_results import RunResults, read_results
 from dbtol.dbt.artifacts.secrets_in_manifest import code_and_names
+from dbtol.dbt.artifacts.shared_manifests import SharedManifests
 from dbtol.dbt.artifacts.whole_project import SUPPLEMENT, with_side_files
 from dbtol.dbt.installed_version import is_v2_version
 from dbtol.dbt.options import Options
@@ -39,11 +41,13 @@ _FRESHNESS: dict[Status, Literal["pass", "warn", "error"]] = {
 }
 
 
-def read_run(folder: Path, *, detail: bool = False, project_dir: Path | None = None) -> Run:
+def read_run(
+    folder: Path, *, detail: bool = False, project_dir: Path | None = None, shared: SharedManifests | None = None
+) -> Run:
     """The last run that left results or a dbt-ol.json here. Failing that, the freshness check or the parse.
 
     Check `invocation.command` before believing the results. Without a dbt-ol.json, the invocation has no
-    location and no job, and a target only if dbt was given one.
+    location and no job, and a target only if dbt was given one. `shared` goes with `detail`.
     """
     record = read_record(folder)
     journal = read_journal(folder) if record else []
@@ -51,7 +55,7 @@ def read_run(folder: Path, *, detail: bool = False, project_dir: Path | None = N
         record, journal = ended_together(record, journal)
     project_dir = project_dir or project_above(folder)
     errors = _error_masker(folder, project_dir)
-    checked, freshness = read_freshness(path, errors) if (path := find_artifact(folder, SOURCES)) else (None, ())
+    checked, freshness = read_freshness(folder, errors)
     if record and record.command == "freshness":
         freshness, journal = _with_logged_checks(freshness, journal), []
     manifest = find_artifact(folder, MANIFEST)
@@ -65,7 +69,8 @@ def read_run(folder: Path, *, detail: bool = False, project_dir: Path | None = N
         if record and _may_lack_manifest(record):
             return Run(record, None, None, freshness if record.command == "freshness" else ())
         raise ArtifactError(f"there is no {MANIFEST} in {folder}", hint="Run dbt first, without --no-write-json.")
-    project = read_manifest(manifest, detail=detail, project_dir=project_dir)
+    project = shared.project(manifest) if shared else None
+    project = project or read_manifest(manifest, detail=detail, project_dir=project_dir)
     path = find_artifact(folder, RUN_RESULTS)
     results = read_results(path, warehouse_for(project.adapter), errors) if path else None
 
@@ -94,7 +99,7 @@ def read_run(folder: Path, *, detail: bool = False, project_dir: Path | None = N
     project = with_side_files(project, folder, project_dir, state_dir)
     project = replace(project, recalled=read_recalled(folder, invocation))
     project = with_optional_pointers(project, enabled=invocation.pointers_by_default)
-    if results is None and not invocation.corrections and not journal:
+    if invocation.command == "freshness" or (results is None and not invocation.corrections and not journal):
         return Run(invocation, project, None, freshness)
     if results:
         _check_same_target(results, project, folder)
@@ -120,7 +125,7 @@ def _last_words(results: Iterable[NodeResult]) -> tuple[NodeResult, ...]:
 
 
 def _with_logged_checks(written: tuple[FreshnessResult, ...], logged: list[NodeResult]) -> tuple[FreshnessResult, ...]:
-    """sources.json leaves out a source whose query failed."""
+    """dbt's artifacts leave out a node whose query failed."""
     known = {each.unique_id for each in written}
     return written + tuple(
         FreshnessResult(each.unique_id, _FRESHNESS[each.status], each.ended_at, message=each.message)

@@ -8,14 +8,18 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from dbtol.dbt.artifacts.code_checksums import CodeChecksums
-from dbtol.dbt.artifacts.definition_checksums import constraints_checksum, signature_checksum, unit_test_checksum
+from dbtol.dbt.artifacts.definition_checksums import (
+    constraints_checksum,
+    semantic_checksum,
+    signature_checksum,
+    unit_test_checksum,
+)
 from dbtol.dbt.artifacts.files import decode, read
 from dbtol.dbt.artifacts.latest_version_pointers import with_configured_pointers
 from dbtol.dbt.artifacts.manifest_nodes import relation_of, to_node, to_owner, with_detail
 from dbtol.dbt.artifacts.manifest_parts import read_parts
 from dbtol.dbt.artifacts.manifest_schema import Manifest, RawDetail, RawNode
 from dbtol.dbt.artifacts.secrets_in_manifest import NamedSecrets
-from dbtol.dbt.artifacts.semantic_checksum import semantic_checksum
 from dbtol.dbt.artifacts.semantic_definitions import RawSemanticNode, to_semantic_definition
 from dbtol.model import Group, Kind, Node, Project, Relation
 from dbtol.model.project import BUILT_KINDS, SEMANTIC_KINDS

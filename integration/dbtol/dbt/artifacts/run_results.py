@@ -1,22 +1,21 @@
-"""run_results.json and sources.json."""
+"""run_results.json."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime, timedelta
 from pathlib import Path
 from sys import intern
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 from attrs import frozen
 from msgspec import Raw, Struct
 
-from dbtol.dbt.artifacts.files import RUN_RESULTS, SOURCES, Metadata, decode, read, utc
-from dbtol.dbt.artifacts.microbatch_errors import with_failed_batches
-from dbtol.dbt.artifacts.run_arguments import run_arguments
+from dbtol.dbt.artifacts.files import FRESHNESS, RUN_RESULTS, SOURCES, Metadata, decode, read, utc
 from dbtol.dbt.installed_version import is_v2_version
-from dbtol.model import FreshnessResult, NodeResult, Status
-from dbtol.model.run import RunArguments
+from dbtol.dbt.project.project_file import parse_variables
+from dbtol.model import NodeResult, Status
+from dbtol.model.run import RowLimit, RunArguments
 from dbtol.secrets import Secrets
 from dbtol.secrets.errors import ErrorMasker
 from dbtol.warehouses import Warehouse
@@ -32,6 +31,7 @@ _STATUSES = {
 }
 # These give the count of a node's last statement, which may be a hook's query or a DROP.
 _V2_BEFORE_BETA_2 = re.compile(r"2\.0\.0-?(a|preview|b(eta\.)?1$)")
+_BATCHES_NAMED = 5
 UNIT_TEST_FAILED = "The actual rows differ from the expected rows."
 _ONE_ROW_OR_ERROR = "Got 1 failing row, or the test's SQL could not run: dbt Core v2 records both alike"
 
@@ -53,6 +53,14 @@ def result_message(
         return message or None
     is_made_of_rows = unique_id.startswith("unit_test.")
     return errors.mask(message, " ".join(filter(None, [unique_id, *(() if is_made_of_rows else code)])))
+
+
+def with_failed_batches(message: str | None, batches: Collection[str]) -> str | None:
+    """dbt's message only counts them. Each of `batches` names one, and may go on with its error."""
+    if not batches:
+        return message
+    more = [f"and {len(batches) - _BATCHES_NAMED} more"] if len(batches) > _BATCHES_NAMED else []
+    return "\n".join([message or "ERROR", "Failed batches:", *sorted(batches)[:_BATCHES_NAMED], *more])
 
 
 class _Timing(Struct, gc=False):
@@ -152,20 +160,47 @@ def read_results(path: Path, warehouse: Warehouse, errors: ErrorMasker) -> RunRe
     nodes.sort(key=lambda node: node.ended_at)
     began = file.metadata.invocation_started_at or file.metadata.generated_at - timedelta(seconds=file.elapsed_time)
     started_at = min([began, *(node.started_at for node in nodes)])
-    arguments = run_arguments(file.args, file.metadata.invocation_id)
+    arguments = _arguments(file.args, file.metadata.invocation_id)
     return RunResults(file.metadata, started_at, arguments, tuple(nodes), relation_names, lost)
 
 
 def read_arguments(path: Path) -> RunArguments:
     file = read(path, _RunResultsFile)
-    return run_arguments(file.args, file.metadata.invocation_id)
+    return _arguments(file.args, file.metadata.invocation_id)
+
+
+def _arguments(args: Mapping[str, Any], invocation_id: str | None) -> RunArguments:
+    """dbt Core v2 gives little but the command."""
+
+    def text(*keys: str) -> str | None:
+        return next((str(args[key]) for key in keys if args.get(key)), None)
+
+    variables = args.get("vars")
+    selection = args.get("select") or args.get("models") or args.get("selector") or ()
+    sample: RowLimit | None = "sample" if args.get("sample") else None
+    return RunArguments(
+        invocation_id=invocation_id,
+        command=text("which", "rpc_method"),
+        profile=text("profile"),
+        target=text("target"),
+        project_dir=text("project_dir"),
+        profiles_dir=text("profiles_dir"),
+        variables=parse_variables(variables) if isinstance(variables, str) else variables,
+        selection=(selection,) if isinstance(selection, str) else tuple(map(str, selection)),
+        row_limit="empty" if args.get("empty") else sample,
+        full_refresh=bool(args.get("full_refresh")),
+        store_failures=bool(args.get("store_failures")),
+        defer=bool(args.get("defer")),
+        state=text("defer_state", "state"),
+        latest_version_pointers=args.get("latest_version_pointer_enabled_by_default"),
+    )
 
 
 def redact_artifact(content: bytes, path: Path, secrets: Secrets, errors: ErrorMasker) -> bytes:
     """Any artifact, as the archive may have it."""
     if path.name == RUN_RESULTS:
         content = _redact_results(content, path, secrets, errors)
-    elif path.name == SOURCES:
+    elif path.name in (FRESHNESS, SOURCES):
         content = _redact_freshness(content, path, secrets, errors)
     return secrets.artifact(content)
 
@@ -192,32 +227,3 @@ def _redact_results(content: bytes, path: Path, secrets: Secrets, errors: ErrorM
 
     arguments = {key: value for key, value in shaped.args.items() if key not in ("vars", "invocation_command")}
     return msgspec.json.encode(file | {"args": arguments, "results": [kept(raw) for raw in shaped.results]})
-
-
-class _Freshness(Struct):
-    unique_id: str
-    status: str = "runtime error"
-    max_loaded_at: datetime | None = None
-    max_loaded_at_time_ago_in_s: float | None = None
-    error: str | int | None = None
-
-
-class _Sources(Struct):
-    metadata: Metadata
-    results: list[_Freshness]
-
-
-def read_freshness(path: Path, errors: ErrorMasker) -> tuple[Metadata, tuple[FreshnessResult, ...]]:
-    file = read(path, _Sources)
-    statuses: dict[str, Literal["pass", "warn"]] = {"pass": "pass", "warn": "warn"}
-    return file.metadata, tuple(
-        FreshnessResult(
-            unique_id=result.unique_id,
-            status=statuses.get(result.status.lower()) or "error",
-            checked_at=file.metadata.generated_at,
-            max_loaded_at=result.max_loaded_at and utc(result.max_loaded_at),
-            age_seconds=result.max_loaded_at_time_ago_in_s,
-            message=errors.mask(str(result.error)) if result.error else None,
-        )
-        for result in file.results
-    )

@@ -14,8 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from dbtol.dbt.artifacts.compiled_sql import is_microbatch, read_compiled
-from dbtol.dbt.artifacts.microbatch_errors import with_failed_batches
-from dbtol.dbt.artifacts.run_results import result_message, status_of
+from dbtol.dbt.artifacts.run_results import result_message, status_of, with_failed_batches
 from dbtol.dbt.logs.file_tail import FileTail
 from dbtol.dbt.logs.log_events import DbtEvent, DbtFailure, InvocationStarted, TargetChosen, bare_node
 from dbtol.dbt.logs.v1_writer import LogInfo, LogWriter, decoded_lines

@@ -9,14 +9,18 @@ import msgspec
 from attrs import define, field
 from msgspec import Raw, Struct
 
-from dbtol.dbt.artifacts.microbatch_errors import with_failed_batches
-from dbtol.dbt.artifacts.run_results import result_message
+from dbtol.dbt.artifacts.run_results import result_message, with_failed_batches
 from dbtol.dbt.logs.file_tail import FileTail
 from dbtol.dbt.logs.log_events import DbtEvent, DbtFailure, InvocationStarted, TargetChosen, bare_node
 from dbtol.model import Node, NodeResult, NodeStart, Relation, Statement, Status, Usage
 from dbtol.secrets.errors import ErrorMasker
 
 _TEST_OUTCOMES = {"TEST_OUTCOME_WARNED": Status.WARN, "TEST_OUTCOME_FAILED": Status.FAIL}
+# As dbt Core v1 logs them.
+_FRESHNESS_OUTCOMES = {
+    "SOURCE_FRESHNESS_OUTCOME_OUTCOME_WARNED": Status.WARN,
+    "SOURCE_FRESHNESS_OUTCOME_OUTCOME_FAILED": Status.ERROR,
+}
 # A batch has no record of its own, but dbt limits its inputs to the batch's times.
 _BATCH_START = re.compile(r">= (?:\w+\()?'(\d{4}-\d\d-\d\d[T ][^']+)'\)? and [^<\n]+ < ")
 
@@ -50,6 +54,8 @@ class _Attributes(Struct, gc=False):
     node_skip_upstream_detail: dict[str, Any] = {}
     node_cache_detail: dict[str, Any] = {}
     node_test_detail: dict[str, Any] | None = None
+    node_freshness_outcome: dict[str, Any] = {}
+    last_phase: str = ""
     sql: str = ""
     query_id: str | None = None
     query_outcome: str = ""
@@ -157,7 +163,8 @@ class V2TelemetryReader:
     def _message(self, record: _Record, about: _Attributes) -> Iterator[DbtEvent]:
         if about.unique_id in self._open and (record.body or "").startswith("Executing microbatch model"):
             self._open[about.unique_id].is_batched = True
-        if record.severity_text != "ERROR" or not record.body:
+        # A stale table is an outcome of its node, though this message does not name the node.
+        if record.severity_text != "ERROR" or not record.body or about.code_name == "StaleSource":
             return
         # --fail-fast cancels too, so a cancellation is not the reason why the invocation ended.
         cancelled = about.code_name == "TaskCancelled" or record.body.startswith("Operation cancelled")
@@ -208,6 +215,10 @@ def _outcome(about: _Attributes, opened: _Open) -> tuple[Status, str | None]:
         return Status.SKIPPED, f"Skipped because of {cause}" if cause else None
     if opened.errors and opened.query_failed:  # dbt reports a test whose SQL is refused as having one failing row.
         return Status.ERROR, "\n".join(opened.errors)
+    if found := _FRESHNESS_OUTCOMES.get(about.node_freshness_outcome.get("node_freshness_outcome", "")):
+        return found, None
+    if outcome == "ERROR" and about.last_phase == "EXECUTION_PHASE_FRESHNESS_ANALYSIS":
+        return Status.ERROR, "\n".join(opened.errors) or "The freshness query failed."
     # A test that finds rows has still run well, so its span says SUCCESS.
     if found := _TEST_OUTCOMES.get((about.node_test_detail or {}).get("test_outcome", "")):
         return found, None
