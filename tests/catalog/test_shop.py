@@ -153,7 +153,7 @@ def test_no_secret_of_a_plain_target_is_stored(shop_after, catalog, ask, tmp_pat
     if is_set:
         monkeypatch.setenv("DBT_ENV_SECRET_TOKEN", secret)
     assert ask("project", "add", "shop", "--from", tmp_path / "target").code == 0
-    assert ("'*****' || email" if is_set else "Withheld") in ask("show", "mailing_list").stdout
+    assert ("'*****#" if is_set else "Withheld") in ask("show", "mailing_list").stdout
     with catalog.database.reading() as connection:
         assert secret not in repr(
             [tuple(row) for each in metadata.sorted_tables for row in connection.execute(each.select())]

@@ -139,9 +139,11 @@ def test_a_replay_of_plain_dbt_masks_what_an_unset_variable_may_have_given(tmp_p
         "models/a.sql": "select 'SKU-2024-000123-XL' as a, '{{ env_var('THING') }}' as b, '{{ env_var('DAY') }}' c"
     }
     space = Workspace(tmp_path, "v2").with_project(files)
-    space.write({"models/b.sql": "select '{{ var('thing') }}' as a"})
+    described = {"version": 2, "models": [{"name": "b", "description": "See ISO-3166-1."}]}
+    space.write({"models/b.sql": "select '{{ var('thing') }}' as a", "models/b.yml": described})
     space.plain_dbt("run", "--vars", "thing: p9Xc2Rt6", THING="x7!Kq 92#mPz4", DAY="2024-01-05")
     replay = space.run("send-events")
+    assert "See ISO-3166-1." in json.dumps(replay.events)
     assert sql_of(replay, "b") == "select '*****' as a"  # dbt Core v2 does not record --vars.
     assert sql_of(replay, "a") == "select 'SKU-2024-000123-XL' as a, '*****' as b, '2024-01-05' c"
 

@@ -112,6 +112,9 @@ class ProjectSecrets(Secrets):
             self.add_outside(name, self._env[name])
         self._read_defaults(code)
 
+    def add_public(self, names: Iterable[str]) -> None:
+        self._public_text += "\0" + "\0".join(names).lower()
+
     def read_forms(self, text: str) -> None:
         for value, context in credentials_by_form(text):
             self._add_typed(value, "", context)

@@ -12,7 +12,7 @@ from dbtol.errors import ArtifactError
 from dbtol.model import Node, NodeResult, Project, Run, Status
 from dbtol.model.run import SecretPlaces
 from dbtol.secrets.masking import MASK, is_masked_as
-from dbtol.secrets.origins import ProjectSecrets
+from dbtol.secrets.origins import GIVEN_VARS, ProjectSecrets
 
 T = TypeVar("T")
 
@@ -66,18 +66,23 @@ def read_nodes(secrets: ProjectSecrets, nodes: Iterable[Node], results: Iterable
     """Adds what a manifest tells: its code, the credentials in sight, and the variables that its nodes read."""
     nodes = list(nodes)
     settings = {_encoded([n.config, n.unrendered_config, n.test, n.description, n.meta, n.source]) for n in nodes}
+    secrets.add_public({node.relation.dotted for node in nodes if node.relation})
     secrets.read_code({node.raw_sql for node in nodes})
     secrets.read_code(map(bytes.decode, settings), is_rendered=True)
     secrets.read_variables({name for node in nodes for name in (*places_of(node).names, *node.variables_read)})
     secrets.read_forms("\n".join({column.description for node in nodes for column in node.columns}))
     ran = {result.unique_id: result.sql for result in results}
+    # Where we lack a value that a node read, whatever is neither harmless nor in the code may be that value.
+    terms: set[str] = set()
+    properties: set[bytes] = set()
     for node in nodes:
         secrets.read_forms(sql := "\n".join({ran.get(node.unique_id) or "", node.compiled_sql or ""}))
-        properties = [node.description, node.meta, node.config, node.test, node.source, node.exposure, node.columns]
-        if node.variables_read and not secrets.has_values_in(node.variables_read, f"{sql} {node}"):
-            # We lack a value that it read, so whatever is neither harmless nor in the code may be that value.
-            terms = ["".join(each) for each in set(_LITERAL_OR_WORD.findall(sql))]
-            secrets.add_outside("", [terms, msgspec.json.decode(_encoded([properties, node.incremental]))])
+        if node.variables_read and not secrets.has_values_in(node.variables_read, sql + _encoded(node).decode()):
+            terms.update(map("".join, set(_LITERAL_OR_WORD.findall(sql))))
+            properties.update(map(_encoded, [node.meta, node.config, node.incremental, node.test]))
+            if node.variables_read != (GIVEN_VARS,):  # Nearly every node of a package reads a var, and only for SQL.
+                properties.update(map(_encoded, [node.description, node.source, node.exposure, *node.columns]))
+    secrets.add_outside("", [list(terms), list(map(msgspec.json.decode, properties))])
 
 
 def replayable(run: Run, secrets: ProjectSecrets) -> Replayable:

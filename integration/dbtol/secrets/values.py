@@ -21,7 +21,7 @@ _MOST_DIGITS = 4
 _PATH = re.compile(
     r"(?:(?!http)[a-z\d]+://|(?:dbfs:|~|\.{1,2})?/[A-Za-z][a-z]+/|[A-Z]:\\)(?:[\w.*/\\-]|:\d+/|@(?=\w+\.))*"
 )
-_BETWEEN_TERMS = re.compile(r"""[\s,()\[\]'"=<>;|*]+|!=""")
+_BETWEEN_TERMS = re.compile(r"""[\s,()\[\]'"`\u2018\u2019=<>;|*]+|!=""")
 _SHORTEST = 4
 _RUN = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
 
