@@ -18,6 +18,8 @@ class LiveSecrets:
             lambda: [
                 *code_and_file_names(project.directory, plan.options, project.effective_variables),
                 *secrets.public,
+                *plan.selection,
+                plan.profile.target_name,
             ]
         )
         # Events keep the secrets of the target that we expected, whichever dbt takes.
