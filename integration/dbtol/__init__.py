@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from dbtol.errors import DbtOlError
     from dbtol.governance.formats.report import Report
     from dbtol.governance.reports import audit_pii, check, cross_team_refs
-    from dbtol.lineage.node_lineage import NodeLineage
+    from dbtol.lineage.graph.node_lineage import NodeLineage
     from dbtol.measuring.result import MeasureResult
     from dbtol.wrapper.run_result import RunResult
 
@@ -23,7 +23,7 @@ _MODULES = {
     "CatalogClient": "dbtol.api.catalog",
     "DbtOlError": "dbtol.errors",
     "MeasureResult": "dbtol.measuring.result",
-    "NodeLineage": "dbtol.lineage.node_lineage",
+    "NodeLineage": "dbtol.lineage.graph.node_lineage",
     "Report": "dbtol.governance.formats.report",
     "RunResult": "dbtol.wrapper.run_result",
     "SendResult": "dbtol.delivery.results",

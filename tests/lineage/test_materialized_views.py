@@ -3,7 +3,7 @@
 import psycopg
 import pytest
 
-from dbtol.lineage.standing_tables import standing_of
+from dbtol.lineage.tables.standing_tables import standing_of
 from dbtol.model import Kind, Node
 from tests.governance.projects import column, exposure, govern, ref, short
 from tests.support.workspace import Workspace

@@ -9,7 +9,7 @@ import duckdb
 import pytest
 
 from dbtol.lineage import Tracer
-from dbtol.lineage.store import FILE_NAME, MAX_BYTES, LineageStore, digest
+from dbtol.lineage.tables.store import FILE_NAME, MAX_BYTES, LineageStore, digest
 from dbtol.lineage.trace_cache import TraceCache
 from dbtol.settings import Settings
 from tests.lineage.projects import node, project
@@ -56,7 +56,7 @@ def test_a_partial_run_in_a_fresh_folder_equals_a_full_one_and_so_does_its_repla
     live = space.run("run", "-s", "c", "--target-path", "fresh", PYTHONPROFILEIMPORTTIME="1")
     assert lineage_of(live.events) == {"c": built[1]["c"]}
     assert list(built[1]["c"]["fields"]) == ["id", "email"]
-    assert "dbtol.lineage.store" in live.stderr and "sqlglot" not in live.stderr
+    assert "dbtol.lineage.tables.store" in live.stderr and "sqlglot" not in live.stderr
     newest = max((space.home / "archive").glob("2*"))
     for words in (["--target-path", "fresh"], ["--from", newest]):
         replay = space.run("send-events", *words, OPENLINEAGE_DBT_HOME=space.root / "elsewhere")

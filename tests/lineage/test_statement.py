@@ -8,11 +8,11 @@ import pytest
 from msgspec.structs import replace
 
 from dbtol.lineage import Tracer
-from dbtol.lineage.lazy_lineages import LazyLineages
 from dbtol.lineage.sql import statement as walk
 from dbtol.lineage.statement import Need
-from dbtol.lineage.store import LineageStore
+from dbtol.lineage.tables.store import LineageStore
 from dbtol.lineage.trace_cache import TraceCache
+from dbtol.lineage.tracing.lazy_lineages import LazyLineages
 from dbtol.settings import Settings
 from tests.lineage.projects import edges, node, project, resolved, trace
 
@@ -182,8 +182,6 @@ def test_a_statement_is_parsed_once_for_its_lineage_needs_and_meaning(tmp_path, 
     assert second[model.unique_id] == first[model.unique_id]
     assert second.statement(model.unique_id) == found
     assert parsed == [model.compiled_sql]
-
-    assert list(first.statement(model.unique_id, "select 1 as other").lineage.columns) == ["other"]
     assert list(first[child.unique_id].columns) == ["a"]
 
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from dbtol.governance.find_artifacts import read_artifacts
-from dbtol.lineage.manifest_graph import project_lineages
-from dbtol.lineage.node_lineage import NodeLineage
+from dbtol.lineage.graph.node_lineage import NodeLineage
+from dbtol.lineage.tracing.manifest_graph import project_lineages
 from dbtol.runfolders.run_memory import trace_cache
 from dbtol.settings import Settings
 

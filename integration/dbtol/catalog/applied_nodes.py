@@ -8,10 +8,10 @@ from msgspec.structs import astuple, replace
 
 from dbtol.catalog.store.database import Database
 from dbtol.catalog.store.documents import LINEAGE, NodeState, NodeSummary, Record
-from dbtol.lineage.column_graph import ColumnGraph
+from dbtol.lineage.graph.column_graph import ColumnGraph
+from dbtol.lineage.graph.node_graph import NodeGraph
+from dbtol.lineage.graph.node_lineage import NodeLineage
 from dbtol.lineage.impact.reach import nodes_after
-from dbtol.lineage.node_graph import NodeGraph
-from dbtol.lineage.node_lineage import NodeLineage
 from dbtol.model import Kind
 from dbtol.model.project import BUILT_KINDS
 

@@ -9,7 +9,7 @@ from dbtol.catalog.applied_nodes import AppliedNodes, Home, qualified
 from dbtol.catalog.projects.environment_links import EnvironmentLinks
 from dbtol.catalog.projects.environments import Environment
 from dbtol.catalog.store.documents import NodeState, NodeSummary
-from dbtol.lineage.node_lineage import NodeLineage
+from dbtol.lineage.graph.node_lineage import NodeLineage
 from dbtol.model import Kind
 
 

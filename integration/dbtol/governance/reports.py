@@ -16,9 +16,9 @@ from dbtol.governance.gate.check import apply_rules
 from dbtol.governance.policy import Policy, TeamsFrom
 from dbtol.governance.policy_file import read_policy
 from dbtol.governance.refs import cross_team
-from dbtol.lineage.memory import StoredMemory
-from dbtol.lineage.standing_tables import standing_of
-from dbtol.lineage.store import LineageStore
+from dbtol.lineage.tables.memory import StoredMemory
+from dbtol.lineage.tables.standing_tables import standing_of
+from dbtol.lineage.tables.store import LineageStore
 from dbtol.model import Project
 from dbtol.model.memory import BuiltTable, PackedLineage
 from dbtol.runfolders.invocation_record import read_record
@@ -31,7 +31,7 @@ from dbtol.settings import Settings
 
 if TYPE_CHECKING:
     from dbtol.governance.unused.report import CatalogEvidence
-    from dbtol.lineage.node_lineage import NodeLineage
+    from dbtol.lineage.graph.node_lineage import NodeLineage
 
 AnyPath = str | os.PathLike[str]
 # Variables on top of the process's own. A value of None unsets one.
@@ -66,7 +66,7 @@ def audit_pii(
     """Which exposures hold personal data, and by what path."""
     from dbtol.governance.pii.audit import PiiAudit
     from dbtol.governance.pii.kept_columns import with_kept_columns
-    from dbtol.lineage.manifest_graph import manifest_graph
+    from dbtol.lineage.tracing.manifest_graph import manifest_graph
 
     settings, artifacts, policy = _read_inputs(project_dir, manifest, rules, target_path, env)
     project = artifacts.project
@@ -124,7 +124,7 @@ def unused(
 ) -> Report:
     """What reaches no exposure, metric or public model. `evidence_of` asks a catalog about a dbt project."""
     from dbtol.governance.unused.report import unused_report
-    from dbtol.lineage.manifest_graph import lineages_and_needs, manifest_graph
+    from dbtol.lineage.tracing.manifest_graph import lineages_and_needs, manifest_graph
 
     settings, artifacts, policy = _read_inputs(project_dir, manifest, rules, target_path, env)
     project = artifacts.project
@@ -149,7 +149,7 @@ def _read_inputs(
 
 
 def _lineages(settings: Settings, project: Project) -> dict[str, "NodeLineage"]:
-    from dbtol.lineage.manifest_graph import project_lineages
+    from dbtol.lineage.tracing.manifest_graph import project_lineages
 
     with trace_cache(settings, project) as cache:
         return project_lineages(project, cache)

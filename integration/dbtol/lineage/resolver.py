@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from dbtol.lineage.ephemeral import cte_relation
-from dbtol.lineage.known_columns import ColumnNames, TableColumns, key_of
+from dbtol.lineage.code.run_dependence import branch_words, merge_words
 from dbtol.lineage.limits import UntraceableError
-from dbtol.lineage.run_dependence import branch_words, merge_words
 from dbtol.lineage.statement import Statement
+from dbtol.lineage.tables.ephemeral import cte_relation
+from dbtol.lineage.tables.known_columns import ColumnNames, TableColumns, key_of
 from dbtol.lineage.trace_cache import TraceCache
 from dbtol.model import Node, Project, Relation, Table
 from dbtol.model.tables_read import tables_read

@@ -9,11 +9,11 @@ from pathlib import Path
 import msgspec
 
 from dbtol import __version__
-from dbtol.lineage.known_columns import ColumnNames, TableColumns
+from dbtol.lineage.graph.node_lineage import LINEAGE_VERSION
 from dbtol.lineage.limits import UntraceableError
-from dbtol.lineage.node_lineage import LINEAGE_VERSION
 from dbtol.lineage.statement import Meaning, Needs, SqlFault, Statement
-from dbtol.lineage.store import LineageStore, digest
+from dbtol.lineage.tables.known_columns import ColumnNames, TableColumns
+from dbtol.lineage.tables.store import LineageStore, digest
 from dbtol.model import Node, Relation, Table
 from dbtol.model.memory import PackedLineage, PackedTable
 

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from dbtol.governance.pii.flags import flagged_parts
 from dbtol.governance.pii.reach import PiiReach
 from dbtol.governance.policy import Policy
-from dbtol.lineage.column_graph import TRACED_KINDS, column_key
-from dbtol.lineage.manifest_graph import manifest_graph
-from dbtol.lineage.node_lineage import ALL_COLUMNS
+from dbtol.lineage.graph.column_graph import TRACED_KINDS, column_key
+from dbtol.lineage.graph.node_lineage import ALL_COLUMNS
+from dbtol.lineage.tracing.manifest_graph import manifest_graph
 from dbtol.model import Node, Project
 from dbtol.model.graph_walks import reachable
 from dbtol.model.project import TABLE_KINDS

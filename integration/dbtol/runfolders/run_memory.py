@@ -12,8 +12,8 @@ from dbtol.dbt.options import Options
 from dbtol.dbt.version_options import local_options
 from dbtol.errors import ArtifactError
 from dbtol.lineage import Tracer
-from dbtol.lineage.memory import Memory, StoredMemory
-from dbtol.lineage.store import LineageStore
+from dbtol.lineage.tables.memory import Memory, StoredMemory
+from dbtol.lineage.tables.store import LineageStore
 from dbtol.lineage.trace_cache import TraceCache
 from dbtol.model import Project, TableFacts, WarehouseLocation
 from dbtol.model.memory import Recalled

@@ -19,7 +19,7 @@ from dbtol.catalog.environment_view import EnvironmentView
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.database import batches, fetch, fetch_values
 from dbtol.catalog.store.documents import NodeDigests, RunSummary, decode_digests, read_sql
-from dbtol.lineage.column_graph import ColumnId, column_key
+from dbtol.lineage.graph.column_graph import ColumnId, column_key
 from dbtol.model.graph_walks import reachable
 from dbtol.wording import listed
 

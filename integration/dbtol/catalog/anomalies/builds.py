@@ -13,7 +13,7 @@ from dbtol.catalog.anomalies.series import Series
 from dbtol.catalog.anomalies.tuning import DEFAULT_DURATION, DEFAULT_VOLUME, Tuning, tuning_of, warn_of_unread_settings
 from dbtol.catalog.ingest.node_records import NodeRecords
 from dbtol.catalog.ingest.run_history import executed
-from dbtol.lineage.standing_tables import is_refreshed
+from dbtol.lineage.tables.standing_tables import is_refreshed
 from dbtol.model import Kind, Project, Run, Status
 from dbtol.model.project import BUILT_KINDS
 from dbtol.warehouses import warehouse_for

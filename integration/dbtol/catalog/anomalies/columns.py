@@ -8,7 +8,7 @@ from dbtol.catalog.anomalies.records import SCHEMA_SERIES, Anomaly, ColumnChange
 from dbtol.catalog.anomalies.tuning import tuning_of
 from dbtol.catalog.ingest.node_records import NodeRecords
 from dbtol.catalog.store.documents import FACTS
-from dbtol.lineage.column_graph import column_key
+from dbtol.lineage.graph.column_graph import column_key
 from dbtol.model import Column, Kind, Project, TableFacts
 
 

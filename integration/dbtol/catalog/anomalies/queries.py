@@ -8,7 +8,7 @@ from typing import Literal
 from dbtol.catalog.anomalies.records import SERIES, TABLE_SERIES, Anomaly, AnomalyKind, ColumnChange, read_history
 from dbtol.catalog.environment_view import EnvironmentView
 from dbtol.catalog.store.documents import Record
-from dbtol.lineage.column_graph import ColumnGraph, ColumnId, column_key
+from dbtol.lineage.graph.column_graph import ColumnGraph, ColumnId, column_key
 from dbtol.model.graph_walks import parents_first
 from dbtol.wording import listed
 

@@ -17,7 +17,7 @@ from dbtol.catalog.ingest.run_history import executed, invocation_key
 from dbtol.catalog.ingest.semantic_layer import refresh_semantic_layer
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.documents import BUILT, FACTS, UNFINISHED, Definition, LastResult, NodeState, digest
-from dbtol.lineage.standing_tables import is_refreshed, keeps_table_of
+from dbtol.lineage.tables.standing_tables import is_refreshed, keeps_table_of
 from dbtol.lineage.trace_cache import TraceCache
 from dbtol.model import (
     Column,

@@ -12,11 +12,11 @@ from dbtol.catalog.store import tables
 from dbtol.catalog.store.database import storable, upsert
 from dbtol.catalog.store.documents import COLUMNS, FACTS, LINEAGE, Definition, KnownColumn, digest, encode, read_sql
 from dbtol.lineage import Tracer
-from dbtol.lineage.column_graph import TRACED_KINDS, all_inputs
-from dbtol.lineage.declared_edges import only_declared
-from dbtol.lineage.node_lineage import NodeLineage, node_lineage
-from dbtol.lineage.standing_tables import STANDING_GAPS, differs_from_sql, standing_of, was_dropped
-from dbtol.lineage.tables_named_in_code import NamedTables
+from dbtol.lineage.code.tables_named_in_code import NamedTables
+from dbtol.lineage.graph.column_graph import TRACED_KINDS, all_inputs
+from dbtol.lineage.graph.node_lineage import NodeLineage, node_lineage
+from dbtol.lineage.tables.declared_edges import only_declared
+from dbtol.lineage.tables.standing_tables import STANDING_GAPS, differs_from_sql, standing_of, was_dropped
 from dbtol.lineage.trace_cache import TraceCache
 from dbtol.model import Column, Edge, EdgeKind, Influence, Kind, Lineage, Node, Project, Relation, Table, TableFacts
 from dbtol.model.graph_walks import parents_first

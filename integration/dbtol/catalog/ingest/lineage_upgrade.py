@@ -5,7 +5,7 @@ from sqlalchemy import select
 from dbtol.catalog.projects.environments import mark_changed
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.database import Database, fetch
-from dbtol.lineage.node_lineage import LINEAGE_VERSION
+from dbtol.lineage.graph.node_lineage import LINEAGE_VERSION
 from dbtol.messages import log
 
 

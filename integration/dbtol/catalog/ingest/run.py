@@ -18,7 +18,7 @@ from dbtol.catalog.projects.cross_project_links import relink
 from dbtol.catalog.projects.environments import ensure_environment, ensure_project, mark_changed
 from dbtol.catalog.projects.retention import forget_old_runs
 from dbtol.catalog.store.documents import BUILT, Record, encode
-from dbtol.lineage.store import LineageStore
+from dbtol.lineage.tables.store import LineageStore
 from dbtol.lineage.trace_cache import TraceCache
 from dbtol.model import Run
 from dbtol.settings import Settings

@@ -2,8 +2,8 @@
 
 from dbtol.catalog.ingest.node_records import NodeRecords
 from dbtol.catalog.store.documents import COLUMNS, LINEAGE, KnownColumn
-from dbtol.lineage.node_lineage import NodeLineage
-from dbtol.lineage.semantic_layer import semantic_lineages
+from dbtol.lineage.graph.node_lineage import NodeLineage
+from dbtol.lineage.tracing.semantic_layer import semantic_lineages
 from dbtol.model import Node
 from dbtol.model.project import SEMANTIC_KINDS
 

@@ -17,7 +17,7 @@ from dbtol.catalog.errors import (
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.database import Database
 from dbtol.catalog.store.documents import Record
-from dbtol.lineage.node_lineage import LINEAGE_VERSION
+from dbtol.lineage.graph.node_lineage import LINEAGE_VERSION
 
 EnvironmentType = Literal["production", "staging", "development", "ci"]
 ENVIRONMENT_TYPES: tuple[EnvironmentType, ...] = get_args(EnvironmentType)

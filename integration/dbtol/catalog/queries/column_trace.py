@@ -10,9 +10,9 @@ from dbtol.catalog.errors import NotFoundError
 from dbtol.catalog.queries.columns import ColumnDescriber, ColumnFacts
 from dbtol.catalog.queries.resource_lists import ResourceEntry, entries, in_order
 from dbtol.catalog.store.documents import KnownColumn, Record
-from dbtol.lineage.column_graph import ColumnEdge, ColumnId, column_key
+from dbtol.lineage.graph.column_graph import ColumnEdge, ColumnId, column_key
+from dbtol.lineage.graph.node_lineage import ALL_COLUMNS
 from dbtol.lineage.impact.reach import impact_of, row_reason
-from dbtol.lineage.node_lineage import ALL_COLUMNS
 from dbtol.model import EdgeKind, Kind, Use
 from dbtol.model.project import SEMANTIC_KINDS
 from dbtol.wording import listed

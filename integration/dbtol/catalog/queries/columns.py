@@ -7,9 +7,9 @@ from dbtol.catalog.applied_nodes import Home
 from dbtol.catalog.environment_view import EnvironmentView
 from dbtol.catalog.errors import NotFoundError
 from dbtol.catalog.store.documents import COLUMNS, KnownColumn, NodeSummary, Record
-from dbtol.lineage.column_graph import ColumnEdge, ColumnId, all_inputs, column_key
-from dbtol.lineage.declared_edges import is_only_declared
-from dbtol.lineage.open_star import is_open_star_gap
+from dbtol.lineage.graph.column_graph import ColumnEdge, ColumnId, all_inputs, column_key
+from dbtol.lineage.tables.declared_edges import is_only_declared
+from dbtol.lineage.tables.open_star import is_open_star_gap
 from dbtol.model import EdgeKind, Kind, Status
 from dbtol.model.graph_walks import reachable
 from dbtol.wording import listed

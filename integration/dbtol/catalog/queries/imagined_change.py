@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from dbtol.catalog.environment_view import EnvironmentView
 from dbtol.catalog.queries.resource_details import applied_sql_by_node
 from dbtol.catalog.store.documents import DEFINITION
-from dbtol.lineage.column_graph import ColumnGraph
+from dbtol.lineage.code.tables_named_in_code import NamedTables
+from dbtol.lineage.graph.column_graph import ColumnGraph
 from dbtol.lineage.impact.change import Change, Failure
 from dbtol.lineage.impact.links import tests_by_hand, time_spine_links
 from dbtol.lineage.impact.reach import nodes_after
-from dbtol.lineage.tables_named_in_code import NamedTables
 from dbtol.model import Kind, Node, Project, Relation
 from dbtol.model.project import SEMANTIC_KINDS, TABLE_KINDS
 

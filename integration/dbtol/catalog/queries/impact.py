@@ -10,10 +10,10 @@ from dbtol.catalog.queries.columns import ColumnDescriber, find_column
 from dbtol.catalog.queries.imagined_change import unchanged, without_table
 from dbtol.catalog.queries.resource_lists import ResourceEntry, entries, in_order
 from dbtol.catalog.store.documents import Record
-from dbtol.lineage.column_graph import ColumnId, column_key
+from dbtol.lineage.graph.column_graph import ColumnId, column_key
+from dbtol.lineage.graph.node_lineage import ALL_COLUMNS
 from dbtol.lineage.impact.change import Change, Difference
 from dbtol.lineage.impact.verdicts import Verdict, judge
-from dbtol.lineage.node_lineage import ALL_COLUMNS
 from dbtol.model import Kind
 
 

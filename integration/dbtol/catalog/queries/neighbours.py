@@ -9,8 +9,8 @@ from dbtol.catalog.queries.columns import ColumnDescriber
 from dbtol.catalog.queries.overview import Fault, faults
 from dbtol.catalog.queries.resource_lists import ResourceEntry, entries, in_order
 from dbtol.catalog.store.documents import Record
-from dbtol.lineage.column_graph import ColumnId, column_key
-from dbtol.lineage.node_lineage import ALL_COLUMNS
+from dbtol.lineage.graph.column_graph import ColumnId, column_key
+from dbtol.lineage.graph.node_lineage import ALL_COLUMNS
 from dbtol.model import Kind
 from dbtol.model.graph_walks import reachable
 

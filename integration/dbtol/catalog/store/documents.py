@@ -12,7 +12,7 @@ from sqlalchemy import Connection, select
 
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.database import batches, fetch, upsert
-from dbtol.lineage.node_lineage import NodeLineage
+from dbtol.lineage.graph.node_lineage import NodeLineage
 from dbtol.model import Column, FreshnessResult, Kind, Node, Status, TableFacts, Test
 from dbtol.model.run import RowLimit
 

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from dbtol.governance.diff.rendering import Rendering, is_same_template, relocated, spliced
 from dbtol.governance.diff.variables import Variables, reads_variable
-from dbtol.lineage.column_graph import TRACED_KINDS
-from dbtol.lineage.hidden_reads import JINJA, words_in
+from dbtol.lineage.code.hidden_reads import JINJA, words_in
+from dbtol.lineage.code.run_dependence import called_macros, macro_code
+from dbtol.lineage.graph.column_graph import TRACED_KINDS
 from dbtol.lineage.impact.change import EditedSql
-from dbtol.lineage.run_dependence import called_macros, macro_code
 from dbtol.model import Kind, Node, Project
 from dbtol.model.graph_walks import parents_first, reachable
 

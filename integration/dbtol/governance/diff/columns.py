@@ -8,8 +8,8 @@ from attrs import frozen
 from dbtol.governance.diff.release import Release
 from dbtol.governance.pii.flags import flagged_parts, folded
 from dbtol.governance.policy import Policy
-from dbtol.lineage.column_graph import column_key
-from dbtol.lineage.node_lineage import ColumnInput, NodeLineage
+from dbtol.lineage.graph.column_graph import column_key
+from dbtol.lineage.graph.node_lineage import ColumnInput, NodeLineage
 from dbtol.model import EdgeKind, Project
 
 Verb = Literal["added", "removed", "changed"]

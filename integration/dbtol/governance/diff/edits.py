@@ -10,11 +10,11 @@ from dbtol.governance.diff.code_edits import CodeEdits, code_of, is_generic_test
 from dbtol.governance.diff.nodes import changed_config, code_changed, config_by_jinja, users_of_changed_macros
 from dbtol.governance.diff.rendering import is_same_template
 from dbtol.governance.diff.variables import Variables
-from dbtol.lineage.column_graph import TRACED_KINDS
-from dbtol.lineage.hidden_reads import hooks_of, hooks_with_macros
+from dbtol.lineage.code.hidden_reads import hooks_of, hooks_with_macros
+from dbtol.lineage.code.run_dependence import has_hooks, is_harmless, macro_code
+from dbtol.lineage.graph.column_graph import TRACED_KINDS
 from dbtol.lineage.impact.change import Difference
 from dbtol.lineage.impact.statements import column_difference
-from dbtol.lineage.run_dependence import has_hooks, is_harmless, macro_code
 from dbtol.model import Kind, Node, Project, SemanticElement
 from dbtol.model.project import BUILT_KINDS
 from dbtol.wording import listed

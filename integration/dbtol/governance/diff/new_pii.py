@@ -9,10 +9,10 @@ from dbtol.governance.pii.audit import PiiAudit, PiiFinding
 from dbtol.governance.pii.flags import folded
 from dbtol.governance.pii.reach import PiiReach
 from dbtol.governance.policy import Policy
-from dbtol.lineage.column_graph import ColumnId, column_key
+from dbtol.lineage.graph.column_graph import ColumnId, column_key
+from dbtol.lineage.graph.node_lineage import ALL_COLUMNS, NodeLineage
 from dbtol.lineage.impact.reach import impact_of
-from dbtol.lineage.manifest_graph import manifest_graph
-from dbtol.lineage.node_lineage import ALL_COLUMNS, NodeLineage
+from dbtol.lineage.tracing.manifest_graph import manifest_graph
 from dbtol.model.graph_walks import reachable
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from dbtol.governance.diff.rendering import is_same_template
 from dbtol.governance.pii.flags import folded
-from dbtol.lineage.hidden_reads import JINJA, hooks_of, macros_passed, mentions
+from dbtol.lineage.code.hidden_reads import JINJA, hooks_of, macros_passed, mentions
 from dbtol.model import Kind, Node, Project
 from dbtol.model.graph_walks import reachable
 

@@ -8,9 +8,9 @@ from dbtol.governance.diff.release import Release, with_source_columns
 from dbtol.lineage.impact.change import Change, Difference, Failure
 from dbtol.lineage.impact.links import hidden_links
 from dbtol.lineage.impact.reach import impact_of
-from dbtol.lineage.lazy_lineages import LazyLineages
 from dbtol.lineage.trace_cache import TraceCache
-from dbtol.lineage.tracer import Tracer
+from dbtol.lineage.tracing.lazy_lineages import LazyLineages
+from dbtol.lineage.tracing.tracer import Tracer
 from dbtol.model import Kind
 from dbtol.model.declared_nodes import broken_exposures
 from dbtol.model.project import BUILT_KINDS, TABLE_KINDS

@@ -6,10 +6,10 @@ from functools import cached_property
 from attrs import frozen
 from msgspec.structs import replace
 
-from dbtol.lineage.column_graph import ColumnGraph
-from dbtol.lineage.lazy_lineages import LazyLineages
-from dbtol.lineage.manifest_graph import manifest_graph
-from dbtol.lineage.node_lineage import NodeLineage
+from dbtol.lineage.graph.column_graph import ColumnGraph
+from dbtol.lineage.graph.node_lineage import NodeLineage
+from dbtol.lineage.tracing.lazy_lineages import LazyLineages
+from dbtol.lineage.tracing.manifest_graph import manifest_graph
 from dbtol.model import Project
 
 

@@ -16,11 +16,11 @@ from dbtol.governance.diff.release import Release
 from dbtol.governance.formats.report import Report, Section
 from dbtol.governance.pii.flags import flagged_parts
 from dbtol.governance.policy import Policy
-from dbtol.lineage.column_graph import ColumnId, column_key
+from dbtol.lineage.graph.column_graph import ColumnId, column_key
+from dbtol.lineage.graph.node_lineage import ALL_COLUMNS
 from dbtol.lineage.impact.reach import ImpactPaths, impact_of, node_of
 from dbtol.lineage.impact.verdicts import NodeImpact, Verdicts, judge
-from dbtol.lineage.node_lineage import ALL_COLUMNS
-from dbtol.lineage.standing_tables import is_refreshed
+from dbtol.lineage.tables.standing_tables import is_refreshed
 from dbtol.lineage.trace_cache import TraceCache
 from dbtol.model import Kind, Node, Project
 from dbtol.model.declared_nodes import declared_nodes

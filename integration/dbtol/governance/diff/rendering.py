@@ -9,10 +9,10 @@ from attrs import frozen
 from msgspec.structs import replace
 
 from dbtol.dbt.artifacts.compiled_sql import is_microbatch
-from dbtol.lineage.hidden_reads import JINJA
+from dbtol.lineage.code.hidden_reads import JINJA
+from dbtol.lineage.code.run_dependence import CLOCK, RUN_CONDITIONS, Names, jinja_tags
+from dbtol.lineage.code.warehouse_jinja import ASKING, spans_of
 from dbtol.lineage.impact.change import is_named_alike
-from dbtol.lineage.run_dependence import CLOCK, RUN_CONDITIONS, Names, jinja_tags
-from dbtol.lineage.warehouse_jinja import ASKING, spans_of
 from dbtol.model import Node, Project
 from dbtol.model.tables_read import tables_read
 from dbtol.warehouses import warehouse_for

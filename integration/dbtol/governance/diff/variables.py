@@ -2,7 +2,7 @@
 
 import re
 
-from dbtol.lineage.hidden_reads import words_in
+from dbtol.lineage.code.hidden_reads import words_in
 from dbtol.model import Project
 
 _READ = re.compile(r"""\b(env_var|var)\s*\(\s*(?:(['"])([^'"]*)\2\s*(?=[,)])|(\w+\s*[,)]))?""")

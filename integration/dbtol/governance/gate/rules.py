@@ -11,10 +11,10 @@ from dbtol.governance.gate.successors import RemovedFlags
 from dbtol.governance.pii.column_names import personal_word
 from dbtol.governance.pii.flags import KEY, TYPE_KEY, flagged_parts, folded, labelled_parts
 from dbtol.governance.policy import Policy, Severity
-from dbtol.lineage.lazy_lineages import LazyLineages
-from dbtol.lineage.node_lineage import ALL_COLUMNS
+from dbtol.lineage.graph.node_lineage import ALL_COLUMNS
 from dbtol.lineage.trace_cache import TraceCache
-from dbtol.lineage.tracer import Tracer
+from dbtol.lineage.tracing.lazy_lineages import LazyLineages
+from dbtol.lineage.tracing.tracer import Tracer
 from dbtol.model import Kind, Node, Project
 from dbtol.model.graph_walks import reachable
 from dbtol.model.project import BUILT_KINDS, TABLE_KINDS

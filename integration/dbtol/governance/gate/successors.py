@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from dbtol.governance.pii.flags import LabelledPart, flagged_parts, folded
-from dbtol.lineage.node_lineage import ALL_COLUMNS
+from dbtol.lineage.graph.node_lineage import ALL_COLUMNS
 from dbtol.model import Node, Project
 from dbtol.model.project import TABLE_KINDS
 

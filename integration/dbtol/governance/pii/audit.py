@@ -11,9 +11,9 @@ from dbtol.governance.formats.report import Report, Section
 from dbtol.governance.pii.candidates import PiiCandidates
 from dbtol.governance.pii.reach import PiiReach
 from dbtol.governance.policy import Policy
-from dbtol.lineage.column_graph import ColumnGraph, ColumnId, ColumnUse, column_key
+from dbtol.lineage.graph.column_graph import ColumnGraph, ColumnId, ColumnUse, column_key
+from dbtol.lineage.graph.node_lineage import ALL_COLUMNS
 from dbtol.lineage.impact.reach import impact_of
-from dbtol.lineage.node_lineage import ALL_COLUMNS
 from dbtol.model import Project
 from dbtol.model.declared_nodes import declared_nodes
 from dbtol.model.graph_walks import path_to

@@ -10,8 +10,8 @@ from dbtol.governance.pii.column_names import personal_word
 from dbtol.governance.pii.flags import KEY, TYPE_KEY
 from dbtol.governance.pii.reach import PiiReach
 from dbtol.governance.policy import Policy
-from dbtol.lineage.column_graph import ColumnGraph, ColumnId
-from dbtol.lineage.table_columns import table_columns
+from dbtol.lineage.graph.column_graph import ColumnGraph, ColumnId
+from dbtol.lineage.graph.table_columns import table_columns
 from dbtol.model import EdgeKind, Node, Project
 from dbtol.model.graph_walks import reachable
 from dbtol.model.project import TABLE_KINDS

@@ -5,7 +5,7 @@ from typing import Any
 
 from attrs import frozen
 
-from dbtol.lineage.node_lineage import ALL_COLUMNS
+from dbtol.lineage.graph.node_lineage import ALL_COLUMNS
 from dbtol.model import Column, Node
 
 KEY = "pii"

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
-from dbtol.lineage.column_graph import column_key
-from dbtol.lineage.node_lineage import NodeLineage, PossibleInput
-from dbtol.lineage.standing_tables import Response, keeps_table_of, standing_of
+from dbtol.lineage.graph.column_graph import column_key
+from dbtol.lineage.graph.node_lineage import NodeLineage, PossibleInput
+from dbtol.lineage.tables.standing_tables import Response, keeps_table_of, standing_of
 from dbtol.model import Node, Project
 from dbtol.model.memory import BuiltTable, PackedLineage
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from dbtol.governance.pii.flags import LabelledPart, flagged_parts, labelled_parts
 from dbtol.governance.policy import Policy
-from dbtol.lineage.column_graph import ColumnGraph, ColumnId, ColumnUse, column_key, holders
-from dbtol.lineage.node_lineage import ALL_COLUMNS
+from dbtol.lineage.graph.column_graph import ColumnGraph, ColumnId, ColumnUse, column_key, holders
+from dbtol.lineage.graph.node_lineage import ALL_COLUMNS
 from dbtol.model import EdgeKind, Kind, Project
 from dbtol.model.graph_walks import path_to, reachable
 from dbtol.model.project import TABLE_KINDS

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 
-from dbtol.lineage.column_graph import ColumnGraph, ColumnId
-from dbtol.lineage.ephemeral import CTE_PREFIX
-from dbtol.lineage.hidden_reads import mentions
+from dbtol.lineage.code.hidden_reads import mentions
+from dbtol.lineage.graph.column_graph import ColumnGraph, ColumnId
 from dbtol.lineage.statement import Need, Needs
+from dbtol.lineage.tables.ephemeral import CTE_PREFIX
 from dbtol.model import Node, Project
 
 

@@ -7,7 +7,7 @@ from attrs import field, frozen
 from dbtol.governance.formats.report import Report, Section
 from dbtol.governance.policy import Policy
 from dbtol.governance.unused.usage import Usage
-from dbtol.lineage.column_graph import ColumnGraph
+from dbtol.lineage.graph.column_graph import ColumnGraph
 from dbtol.lineage.statement import Needs
 from dbtol.model import Kind, Node, Project
 from dbtol.model.project import TABLE_KINDS

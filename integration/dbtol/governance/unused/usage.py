@@ -6,13 +6,13 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from dbtol.governance.unused.mentions import Mentions
-from dbtol.lineage.column_graph import ColumnGraph, ColumnId, column_key
+from dbtol.lineage.code.run_dependence import branch_words, macro_code
+from dbtol.lineage.code.tables_named_in_code import NamedTables
+from dbtol.lineage.graph.column_graph import ColumnGraph, ColumnId, column_key
+from dbtol.lineage.graph.node_lineage import ALL_COLUMNS
+from dbtol.lineage.graph.table_columns import table_columns
 from dbtol.lineage.impact.needs import fixture_columns
-from dbtol.lineage.node_lineage import ALL_COLUMNS
-from dbtol.lineage.run_dependence import branch_words, macro_code
 from dbtol.lineage.statement import Needs
-from dbtol.lineage.table_columns import table_columns
-from dbtol.lineage.tables_named_in_code import NamedTables
 from dbtol.model import Kind, Node, Project, Use
 from dbtol.model.declared_nodes import declared_nodes
 from dbtol.model.graph_walks import reachable

@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 from attrs import field, frozen
 
-from dbtol.lineage.column_graph import ColumnGraph, ColumnId
-from dbtol.lineage.node_lineage import ALL_COLUMNS, NodeLineage
+from dbtol.lineage.graph.column_graph import ColumnGraph, ColumnId
+from dbtol.lineage.graph.node_lineage import ALL_COLUMNS, NodeLineage
 from dbtol.lineage.trace_cache import TraceCache
 from dbtol.model import Node, Project
 

@@ -6,14 +6,14 @@ from datetime import datetime
 
 from attrs import evolve, frozen
 
-from dbtol.lineage.column_graph import column_key
-from dbtol.lineage.hidden_reads import mentions, without_comments
+from dbtol.lineage.code.hidden_reads import mentions, without_comments
+from dbtol.lineage.code.run_dependence import macro_code
+from dbtol.lineage.graph.column_graph import column_key
+from dbtol.lineage.graph.node_lineage import ALL_COLUMNS
 from dbtol.lineage.impact.change import Change, Failure, is_named_alike
 from dbtol.lineage.impact.needs import watermark
 from dbtol.lineage.impact.shapes import Reshape, Shape
-from dbtol.lineage.node_lineage import ALL_COLUMNS
-from dbtol.lineage.run_dependence import macro_code
-from dbtol.lineage.standing_tables import (
+from dbtol.lineage.tables.standing_tables import (
     Response,
     Standing,
     configured_refresh,

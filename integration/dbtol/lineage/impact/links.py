@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from dbtol.lineage.hidden_reads import hooks_with_macros, without_comments
+from dbtol.lineage.code.hidden_reads import hooks_with_macros, without_comments
+from dbtol.lineage.code.tables_named_in_code import NamedTables
 from dbtol.lineage.impact.change import Link
-from dbtol.lineage.tables_named_in_code import NamedTables
 from dbtol.model import Kind, Node, Project
 from dbtol.model.project import BUILT_KINDS, SEMANTIC_KINDS, TABLE_KINDS
 from dbtol.model.tables_read import table_parents

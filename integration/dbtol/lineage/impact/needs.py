@@ -3,13 +3,13 @@
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from dbtol.lineage.column_graph import all_inputs, column_key
-from dbtol.lineage.hidden_reads import hooks_of, mentions, without_comments, words_in
+from dbtol.lineage.code.hidden_reads import hooks_of, mentions, without_comments, words_in
+from dbtol.lineage.code.run_dependence import run_blocks
+from dbtol.lineage.code.warehouse_jinja import own_queries
+from dbtol.lineage.graph.column_graph import all_inputs, column_key
 from dbtol.lineage.impact.change import Change, Failure
 from dbtol.lineage.impact.shapes import Reshape, Shapes
 from dbtol.lineage.impact.statements import missing
-from dbtol.lineage.run_dependence import run_blocks
-from dbtol.lineage.warehouse_jinja import own_queries
 from dbtol.model import Kind, Node
 from dbtol.warehouses import warehouse_for
 from dbtol.wording import listed

@@ -3,15 +3,15 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from dbtol.lineage.column_graph import TRACED_KINDS
+from dbtol.lineage.graph.column_graph import TRACED_KINDS
+from dbtol.lineage.graph.node_lineage import ALL_COLUMNS
 from dbtol.lineage.impact.change import Change, Difference, Failure
 from dbtol.lineage.impact.deploy import deployed, standing_table
 from dbtol.lineage.impact.needs import failure_beside_sql, fixture_columns, own_failure
 from dbtol.lineage.impact.reach import nodes_after
 from dbtol.lineage.impact.shapes import Reshape, Shape, Shapes
 from dbtol.lineage.impact.statements import SqlChange, missing, tables_of
-from dbtol.lineage.node_lineage import ALL_COLUMNS
-from dbtol.lineage.standing_tables import is_refreshed
+from dbtol.lineage.tables.standing_tables import is_refreshed
 from dbtol.model import Kind, Node
 from dbtol.model.graph_walks import parents_first, reachable
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from attrs import frozen
 
-from dbtol.lineage.column_graph import ColumnGraph, ColumnId, ColumnUse, column_key
-from dbtol.lineage.node_graph import NodeGraph
-from dbtol.lineage.node_lineage import ALL_COLUMNS
+from dbtol.lineage.graph.column_graph import ColumnGraph, ColumnId, ColumnUse, column_key
+from dbtol.lineage.graph.node_graph import NodeGraph
+from dbtol.lineage.graph.node_lineage import ALL_COLUMNS
 from dbtol.model import Kind, Use
 from dbtol.model.graph_walks import reachable
 

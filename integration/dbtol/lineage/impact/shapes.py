@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from attrs import evolve, frozen
 
-from dbtol.lineage.column_graph import column_key
+from dbtol.lineage.code.warehouse_jinja import Template, asks_warehouse, template_of
+from dbtol.lineage.graph.column_graph import column_key
 from dbtol.lineage.impact.change import Change
-from dbtol.lineage.standing_tables import standing_of
-from dbtol.lineage.warehouse_jinja import Template, asks_warehouse, template_of
+from dbtol.lineage.tables.standing_tables import standing_of
 from dbtol.model import Kind, Lineage, Node, Star
 from dbtol.model.graph_walks import reachable
 from dbtol.warehouses import warehouse_for

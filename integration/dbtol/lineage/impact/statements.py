@@ -5,16 +5,16 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from dbtol.lineage.column_graph import all_inputs, column_key
-from dbtol.lineage.hidden_reads import mentions, without_comments
+from dbtol.lineage.code.hidden_reads import mentions, without_comments
+from dbtol.lineage.code.run_dependence import branch_words
+from dbtol.lineage.code.warehouse_jinja import asks_warehouse, lists_columns, queries_rows, template_of
+from dbtol.lineage.graph.column_graph import all_inputs, column_key
+from dbtol.lineage.graph.node_lineage import ALL_COLUMNS
 from dbtol.lineage.impact.change import Change, Difference, Failure, is_named_alike
 from dbtol.lineage.impact.shapes import Reshape, Shape, Shapes, given_columns
 from dbtol.lineage.limits import UntraceableError
-from dbtol.lineage.node_lineage import ALL_COLUMNS
 from dbtol.lineage.resolver import resolve
-from dbtol.lineage.run_dependence import branch_words
 from dbtol.lineage.statement import Fault, Meaning, Need, SqlFault, Statement
-from dbtol.lineage.warehouse_jinja import asks_warehouse, lists_columns, queries_rows, template_of
 from dbtol.model import Kind, Node, Project
 from dbtol.model.graph_walks import reachable
 from dbtol.model.project import TABLE_KINDS

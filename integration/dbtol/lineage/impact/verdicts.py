@@ -7,13 +7,13 @@ from typing import Literal
 
 from attrs import frozen
 
-from dbtol.lineage.column_graph import ColumnId, column_key
-from dbtol.lineage.hidden_reads import mentions
+from dbtol.lineage.code.hidden_reads import mentions
+from dbtol.lineage.graph.column_graph import ColumnId, column_key
+from dbtol.lineage.graph.node_lineage import ALL_COLUMNS
 from dbtol.lineage.impact.change import Change, Difference
 from dbtol.lineage.impact.deploy import Refresh, refresh_warning, standing_table, why_refresh
 from dbtol.lineage.impact.own_effects import OwnEffects
 from dbtol.lineage.impact.reach import COLUMN_ORDER, Impact, ImpactPaths, impact_of, node_of, why_reached
-from dbtol.lineage.node_lineage import ALL_COLUMNS
 from dbtol.model import Kind, Node
 from dbtol.model.project import BUILT_KINDS, TEST_KINDS
 from dbtol.wording import listed

@@ -6,8 +6,8 @@ from itertools import compress
 
 from attrs import define, evolve, field
 
-from dbtol.lineage.open_star import open_star_gap
 from dbtol.lineage.statement import UNLISTED
+from dbtol.lineage.tables.open_star import open_star_gap
 
 # A table's number in the statement, and one of its columns.
 Origin = tuple[int, str]

@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
-from dbtol.lineage.known_columns import ColumnNames, TableColumns
 from dbtol.lineage.limits import MAX_EDGES, UntraceableError, refuse_past
 from dbtol.lineage.sql.clauses.queries import query_rows
 from dbtol.lineage.sql.clauses.snapshots import meta_columns
@@ -18,6 +17,7 @@ from dbtol.lineage.sql.row_schema import GAP, Inputs, RowSchema, SqlColumn, Unli
 from dbtol.lineage.sql.syntax.metric_views import as_select, is_metric_view
 from dbtol.lineage.sql.syntax.tokens import SqlSyntaxError
 from dbtol.lineage.statement import FIXED, Fault, Meaning, Needs, SqlFault, Statement
+from dbtol.lineage.tables.known_columns import ColumnNames, TableColumns
 from dbtol.model import Edge, EdgeKind, Influence, Lineage, Node, Star, Table
 from dbtol.model.graph_walks import reachable
 from dbtol.model.lineage import EVENT_USES

@@ -8,7 +8,7 @@ from dbtol.catalog.environment_view import EnvironmentView
 from dbtol.catalog.queries.columns import ColumnDescriber
 from dbtol.catalog.queries.resource_lists import ResourceEntry
 from dbtol.catalog.store.documents import digest
-from dbtol.lineage.column_graph import column_key
+from dbtol.lineage.graph.column_graph import column_key
 from dbtol.model.project import TABLE_KINDS
 
 # Each list's parameters that get files of their own. With sorting and the other filters there would be too many.

@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from dbtol.catalog.store.documents import digest
-from dbtol.lineage.column_graph import column_key
+from dbtol.lineage.graph.column_graph import column_key
 from dbtol.web.page_context import Slice
 
 # By record, the fields whose text is published. Numbers, times and enums need no entry.

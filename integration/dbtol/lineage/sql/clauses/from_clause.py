@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from attrs import evolve
 from sqlglot import exp
 
-from dbtol.lineage.ephemeral import CTE_PREFIX
 from dbtol.lineage.sql import meaning
 from dbtol.lineage.sql.clauses.pivots import pivoted, recognized
 from dbtol.lineage.sql.clauses.semantic_views import queried_rows
@@ -32,6 +31,7 @@ from dbtol.lineage.sql.row_schema import (
     unknown_rows,
 )
 from dbtol.lineage.statement import Need
+from dbtol.lineage.tables.ephemeral import CTE_PREFIX
 from dbtol.model import Use
 
 _FILE = re.compile(r"(?i)[/\\]|\.(csv|tsv|txt|parquet|json|jsonl|ndjson|xlsx|gz|zst)$")

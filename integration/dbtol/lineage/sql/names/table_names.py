@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
-from dbtol.lineage.ephemeral import CTE_PREFIX
-from dbtol.lineage.known_columns import TableColumns, key_of
 from dbtol.lineage.sql.row_schema import UNCHANGED, OpenTable, RowSchema, SqlColumn, UnlistedColumns, UnlistedReason
+from dbtol.lineage.tables.ephemeral import CTE_PREFIX
+from dbtol.lineage.tables.known_columns import TableColumns, key_of
 from dbtol.model import Node, Relation, Table
 from dbtol.warehouses.dialects import DialectRules
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
-from dbtol.lineage.hidden_reads import hooks_with_macros, unrendered_words, unseen_parents, writing_hooks
-from dbtol.lineage.run_dependence import branch_words, branches_indirectly, has_hooks, merge_words
-from dbtol.lineage.tables_named_in_code import NamedTables
-from dbtol.lineage.warehouse_jinja import lists_columns, only_selected_from, queries_rows
+from dbtol.lineage.code.hidden_reads import hooks_with_macros, unrendered_words, unseen_parents, writing_hooks
+from dbtol.lineage.code.run_dependence import branch_words, branches_indirectly, has_hooks, merge_words
+from dbtol.lineage.code.tables_named_in_code import NamedTables
+from dbtol.lineage.code.warehouse_jinja import lists_columns, only_selected_from, queries_rows
 from dbtol.model import EdgeKind, Lineage, Node, Project, Table, Use
 
 # Raise it when tracing gives more or other answers. The catalog then traces its stored SQL again.

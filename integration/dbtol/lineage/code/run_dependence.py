@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from dbtol.lineage.hidden_reads import JINJA, hooks_of
+from dbtol.lineage.code.hidden_reads import JINJA, hooks_of
 from dbtol.model import Node, Project
 from dbtol.model.graph_walks import reachable
 

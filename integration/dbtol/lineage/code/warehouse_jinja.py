@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Iterator
 
 from attrs import frozen
 
-from dbtol.lineage.hidden_reads import JINJA, mentions, without_comments, words_in
-from dbtol.lineage.run_dependence import CONFIG_CALL, Names, called_macros, macro_code
+from dbtol.lineage.code.hidden_reads import JINJA, mentions, without_comments, words_in
+from dbtol.lineage.code.run_dependence import CONFIG_CALL, Names, called_macros, macro_code
 from dbtol.model import Node, Project
 from dbtol.model.graph_walks import reachable
 

@@ -10,7 +10,7 @@ import msgspec
 from attrs import evolve
 from msgspec.structs import replace
 
-from dbtol.lineage.store import LineageStore, digest, today
+from dbtol.lineage.tables.store import LineageStore, digest, today
 from dbtol.model import EdgeKind, Lineage, Project, Relation, TableFacts, WarehouseLocation
 from dbtol.model.memory import BuiltTable, Outdated, PackedLineage, Recalled, SeenTable
 from dbtol.secrets import Secrets

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 
-from dbtol.lineage.hidden_reads import without_comments
+from dbtol.lineage.code.hidden_reads import without_comments
 from dbtol.model import Node, Project
 from dbtol.model.graph_walks import reachable
 from dbtol.model.project import TABLE_KINDS

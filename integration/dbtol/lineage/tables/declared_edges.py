@@ -6,9 +6,9 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from dbtol.lineage.hidden_reads import without_comments
-from dbtol.lineage.known_columns import KnownColumns
-from dbtol.lineage.node_lineage import ColumnInput
+from dbtol.lineage.code.hidden_reads import without_comments
+from dbtol.lineage.graph.node_lineage import ColumnInput
+from dbtol.lineage.tables.known_columns import KnownColumns
 from dbtol.model import Edge, EdgeKind, Lineage, Table
 
 _WORD = re.compile(r"\w+")

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from attrs import define, field
 
-from dbtol.lineage.node_graph import NodeGraph
-from dbtol.lineage.node_lineage import ALL_COLUMNS, ColumnInput, NodeLineage, RowInput
+from dbtol.lineage.graph.node_graph import NodeGraph
+from dbtol.lineage.graph.node_lineage import ALL_COLUMNS, ColumnInput, NodeLineage, RowInput
 from dbtol.model import EdgeKind, Kind, Use
 from dbtol.model.graph_walks import reachable
 from dbtol.model.project import SEMANTIC_KINDS, TABLE_KINDS

@@ -8,13 +8,14 @@ from functools import partial
 from attrs import evolve
 from msgspec.structs import replace
 
-from dbtol.lineage.declared_edges import is_only_declared, only_declared, with_declared_edges
-from dbtol.lineage.ephemeral import with_ephemeral_tables
-from dbtol.lineage.known_columns import KnownColumns
 from dbtol.lineage.limits import UntraceableError
-from dbtol.lineage.memory import Memory
 from dbtol.lineage.resolver import resolve_against
-from dbtol.lineage.standing_tables import (
+from dbtol.lineage.statement import Statement
+from dbtol.lineage.tables.declared_edges import is_only_declared, only_declared, with_declared_edges
+from dbtol.lineage.tables.ephemeral import with_ephemeral_tables
+from dbtol.lineage.tables.known_columns import KnownColumns
+from dbtol.lineage.tables.memory import Memory
+from dbtol.lineage.tables.standing_tables import (
     is_refreshed,
     keeps_table_of,
     may_be_kept,
@@ -22,7 +23,6 @@ from dbtol.lineage.standing_tables import (
     table_lineage,
     was_dropped,
 )
-from dbtol.lineage.statement import Statement
 from dbtol.lineage.trace_cache import TraceCache
 from dbtol.model import Column, Edge, EdgeKind, Kind, Lineage, Node, Project, Relation, Table
 from dbtol.model.graph_walks import parents_first

@@ -3,16 +3,16 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from dbtol.lineage.column_graph import ColumnGraph
-from dbtol.lineage.lazy_lineages import LazyLineages
+from dbtol.lineage.code.tables_named_in_code import NamedTables
+from dbtol.lineage.graph.column_graph import ColumnGraph
+from dbtol.lineage.graph.node_graph import NodeGraph
+from dbtol.lineage.graph.node_lineage import NodeLineage, node_lineage
 from dbtol.lineage.limits import UntraceableError
-from dbtol.lineage.node_graph import NodeGraph
-from dbtol.lineage.node_lineage import NodeLineage, node_lineage
-from dbtol.lineage.semantic_layer import semantic_lineages
 from dbtol.lineage.statement import Needs
-from dbtol.lineage.tables_named_in_code import NamedTables
 from dbtol.lineage.trace_cache import TraceCache
-from dbtol.lineage.tracer import Tracer, trace_project
+from dbtol.lineage.tracing.lazy_lineages import LazyLineages
+from dbtol.lineage.tracing.semantic_layer import semantic_lineages
+from dbtol.lineage.tracing.tracer import Tracer, trace_project
 from dbtol.model import Project
 from dbtol.model.declared_nodes import declared_nodes
 from dbtol.model.graph_walks import parents_first

@@ -7,8 +7,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from dbtol.lineage.graph.node_lineage import ColumnInput, NodeLineage, PossibleInput, RowInput
 from dbtol.lineage.limits import UntraceableError
-from dbtol.lineage.node_lineage import ColumnInput, NodeLineage, PossibleInput, RowInput
 from dbtol.model import EdgeKind, Kind, Node, SemanticElement, Use
 from dbtol.warehouses import warehouse_for
 from dbtol.warehouses.dialects import DialectRules

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
-from dbtol.lineage.memory import Memory, seen_table
+from dbtol.lineage.tables.memory import Memory, seen_table
 from dbtol.model import Column, Lineage, Node, Project, Relation, Table
 from dbtol.model.memory import BuiltTable, Outdated, SeenTable
 from dbtol.model.project import TABLE_KINDS

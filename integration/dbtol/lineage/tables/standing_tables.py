@@ -7,7 +7,7 @@ from enum import Enum
 from attrs import frozen
 from msgspec.structs import replace
 
-from dbtol.lineage.declared_edges import is_only_declared
+from dbtol.lineage.tables.declared_edges import is_only_declared
 from dbtol.model import Edge, EdgeKind, Kind, Lineage, Node, Project, Table
 from dbtol.model.graph_walks import reachable
 from dbtol.warehouses import warehouse_for

@@ -1,6 +1,6 @@
 """Every column that a table is known to have."""
 
-from dbtol.lineage.column_graph import ColumnGraph, column_key
+from dbtol.lineage.graph.column_graph import ColumnGraph, column_key
 from dbtol.model import Node, Project
 
 

@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import chain
 
-from dbtol.lineage.column_graph import TRACED_KINDS
-from dbtol.lineage.hidden_reads import hooks_with_macros, writing_hooks
-from dbtol.lineage.node_lineage import NodeLineage, node_lineage
-from dbtol.lineage.semantic_layer import semantic_lineages
+from dbtol.lineage.code.hidden_reads import hooks_with_macros, writing_hooks
+from dbtol.lineage.code.tables_named_in_code import NamedTables
+from dbtol.lineage.graph.column_graph import TRACED_KINDS
+from dbtol.lineage.graph.node_lineage import NodeLineage, node_lineage
 from dbtol.lineage.statement import Statement
-from dbtol.lineage.tables_named_in_code import NamedTables
-from dbtol.lineage.tracer import Tracer
+from dbtol.lineage.tracing.semantic_layer import semantic_lineages
+from dbtol.lineage.tracing.tracer import Tracer
 from dbtol.model import Lineage, Node, Project
 from dbtol.model.graph_walks import parents_first, reachable
 from dbtol.model.project import TABLE_KINDS
@@ -57,17 +57,16 @@ class LazyLineages(Mapping[str, NodeLineage]):
             self._trace_up_to([unique_id])
         return self._traced[unique_id]
 
-    def statement(self, unique_id: str, sql: str | None = None) -> Statement:
-        """Of a node's compiled SQL, or of other SQL in its place. Raises UntraceableError."""
+    def statement(self, unique_id: str) -> Statement:
+        """Ask for it before the node's lineage, which then needs no parse of its own. Raises UntraceableError."""
         node = self._project.nodes[unique_id]
         self._trace_up_to(each for each in self._parents(node) if each != unique_id)
         lineage = None
         try:
-            statement = self._tracer.resolve(node, sql or node.compiled_sql)
-            lineage = statement.lineage if sql in (None, node.compiled_sql) else None
+            statement = self._tracer.resolve(node, node.compiled_sql)
+            lineage = statement.lineage
             return statement
         finally:
-            # The nodes below must find the columns of the compiled SQL.
             if unique_id in self._traceable:
                 self._visited.add(unique_id)
                 self._traced[unique_id] = self._trace(node, lineage)

@@ -1,0 +1,1 @@
+"""The column graph, and the records that it is made of."""

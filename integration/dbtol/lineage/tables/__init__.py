@@ -1,0 +1,1 @@
+"""Which columns each table has, and the memory that carries them from one run to the next."""

@@ -1,0 +1,1 @@
+"""Tracing a project's nodes, parents first."""
