@@ -76,10 +76,10 @@ def faults(view: EnvironmentView) -> dict[str, Fault]:
         health, state = view.health[unique_id], view.states[unique_id]
         if health.level != "degraded":
             continue
-        if "freshness_error" in health.reason_ids and state.freshness:
-            found[unique_id] = Fault("freshness_error", state.freshness.message)
-        elif state.verdict and (node.test or "build_failed" in health.reason_ids):
+        if state.verdict and (node.test or "build_failed" in health.reason_ids):
             found[unique_id] = Fault("test_failed" if node.test else "build_failed", state.verdict.message)
+        elif "freshness_error" in health.reason_ids and state.freshness:
+            found[unique_id] = Fault("freshness_error", state.freshness.message)
     return found
 
 
