@@ -44,4 +44,4 @@ def test_the_diff_says_which_hooks_it_cannot_judge(tmp_path):
     start, end = ["set timezone = '{{ var('zone') }}'"], ["select 1"]
     assert "hook" not in summary(start, end, "UTC")
     changed = summary(start, ["create or replace table a as select 2 as id"], "CET")
-    assert "An on-run-end hook changed" in changed and "no record of its vars" in changed
+    assert "An on-run-end hook changed" in changed and "1 build needed" in changed

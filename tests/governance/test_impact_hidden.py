@@ -99,7 +99,8 @@ def release(workspace, n, schema):
     target = {"type": "duckdb", "path": "tiny.duckdb", "database": "tiny", "schema": schema}
     workspace.with_project(files, target, vars={"n": n}, models={"+materialized": "table"})
     after_dbt(workspace, "run", "--select", "edited", "same")
-    return after_dbt(after_dbt(workspace, "run", "--exclude", "edited", "same"), "compile")
+    assert after_dbt(workspace, "run", "--exclude", "edited", "same").run("compile").code == 0
+    return workspace
 
 
 @pytest.fixture(scope="module", params=["v2", pytest.param("v1", marks=pytest.mark.slow)])
@@ -117,13 +118,9 @@ def test_all_that_may_differ_is_reported_and_nothing_else(releases):
             if database.sql(f"from main.{name}").fetchall() != database.sql(f"from ci.{name}").fetchall()
         }
     assert differing == set(DIFFERING)
-    report = govern(change, "diff", production.target, ".", code=0)
-    impact = report["impact"]
-    assert "no record of its vars" in report["summary"]
+    impact = govern(change, "diff", production.target, ".", code=0)["impact"]
     names = {short(row["unique_id"]).removeprefix("tested.").partition(".")[0] for row in impact}
-    assert names == {*DIFFERING, *DOUBTFUL, *TESTS, "own"} - {
-        name for name in DIFFERING | DOUBTFUL if name.startswith("var_")
-    }
+    assert names == {*DIFFERING, *DOUBTFUL, *TESTS, "own"}
 
 
 def test_the_selector_runs_the_edited_tests_under_deferral(releases, tmp_path):

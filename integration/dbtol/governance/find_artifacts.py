@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from attrs import frozen
+from msgspec.structs import replace
 
 from dbtol.dbt.artifacts.files import MANIFEST, find_artifact
 from dbtol.dbt.artifacts.whole_project import read_project
@@ -15,6 +16,7 @@ from dbtol.errors import ArtifactError, NotParsedError, ProjectError
 from dbtol.governance.formats.report import Provenance
 from dbtol.model import Project
 from dbtol.runfolders.invocation_record import read_record
+from dbtol.runfolders.variable_digests import read_variable_digests
 from dbtol.settings import Settings
 
 
@@ -63,4 +65,5 @@ def read_artifacts(
     folder = (path.parent if path.is_file() else path).resolve()
     is_target = target_dir is not None and target_dir.resolve() == folder
     project = read_project(path, detail=True, project_dir=project_dir if is_target else None)
+    project = replace(project, variables=read_variable_digests(folder, project.invocation_id))
     return Artifacts(project, folder, project_dir, is_target)

@@ -75,7 +75,7 @@ class ProjectSecrets(Secrets):
         self._env = env
         self._knows_vars = given_vars is not None
         # The files that read a variable.
-        self._code = ""
+        self.code_with_variables = ""
         self._given_vars = {str(name): value for name, value in (given_vars or {}).items()}
         for name, value in env.items():
             if name.startswith(VARIABLE_PREFIX) and value.strip():
@@ -101,7 +101,7 @@ class ProjectSecrets(Secrets):
             self.read_forms("\n".join(batch))
             with_calls += [text for text in batch if "var(" in text]
         code = "\0".join(with_calls)
-        self._code += "" if is_rendered else code
+        self.code_with_variables += "" if is_rendered else code
         read = {name for name, _ in variables_in(code)}
         if built := reads_any_variable(code):
             # It may read any variable. Only for a word do we ask for a sign that it does.
@@ -141,7 +141,9 @@ class ProjectSecrets(Secrets):
         """What the project's code or the profile's names have too is not from outside."""
         for key, text in self._texts(name, value):
             for part in () if MASK in text else private_parts(text):
-                is_typed = part in self._code and re.search(rf"(?<!\w){re.escape(part)}(?!\w)", self._code)
+                is_typed = part in self.code_with_variables and re.search(
+                    rf"(?<!\w){re.escape(part)}(?!\w)", self.code_with_variables
+                )
                 if not is_typed and part.lower() not in self._public_text:
                     self.add(part, name, key, kind=Kind.OUTSIDE)
 

@@ -72,6 +72,7 @@ class Settings:
 
     # Masking
     secret_names = Variable[frozenset[str]]("OPENLINEAGE_DBT_SECRET_NAMES", names, frozenset())
+    digest_key = text("OPENLINEAGE_DBT_DIGEST_KEY")
 
     # The catalog
     catalog_url = text("OPENLINEAGE_DBT_CATALOG")

@@ -48,6 +48,10 @@ def run_dbt(line: CommandLine, settings: Settings, on_result: "OnResult" = lambd
             from dbtol.wrapper.wrapped_run import run_wrapped
 
             return run_wrapped(path, line, settings, on_result, sends_events=line.command in _SEND_EVENTS)
+        if not settings.disabled and line.command == "compile" and not line.has("--help"):
+            from dbtol.wrapper.wrapped_run import run_compile
+
+            return run_compile(path, line, settings)
         return exec_dbt(path, words)
     except DbtNotFoundError as error:
         if addition:

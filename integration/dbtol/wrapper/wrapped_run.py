@@ -1,6 +1,7 @@
 """One wrapped run of dbt. Past the boundary dbt runs once, with the user's arguments, and its exit code is ours."""
 
 import tempfile
+import time
 from collections.abc import Callable
 from contextlib import closing
 from datetime import datetime, timezone
@@ -82,6 +83,21 @@ def run_wrapped(
         if result and result.summary:
             log.info("%s", result.summary)
         assert code is not None
+        return code
+
+
+def run_compile(dbt_path: str, line: CommandLine, settings: Settings) -> int:
+    """As plain dbt, but for a note of its variables."""
+    with Supervisor(None) as supervisor:
+        began = time.time()
+        supervisor.start([dbt_path, *line.without(OUR_FLAGS)], settings.env)
+        code = supervisor.wait()
+        assert code is not None
+        if code == 0:
+            with never_fails_dbt("this run's variables were not noted"):
+                from dbtol.wrapper.noted_variables import note_compile
+
+                note_compile(dbt_path, line, settings, began)
         return code
 
 

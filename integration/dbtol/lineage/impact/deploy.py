@@ -114,7 +114,7 @@ def refresh_warning(change: Change, node: Node) -> str | None:
     if "unique_key" not in node.incremental and "is_incremental" not in code:
         return "Each run adds rows to those of earlier runs, and a full refresh would lose that history."
     if _READS_CLOCK.search(without_comments(node.raw_sql)):
-        return "Its rows depend on when they were built, and a full refresh would lose that history."
+        return "It reads the clock, so a full refresh would lose the history that earlier runs recorded."
     return None
 
 

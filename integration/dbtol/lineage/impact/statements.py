@@ -205,11 +205,14 @@ class SqlChange:
         """Its Jinja may have found no table, and so have left out a column that the deploy will have."""
         project, shapes = self._change.new, [self._shapes.after(each) for each in self.parents]
         template = template_of(project, self._node)
-        if queries_rows(project, self._node) or template.is_handed(key) or any(key in each.keys for each in shapes):
+        if queries_rows(project, self._node) or template.is_handed(key):
             return False
         # Fivetran's staging models hand it every name that it is to select.
-        picks = any(map(template.is_handed, self._shapes.before(self._node.unique_id).names))
-        return picks or (all(each.whole for each in shapes) and not self._shapes.may_have_more(self.parents))
+        if any(map(template.is_handed, self._shapes.before(self._node.unique_id).names)):
+            return True
+        return all(each.whole and key not in each.keys for each in shapes) and not self._shapes.may_have_more(
+            self.parents
+        )
 
     def _insists_on(self, key: str) -> bool:
         if not self._asks:

@@ -22,6 +22,7 @@ from dbtol.wrapper.live.memory import LiveMemory
 from dbtol.wrapper.live.observed_run import ObservedRun, as_if_killed
 from dbtol.wrapper.live.secrets import LiveSecrets
 from dbtol.wrapper.log.followed import FollowedLog
+from dbtol.wrapper.noted_variables import note_variables
 from dbtol.wrapper.process.supervisor import Supervisor
 from dbtol.wrapper.run_output import RunOutput
 from dbtol.wrapper.run_plan import RunPlan
@@ -193,7 +194,8 @@ class RunMonitor:
     def _hand_over(self, artifacts: RunArtifacts, dbt_ended: float) -> str | None:
         """Sends the last event and archives the run. Gives the line that says where they went."""
         plan, invocation = self._run.plan, self._run.invocation
-        recalled = self._memory.finish(invocation, sent_events=self._events is not None)
+        ours = self._memory.finish(invocation, sent_events=self._events is not None)
+        ours |= note_variables(plan, invocation.invocation_id)
         if self._events:
             self._events.close(invocation)
             if plan.project.target_dir.is_dir():
@@ -205,7 +207,7 @@ class RunMonitor:
         name = plan.profile.secrets.name
         corrected = tuple(replace(each, unique_id=name(each.unique_id)) for each in invocation.corrections)
         archived = replace(invocation, corrections=corrected, secret_use=SecretUse(is_complete=True))
-        self._output.archive(archived, lambda: artifacts.to_archive(archived, self._run.project) | recalled)
+        self._output.archive(archived, lambda: artifacts.to_archive(archived, self._run.project) | ours)
         return self._output.finish(dbt_ended, lambda: self._supervisor.must_stop_waiting)
 
     def _result(self, code: int, summary: str | None) -> RunResult:
