@@ -1,7 +1,7 @@
 """The parts of a node's code that dbt renders or runs differently from one run to the next."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from dbtol.lineage.code.hidden_reads import JINJA, hooks_of
@@ -72,9 +72,9 @@ def jinja_tags(code: str) -> list[str]:
     return [tag for tag in JINJA.findall(code) if not tag.startswith("{#") and not CONFIG_CALL.match(tag)]
 
 
-def branches_indirectly(project: Project, node: Node) -> bool:
+def branches_indirectly(node: Node, macros: Iterable[Node]) -> bool:
     """Whether the run may choose a part of its SQL in a macro, a `set` or an inline `if`, and not in its own blocks."""
-    return _tests_the_run(f"{_outside_run_blocks(node.raw_sql)}\n{macro_code(project, node)}")
+    return _tests_the_run("\n".join([_outside_run_blocks(node.raw_sql), *(each.raw_sql for each in macros)]))
 
 
 def _outside_run_blocks(code: str) -> str:

@@ -45,6 +45,13 @@ def lists_columns(project: Project, node: Node) -> bool:
     return _calls(_LISTS_COLUMNS, project, node)
 
 
+def macros_that_write_sql(project: Project, node: Node) -> list[Node]:
+    """Without those that use the target or the flags to ask the warehouse, as dbt_utils.star does."""
+    macros = called_macros(project, node)
+    asking = _callers(_ASKS, macros)
+    return [each for each in macros if each.name.casefold() not in asking or "is_incremental" in each.raw_sql]
+
+
 def only_selected_from(project: Project, node: Node) -> set[str]:
     """The parents that its Jinja cannot ask about, since it only prints their names into its SQL."""
     printed = " ".join(_RELATION_TAG.findall(code := _BLOCK.sub(" ", node.raw_sql)))

@@ -8,14 +8,15 @@ from msgspec import Struct
 from dbtol.lineage.code.hidden_reads import hooks_with_macros, unrendered_words, unseen_parents, writing_hooks
 from dbtol.lineage.code.run_dependence import branch_words, branches_indirectly, has_hooks, merge_words
 from dbtol.lineage.code.tables_named_in_code import NamedTables
-from dbtol.lineage.code.warehouse_jinja import lists_columns, only_selected_from, queries_rows
+from dbtol.lineage.code.warehouse_jinja import lists_columns, macros_that_write_sql, only_selected_from, queries_rows
 from dbtol.model import EdgeKind, Lineage, Node, Project, Table, Use
 
 # Raise it when tracing gives more or other answers. The catalog then traces its stored SQL again.
 LINEAGE_VERSION = 8
 # Stands for a column's name where every column is meant.
 ALL_COLUMNS = "*"
-_ALIAS = re.compile(r"""\bas\s+["`\[]?(\w+)""")
+# Not the commonest types of a cast.
+_ALIAS = re.compile(r"""\bas\s+(?!(?:date|timestamp)\s*\))["`\[]?(\w+)""")
 _HOOK_WRITES = "A hook writes to its table, and hooks are not traced."
 
 
@@ -123,7 +124,7 @@ def _row_keys(project: Project, node: Node, lineage: Lineage, parents: Iterable[
         # What an alias inside a CTE is made from is not kept.
         if (in_branches - own.keys()).intersection(_ALIAS.findall((node.compiled_sql or "").casefold())):
             yield from any_column(Use.INCREMENTAL)
-    if branches_indirectly(project, node):
+    if branches_indirectly(node, macros_that_write_sql(project, node)):
         yield from any_column(Use.INCREMENTAL)
 
 
