@@ -220,3 +220,20 @@ def test_a_failed_sync_is_on_the_overview_and_changes_the_revision_that_pages_as
     (tmp_path / "runs").rmdir()
     assert ask("project", "sync", "p").code
     assert "The last sync of p failed" in client.get("/").text and client.get("/revision").json() != before
+
+
+@on_sqlite
+def test_the_edit_that_the_error_points_at_comes_first_and_a_comment_is_no_suspect(catalog, ask):
+    def nodes(card="select 1 as id", charge="select email", payout="select '--a' as id"):
+        parents = [model("card", sql=card), model("payout", sql=payout), model("charge", sql=charge)]
+        return [*parents, model("balance", *parents)]
+
+    edited = nodes("select -- tidy\n 1 as id", "select email as receipt", "select '--b' as id")
+    failed = run(0, edited, statuses={"balance": "error"})
+    error = 'no column named "email" in: select charge.email as address'
+    take(
+        catalog,
+        run(1, nodes()),
+        replace(failed, results=tuple(replace(each, message=error) for each in failed.results)),
+    )
+    assert [each["words"] for each in suspects(ask)] == ["charge was edited (SQL)", "payout was edited (SQL)"]

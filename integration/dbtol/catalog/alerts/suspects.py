@@ -29,6 +29,12 @@ _DIFF_LINES, _DIFF_WIDTH = 40, 300
 _LONGEST_COMPARED_LINES = 5000
 # A description or a tag breaks nothing.
 _EDITS = ("SQL", "dependencies", "materialization", "relation", "config")
+# A comment matches outside the group.
+_TOKEN = re.compile(r"""--[^\n]*|/\*.*?(?:\*/|\Z)|('[^']*'|"[^"]*"|\w+|\S)""", re.DOTALL)
+# An error and a line of SQL may share these, and have nothing to do with each other.
+_KEYWORDS = frozenset(
+    "a and as by case cast else end from group in is join left not null of on or order select then to when where with".split()
+)
 _KINDS = ("edit", "columns", "anomaly")
 
 
@@ -45,9 +51,8 @@ class _Period:
 class _Change:
     suspect: Suspect
     node: str
-    # The names on the lines that changed, and those of them that came or went.
-    touched: frozenset[str] = frozenset()
-    renamed: frozenset[str] = frozenset()
+    # Those of the columns that changed, or on the lines that did.
+    names: frozenset[str]
 
 
 def suspects_of(view: EnvironmentView, incident: StoredIncident) -> list[Suspect]:
@@ -83,9 +88,9 @@ def _ranked(view: EnvironmentView, cause: Cause, changes: list[_Change], upstrea
     distances = {unique_id: index for index, unique_id in enumerate(upstream)}
 
     def rank(change: _Change) -> tuple[object, ...]:
-        is_named = bool(change.renamed & in_error or change.touched & traced.get(change.node, set()))
+        named = change.names & (in_error | traced.get(change.node, set()))
         is_on_path = change.node in traced or change.node == cause.unique_id
-        return not is_named, not is_on_path, _KINDS.index(change.suspect.kind), distances[change.node]
+        return not named, not is_on_path, _KINDS.index(change.suspect.kind), distances[change.node]
 
     return [each.suspect for each in sorted(changes, key=rank)]
 
@@ -117,10 +122,11 @@ def _edits(
 ) -> Iterator[_Change]:
     compiled = _compiled_changes(connection, [view.ids[each] for each in digests], period)
     for unique_id, held in digests.items():
-        label, node_id = view.nodes[unique_id].label, view.ids[unique_id]
+        label, sql = view.nodes[unique_id].label, compiled.get(view.ids[unique_id])
         noted = [each for each in (held.code_change, held.words_change) if each and each.at in period]
         edited = [word for word in _EDITS if any(word in each.words for each in noted)]
-        sql = compiled.get(node_id)
+        if sql and sql.is_cosmetic and edited in ([], ["SQL"]):
+            continue
         if held.presence and held.presence.before and held.presence.at in period:
             words, at = f"{label} was added", held.presence.at
         elif edited:
@@ -130,24 +136,25 @@ def _edits(
             words, at = f"the compiled SQL of {label} changed", sql.at
         else:
             continue
-        old, new = (
-            read_sql(connection, {node_id: each}).get(node_id) for each in ((sql.old, sql.new) if sql else (None, None))
-        )
-        diff = _diff(old, new) if old and new else []
+        diff = _diff(sql.old, sql.new) if sql else []
         shown = "\n".join(line[:_DIFF_WIDTH] for line in diff[:_DIFF_LINES]) + ("\n..." if diff[_DIFF_LINES:] else "")
-        touched = _names(" ".join(line for line in diff if line.startswith(("+", "-"))))
-        renamed = _names(old) ^ _names(new) if old and new else frozenset()
-        yield _Change(Suspect("edit", words, at, unique_id, shown or None), unique_id, touched, renamed)
+        names = _names(" ".join(line for line in diff if line.startswith(("+", "-"))))
+        yield _Change(Suspect("edit", words, at, unique_id, shown or None), unique_id, names)
 
 
 @frozen
 class _CompiledChange:
     at: datetime
-    # Digests.
-    old: str | None
-    new: str | None
+    old: str
+    new: str
     # As SQL that holds the day or the invocation's id does.
     always_differs: bool
+
+    @property
+    def is_cosmetic(self) -> bool:
+        """Only comments and layout differ."""
+        old, new = (list(filter(None, _TOKEN.findall(each))) for each in (self.old, self.new))
+        return old == new
 
 
 def _compiled_changes(connection: Connection, node_ids: list[int], period: _Period) -> dict[int, _CompiledChange]:
@@ -160,7 +167,9 @@ def _compiled_changes(connection: Connection, node_ids: list[int], period: _Peri
         before = [each.sql_digest for each in results if each.at <= period.since + ROUNDING][-3:]
         during = [each for each in results if each.at in period]
         if before and during and before[-1] != during[-1].sql_digest:
-            found[node_id] = _CompiledChange(during[-1].at, before[-1], during[-1].sql_digest, len(set(before)) == 3)
+            old, new = (read_sql(connection, {node_id: each}) for each in (before[-1], during[-1].sql_digest))
+            if old and new:
+                found[node_id] = _CompiledChange(during[-1].at, old[node_id], new[node_id], len(set(before)) == 3)
     return found
 
 
@@ -188,7 +197,7 @@ def _anomalies(
             changed = listed((each.words for each in anomaly.columns), len(anomaly.columns))
             words = f"{view.nodes[unique_id].label}: {changed or anomaly.words}"
             suspect = Suspect("columns" if anomaly.columns else "anomaly", words, anomaly.at, unique_id)
-            yield _Change(suspect, unique_id, names, names)
+            yield _Change(suspect, unique_id, names)
 
 
 def _commit(old: RunSummary, new: RunSummary) -> Iterator[Suspect]:
@@ -197,4 +206,4 @@ def _commit(old: RunSummary, new: RunSummary) -> Iterator[Suspect]:
 
 
 def _names(text: str) -> frozenset[str]:
-    return frozenset(re.findall(r"[^\W\d]\w*", text.casefold()))
+    return frozenset(re.findall(r"[^\W\d]\w*", text.casefold())) - _KEYWORDS
