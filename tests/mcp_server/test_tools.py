@@ -38,6 +38,8 @@ def test_every_tool_answers(shop_after, tmp_path):
             assert "test.shop.relationships_stg_orders" in broken and "configured to fail" in broken
         assert "relationships" not in ask("health", name="countries")
         assert "1 failed" in ask("runs")
+        assert "incident 1 | open | the test relationships_stg_orders" in ask("incidents")
+        assert "exposure.shop.revenue_board" in ask("incidents", incident=1)
         assert "It has dev" in ask("runs", fails=True, environment="prod")
 
         dropped, changed = ask("impact", name="stg_orders.order_id").split("if it is changed")

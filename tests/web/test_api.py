@@ -48,8 +48,9 @@ def test_every_answer_fits_the_openapi_document(client):
     asker = client()
     document = asker.get("/api/openapi.json").json()
     assert len(document["paths"]) >= 20
+    incident_id = asker.get("/api/incidents?project=p&with_ended=true").json()[0]["id"]
     for path, operations in document["paths"].items():
-        url = path.format(name="orders", invocation_id="latest")
+        url = path.format(name="orders", invocation_id="latest", incident_id=incident_id)
         answer = asker.get(url, params={"project": "p", "column": "euros", "q": "orders"})
         assert answer.status_code == 200, path
         schema = operations["get"]["responses"]["200"]["content"]["application/json"]["schema"]

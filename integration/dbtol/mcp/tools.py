@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from dbtol.catalog.alerts.queries import incidents_on
 from dbtol.catalog.anomalies.queries import Finding, findings
 from dbtol.catalog.answer_cache import per_view
 from dbtol.catalog.environment_view import EnvironmentView
@@ -38,6 +39,7 @@ from dbtol.mcp.answers import (
     trouble_facts,
     try_line,
 )
+from dbtol.mcp.incidents import incident_line, incidents
 from dbtol.mcp.working_copy import diff_working_copy
 from dbtol.model import Kind
 from dbtol.model.graph_walks import reachable
@@ -250,6 +252,7 @@ def _health_of(view: EnvironmentView, unique_id: str, limit: int) -> Lines:
     yield health_line(entries(view, [unique_id])[0])
     causes = list(faults_upstream(view, [unique_id]).items())
     yield from section("broken here or upstream", causes, _fault_line, limit, _RAISE_LIMIT)
+    yield from section("its incidents", incidents_on(view, unique_id), incident_line, limit, "Use `incidents`.")
 
 
 def _unfinished_line(unfinished: UnfinishedRun) -> str:
@@ -296,4 +299,4 @@ def runs(
     yield from section("slowest first", slowest, line, limit, _RAISE_LIMIT)
 
 
-TOOLS = (search, describe, lineage, trace, impact, health, runs, diff)
+TOOLS = (search, describe, lineage, trace, impact, health, incidents, runs, diff)

@@ -9,6 +9,8 @@ import msgspec
 from fastapi import APIRouter, Depends, HTTPException, Query, Request
 from fastapi.responses import Response
 
+from dbtol.catalog.alerts import queries as incidents
+from dbtol.catalog.alerts.incidents import catch_up
 from dbtol.catalog.environment_view import Catalog, EnvironmentView
 from dbtol.catalog.health.rules import HealthLevel
 from dbtol.catalog.projects.environments import CatalogProject, list_projects
@@ -239,6 +241,18 @@ def get_performance(
 ) -> performance.Performance:
     """As `catalog performance`."""
     return performance.performance(view, days, job, limit)
+
+
+@answers("/incidents")
+def get_incidents(view: InView, with_ended: bool = False, limit: Limit = 1000) -> list[incidents.Incident]:
+    """As `catalog incident list`."""
+    return incidents.list_incidents(catch_up(view), with_ended=with_ended, limit=limit)
+
+
+@answers("/incidents/{incident_id}")
+def get_incident(view: InView, incident_id: int) -> incidents.IncidentDetail:
+    """As `catalog incident show`."""
+    return incidents.describe_incident(view, incident_id)
 
 
 @answers("/cost")

@@ -11,6 +11,7 @@ import dbtol
 from dbtol import model as m
 from dbtol.catalog.projects.environments import now
 from dbtol.catalog.store import tables
+from dbtol.mcp import tools
 from dbtol.web.app import create_app
 from tests.catalog.alerts.support import BROKEN, history, reasons, run, titles
 from tests.catalog.made import check, model, source, take
@@ -83,6 +84,10 @@ def test_an_acknowledgement_shows_everywhere_and_stops_the_reminders(catalog, ad
         assert "cknowledged by Ann: reloading" in ask(*words).stdout
     with dbtol.open_catalog() as client:
         assert [(each.state, each.acknowledgement.by) for each in client.incidents()] == [("acknowledged", "Ann")]
+    served = TestClient(create_app(catalog), "http://localhost")
+    assert served.get("/api/incidents").json() == listed() == [served.get("/api/incidents/1").json()["incident"]]
+    for lines in (tools.incidents(catalog.view()), tools.health(catalog.view(), "orders")):
+        assert "acknowledged by Ann: reloading" in "".join(lines)
     assert ask("incident", "ack", 1, "--undo").code == 0
     assert len(later()) == 1
 

@@ -138,3 +138,19 @@ def test_a_test_message_has_a_link_or_says_why_not(catalog, add, ask, inbox, mon
     monkeypatch.setenv("OPENLINEAGE_DBT_CATALOG_ADDRESS", "https://catalog.example")
     assert ask("alert", "test", "team").stderr == ""
     assert inbox.take()[1]["message"].startswith("https://catalog.example/settings/alerts/team\n")
+
+
+@on_sqlite
+def test_a_rule_covers_a_tenants_environment_and_a_merge_loses_no_message(catalog, add, ask, inbox, told):
+    def tenant(schema):
+        return [model("orders", relation=m.Relation("db", schema, "orders", f"db.{schema}.orders"))]
+
+    take(catalog, run(1, tenant("acme")))
+    add("team", "--environment", "prod")
+    inbox.status = 503
+    take(catalog, run(0, tenant("globex"), statuses={"orders": "error"}))
+    assert ask("alert", "send").code == 1
+    assert ask("environment", "merge", "prod/globex").code == 0
+    take(catalog, run(0, tenant("globex")))
+    inbox.status = 200
+    assert titles(told()) == ["p (prod/globex): orders failed to build", "p (prod): resolved: orders"]

@@ -1,4 +1,4 @@
-"""Keeps rules on an environment whose runs get another name."""
+"""Keeps rules and incidents with an environment whose runs get another name."""
 
 from msgspec.structs import replace
 from sqlalchemy import Connection, update
@@ -7,6 +7,12 @@ from dbtol.catalog.alerts.records import mark_alerts_changed, read_rules
 from dbtol.catalog.projects.environments import Environment
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.documents import encode
+
+
+def move_incidents(connection: Connection, old_id: int, new_id: int) -> None:
+    """Before an environment is merged into another, or its waiting messages and its recoveries would go with it."""
+    for table in (tables.incidents, tables.alert_messages, tables.mutes):
+        connection.execute(update(table).filter_by(environment_id=old_id).values(environment_id=new_id))
 
 
 def follow_environment(connection: Connection, old: Environment, new: Environment) -> list[str]:

@@ -32,9 +32,7 @@ _EDITS = ("SQL", "dependencies", "materialization", "relation", "config")
 # A comment matches outside the group.
 _TOKEN = re.compile(r"""--[^\n]*|/\*.*?(?:\*/|\Z)|('[^']*'|"[^"]*"|\w+|\S)""", re.DOTALL)
 # An error and a line of SQL may share these, and have nothing to do with each other.
-_KEYWORDS = frozenset(
-    "a and as by case cast else end from group in is join left not null of on or order select then to when where with".split()
-)
+_KEYWORDS = frozenset("a and as by case cast end from in is join not null of on or select to when where".split())
 _KINDS = ("edit", "columns", "anomaly")
 
 

@@ -7,7 +7,7 @@ from attrs import evolve
 from msgspec.structs import replace
 from sqlalchemy import Connection, delete, select, update
 
-from dbtol.catalog.alerts.renaming import follow_environment
+from dbtol.catalog.alerts.renaming import follow_environment, move_incidents
 from dbtol.catalog.fields import FieldOptions, field_options, set_field_options
 from dbtol.catalog.fields.options import unused_key_warnings
 from dbtol.catalog.projects.credentials import encrypt
@@ -239,6 +239,7 @@ def merge_environment(database: Database, environment: Environment) -> None:
         parent = ensure_environment(connection, project_id, environment.parent)
         sets = update(tables.table_sets).filter_by(environment_id=environment.id)
         connection.execute(sets.values(environment_id=parent.id))
+        move_incidents(connection, environment.id, parent.id)
         connection.execute(delete(tables.environments).filter_by(id=environment.id))
         connection.execute(delete(tables.folders).filter_by(project_id=project_id))
         mark_changed(connection, parent.id)
