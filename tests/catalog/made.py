@@ -3,6 +3,7 @@
 import uuid
 from datetime import datetime, timedelta, timezone
 
+import pytest
 from msgspec.structs import replace
 
 from dbtol import model as m
@@ -78,3 +79,7 @@ def take(catalog, *runs, **where):
 def names(done):
     assert done.code == 0, done.stderr
     return [each["name"] for each in done.json]
+
+
+# For what does not depend on the database.
+on_sqlite = pytest.mark.parametrize("url", ["sqlite"], indirect=True)

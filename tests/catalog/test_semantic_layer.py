@@ -4,8 +4,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from tests.governance.projects import exposure
-from tests.governance.test_pii import SPINE
+from tests.governance.projects import SPINE, exposure
 from tests.support.workspace import Workspace
 from tests.web.support import serving
 

@@ -6,11 +6,11 @@ from dbtol import model as m
 from dbtol.catalog.ingest.run_batches import ingest_batch
 from dbtol.settings import Settings
 from tests.catalog.alerts.support import run
+from tests.catalog.made import on_sqlite
 from tests.support.workspace import Workspace
 
 CRON = m.RunRef("cron", "nightly", "01a2dc01-b33a-7123-818f-000000000002")
 IN_AIRFLOW = {"AIRFLOW_CTX_DAG_ID": "nightly", "AIRFLOW_CTX_DAG_RUN_ID": "scheduled__1", "AIRFLOW_CTX_TASK_ID": "each"}
-on_sqlite = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
 
 
 def arrive(catalog, days_ago, status="success", model="orders", **job):

@@ -7,12 +7,11 @@ from msgspec.structs import replace
 from playwright.sync_api import expect
 
 from dbtol import model as m
-from tests.catalog.made import model, run, take
+from tests.catalog.made import model, on_sqlite, run, take
 from tests.catalog.real_histories import sales
 from tests.support import loopback
 
 JSON = ("--format", "json")
-on_sqlite = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
 
 
 def environments(ask):

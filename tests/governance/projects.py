@@ -67,3 +67,10 @@ def edited_manifest(workspace, folder, edit):
 
 def short(name):
     return name.split(".", 2)[-1]
+
+
+SPINE = {
+    "name": "spine",
+    "columns": [{"name": "date_day", "granularity": "day"}],
+    "time_spine": {"standard_granularity_column": "date_day"},
+}

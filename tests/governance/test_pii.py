@@ -9,6 +9,7 @@ from tests.governance.projects import (
     CUSTOMERS,
     EPHEMERAL,
     PII,
+    SPINE,
     after_dbt,
     column,
     edited_manifest,
@@ -54,11 +55,6 @@ SQL = {
     "measured": f"select id, address, current_date as joined from {ref('stg')}",
 }
 READ = set(SQL) - {"stg", "orphan", "snake.py", "spine", "measured"} | {"snake"}
-SPINE = {
-    "name": "spine",
-    "columns": [{"name": "date_day", "granularity": "day"}],
-    "time_spine": {"standard_granularity_column": "date_day"},
-}
 SEMANTIC_LAYER = {
     "semantic_models": [
         {

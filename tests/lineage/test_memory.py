@@ -13,6 +13,7 @@ from dbtol.lineage.tables.store import FILE_NAME, MAX_BYTES, LineageStore, diges
 from dbtol.lineage.trace_cache import TraceCache
 from dbtol.settings import Settings
 from tests.lineage.projects import node, project
+from tests.lineage.table_facets import final_outputs, lineage_of
 from tests.support.events import column_sources, end_of
 from tests.support.s3 import running_s3
 from tests.support.workspace import Workspace
@@ -23,18 +24,6 @@ FILES = {
     "models/b.sql": "{{ config(materialized='table') }} select * from {{ ref('a') }}",
     "models/c.sql": "select * from {{ ref('b') }}",
 }
-
-
-def final_outputs(events):
-    """By table, its facets in the event that ended its build."""
-    ended = (event for event in events if event["eventType"] != "START")
-    return {output["name"].rpartition(".")[2]: output["facets"] for event in ended for output in event["outputs"]}
-
-
-def lineage_of(events):
-    return {
-        name: facets["columnLineage"] for name, facets in final_outputs(events).items() if "columnLineage" in facets
-    }
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ import json
 import duckdb
 import pytest
 
-from tests.lineage.test_memory import final_outputs, lineage_of
+from tests.lineage.table_facets import final_outputs, lineage_of
 from tests.support.workspace import Workspace
 
 INCREMENTAL = "materialized='incremental'"

@@ -119,3 +119,10 @@ class Workspace:
     def events(self):
         lines = self.event_file.read_bytes().split(b"\n")[:-1] if self.event_file.exists() else []
         return [json.loads(line) for line in lines]
+
+
+def wrap_dbt(space, script):
+    """Puts a shell script before the real dbt, which it knows as $REAL."""
+    space.write({"bin/dbt": f"#!/bin/sh\nREAL={bin_folder(space.dbt)}/dbt\n{script}\n"})
+    (space.project / "bin/dbt").chmod(0o755)
+    space.variables["PATH"] = f"{space.project}/bin:/usr/bin:/bin"

@@ -6,9 +6,7 @@ import subprocess
 import sys
 import threading
 from functools import partial
-from html.parser import HTMLParser
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import urlsplit
 
 import pytest
 from msgspec.structs import replace
@@ -23,67 +21,14 @@ from dbtol.settings import Settings
 from dbtol.web.export.addresses import safe_name
 from dbtol.web.export.site import export_site
 from tests.catalog import made
-from tests.catalog.projects import test_across as across
+from tests.catalog.projects import linked
 from tests.web.company import MARKUP
+from tests.web.exported_site import contents, crawl, export
 from tests.web.support import settled
 
 ORDERS = "resources/model.shop.stg_orders.html"
 # Not the settings, nor the cost, which names the warehouse's users.
 SECTIONS = {"index", "lineage", "search", "resources", "tests", "runs"}
-
-
-class Parsed(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.links, self.ids, self.text = [], set(), ""
-        self.feed(path.read_text("utf-8"))
-
-    def handle_starttag(self, tag, attributes):
-        found = dict(attributes)
-        self.ids.add(found.get("id"))
-        self.links += [found[name] for name in ("href", "src", "action") if name in found]
-        assert tag != "form" or found.get("role") == "search" or found.get("id") == "whole-graph"
-
-    def handle_data(self, data):
-        self.text += data
-
-
-def crawl(site):
-    """Follows every link from the first page. Gives each page's text."""
-    pages = {path: Parsed(path) for path in site.rglob("*.html")}
-    icons = set(re.findall(r'symbol id=\\"([\w-]+)', (site / "static/site.js").read_text("utf-8")))
-    waiting = [site / "index.html"]
-    reached = set(waiting)
-    for path in waiting:
-        assert "Exported 20" in pages[path].text and " UTC from " in pages[path].text
-        for link in map(urlsplit, pages[path].links):
-            if link.scheme in ("http", "https", "mailto"):
-                continue
-            target = (path.parent / link.path).resolve() if link.path else path
-            assert not link.scheme and site in target.parents and target.is_file(), (path, link)
-            ids = icons if link.fragment.startswith("icon-") else target in pages and pages[target].ids
-            assert not link.fragment or link.fragment in ids, (path, link)
-            if target in pages and target not in reached:
-                reached.add(target)
-                waiting.append(target)
-    # Search alone leads to macros, and to kinds without a table.
-    assert all(path.parent.name == "resources" for path in pages.keys() - reached)
-    return {path.relative_to(site).as_posix(): page.text for path, page in pages.items()}
-
-
-def contents(site):
-    return {path.relative_to(site): path.read_bytes() for path in site.rglob("*") if path.is_file()}
-
-
-def export(workspace, site, *words):
-    done = workspace.run("catalog", "export", str(site), *words)
-    assert done.code == 0, done
-    return site
-
-
-@pytest.fixture(scope="module")
-def site(broken_shop, tmp_path_factory):
-    return export(broken_shop, tmp_path_factory.mktemp("host") / "team" / "dbt docs")
 
 
 @pytest.fixture
@@ -185,7 +130,7 @@ def test_other_projects_and_odd_names_leave_no_dead_link(company, tmp_path):
 
 
 def test_a_failure_in_another_project_is_told_without_a_link_to_it(catalog_here, tmp_path):
-    made.take(catalog_here, across.core(2, has_cents="fail"), across.web(across.STAND_IN))
+    made.take(catalog_here, linked.core(2, has_cents="fail"), linked.web(linked.STAND_IN))
     for name, select in (("web", ""), ("web", "report"), ("core", "")):
         export_site(catalog_here, catalog_here.view(name), tmp_path / "site", select=select)
         overview = crawl(tmp_path / "site")["index.html"]

@@ -11,7 +11,7 @@ from dbtol.catalog.anomalies.records import Anomaly, ColumnChange
 from dbtol.model import Owner
 from dbtol.web.export.without_sql import variables_without_sql, without_sql
 from tests.support.workspace import Workspace
-from tests.web.test_export import contents, crawl, export
+from tests.web.exported_site import contents, crawl, export
 
 TABLE = "{{ config(materialized='table') }}"
 TESTS = [

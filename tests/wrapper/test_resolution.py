@@ -5,8 +5,7 @@ from threading import Thread
 
 import pytest
 
-from tests.support.workspace import Workspace
-from tests.wrapper.test_versions import wrap_dbt
+from tests.support.workspace import Workspace, wrap_dbt
 
 pytestmark = pytest.mark.slow
 

@@ -8,8 +8,7 @@ import pytest
 from tests.support.events import assert_whole_and_in_order, end_of, names, run_of
 from tests.support.programs import wait_until
 from tests.support.slow_project import with_slow_model
-from tests.support.workspace import Workspace
-from tests.wrapper.test_versions import wrap_dbt
+from tests.support.workspace import Workspace, wrap_dbt
 
 # It waits for a pipe. A run so short would else replace the manifest before dbt-ol had looked at it.
 WAIT = "create or replace table waited as from read_csv('gate', columns={a: int}, auto_detect=false)"

@@ -6,7 +6,6 @@ import shutil
 import pytest
 
 from dbtol.dbt.installed_version import inspect
-from scripts.environments import bin_folder
 from tests.support.events import (
     assert_whole_and_in_order,
     assertions,
@@ -17,7 +16,7 @@ from tests.support.events import (
     names,
     run_of,
 )
-from tests.support.workspace import Workspace
+from tests.support.workspace import Workspace, wrap_dbt
 
 pytestmark = pytest.mark.slow
 
@@ -44,13 +43,6 @@ def assert_the_usual_events(events):
 @pytest.fixture
 def v2(tmp_path):
     return Workspace(tmp_path, "v2").with_project(FILES)
-
-
-def wrap_dbt(space, script):
-    """Puts a shell script before the real dbt, which it knows as $REAL."""
-    space.write({"bin/dbt": f"#!/bin/sh\nREAL={bin_folder(space.dbt)}/dbt\n{script}\n"})
-    (space.project / "bin/dbt").chmod(0o755)
-    space.variables["PATH"] = f"{space.project}/bin:/usr/bin:/bin"
 
 
 @pytest.mark.parametrize("dbt", ["1.3", "1.5", "1.8", "1.12"])

@@ -11,9 +11,7 @@ from dbtol.catalog.queries.overview import overview
 from dbtol.messages import log
 from scripts.bench.anomalies import SHAPES, score
 from tests.catalog.alerts.support import history, reasons, run, shop
-from tests.catalog.made import model, source, take
-
-on_sqlite = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+from tests.catalog.made import model, on_sqlite, source, take
 
 
 def test_a_fall_cautions_the_table_and_its_dashboard_until_a_build_puts_it_right(catalog):

@@ -13,9 +13,8 @@ from dbtol.catalog.environment_view import Catalog
 from dbtol.catalog.store import tables
 from dbtol.settings import Settings
 from tests.catalog.alerts.support import BROKEN, backdate_rules, history, run, titles
-from tests.catalog.made import model, source, take
+from tests.catalog.made import model, on_sqlite, source, take
 
-on_sqlite = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
 LOADED = datetime(2020, 3, 4, 5, 6, tzinfo=timezone.utc)
 
 

@@ -2,10 +2,7 @@ import pytest
 
 from dbtol.catalog.fields import FieldOptions, set_field_options, sync_fields
 from dbtol.catalog.projects.environments import find_project
-from tests.catalog.conftest import ask, catalog, url
 from tests.catalog.made import run, take
-
-__all__ = ["ask", "catalog", "url"]
 
 
 @pytest.fixture

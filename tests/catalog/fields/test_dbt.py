@@ -1,6 +1,6 @@
 import pytest
 
-from tests.catalog.fields.test_values import history, values
+from tests.catalog.fields.support import history, values
 
 SOURCES = {
     "version": 2,

@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from dbtol.model import Column
-from tests.catalog.fields.test_values import ORDERS, USERS
+from tests.catalog.fields.support import ORDERS, USERS
 from tests.catalog.made import model
 
 MARKUP = "<img src=x onerror=alert(1)>"

@@ -12,16 +12,12 @@ from dbtol.catalog.environment_view import Catalog
 from dbtol.cli import main
 from dbtol.settings import Settings
 from dbtol.web.app import create_app
-from tests.catalog.conftest import url  # noqa: F401
-from tests.locations.conftest import bucket, built, cloud, s3, shop  # noqa: F401
+from tests.locations.fixtures import bucket, built, cloud, s3, shop  # noqa: F401
 from tests.support.workspace import Done
-
-# For what does not depend on the database.
-on_sqlite = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
 
 
 @pytest.fixture
-def catalog(url, workspace, monkeypatch):  # noqa: F811
+def catalog(url, workspace, monkeypatch):
     """This process and the workspace's commands share it."""
     workspace.variables |= {"OPENLINEAGE_DBT_CATALOG": url, "AWS_EC2_METADATA_DISABLED": "true"}
     monkeypatch.setattr("dbtol.web.scheduler._PAUSE_SECONDS", 0.05)

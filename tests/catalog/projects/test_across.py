@@ -8,40 +8,18 @@ from dbtol.catalog.queries.graphs import impact
 from dbtol.catalog.queries.overview import overview
 from dbtol.catalog.queries.resource_lists import entries
 from dbtol.model import Relation
-from tests.catalog.made import check, exposure, model, run, source, take
-from tests.catalog.projects.conftest import on_sqlite
+from tests.catalog.made import model, on_sqlite, run, source, take
+from tests.catalog.projects.linked import CORE, ORDERS, STAGED, STAND_IN, core, web
 from tests.web.support import settled
 
 pytestmark = pytest.mark.slow
 
 JSON = ("--format", "json")
-STAGED = model("staged", package="core", sql="select 1 as cents, 2 as region, 3 as unread")
-ORDERS = replace(
-    model("orders", STAGED, package="core", sql="select cents, region, unread from db.s.staged"),
-    access="public",
-    materialized="incremental",
-    pointer=Relation("db", "s", "orders_latest"),
-)
-CORE = [STAGED, ORDERS, check("has_cents", STAGED), model("aside", STAGED, package="core")]
-# As dbt writes another project's model into a manifest.
-STAND_IN = replace(
-    ORDERS, depends_on=(), raw_sql="", compiled_sql=None, materialized="view", pointer=None, description=""
-)
 PARENTS = {
     "ref": STAND_IN,
     "source": replace(source("orders", checked=False), relation=ORDERS.relation),
     "pointer": replace(source("orders", checked=False), relation=ORDERS.pointer),
 }
-
-
-def core(days, **statuses):
-    return run(CORE, days, project_name="core", statuses=statuses)
-
-
-def web(parent, name="web"):
-    sql = f"select cents / 100 as euros from {parent.relation.dotted} where region = 2"
-    report = model("report", parent, package="web", sql=sql)
-    return run([parent, report, exposure("board", report)], 1, only=["report"], project_name=name)
 
 
 def board(catalog):

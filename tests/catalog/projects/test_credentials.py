@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from dbtol.catalog.projects.settings import parse_schedule
-from tests.catalog.projects.conftest import on_sqlite
+from tests.catalog.made import on_sqlite
 from tests.catalog.projects.support import dump
 from tests.support.dbt_cloud import DbtCloud
 from tests.support.workspace import DBT_OL

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from tests.catalog.projects.conftest import on_sqlite
+from tests.catalog.made import on_sqlite
 from tests.catalog.projects.support import dump
 from tests.support.backend import Backend
 from tests.support.programs import wait_until

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.catalog.projects.conftest import on_sqlite
+from tests.catalog.made import on_sqlite
 from tests.catalog.projects.support import dump
 
 pytestmark = on_sqlite

@@ -7,8 +7,7 @@ from msgspec.structs import replace
 from dbtol.catalog.projects.environments import now
 from dbtol.catalog.projects.settings import find_settings
 from dbtol.catalog.sync.status import sync_status, write_status
-from tests.catalog.made import model, run, take
-from tests.catalog.projects.conftest import on_sqlite
+from tests.catalog.made import model, on_sqlite, run, take
 from tests.support.programs import wait_until
 
 JSON = ("--format", "json")

@@ -5,8 +5,7 @@ from dbtol.catalog.queries.column_trace import trace_column
 from dbtol.catalog.queries.graphs import project_graph, resource_graph
 from dbtol.model import Relation, WarehouseLocation
 from dbtol.warehouses import may_be_same
-from tests.catalog.made import exposure, model, run, source, take
-from tests.catalog.projects.conftest import on_sqlite
+from tests.catalog.made import exposure, model, on_sqlite, run, source, take
 
 EAST, WEST = "postgres://east:5432", "postgres://west:5432"
 RELATIVE, ABSOLUTE = "duckdb://db.duckdb", "duckdb:///data/shop/db.duckdb"

@@ -2,7 +2,7 @@ import pytest
 import requests
 from playwright.sync_api import expect
 
-from tests.catalog.projects.conftest import on_sqlite
+from tests.catalog.made import on_sqlite
 
 pytestmark = pytest.mark.slow
 

@@ -6,7 +6,7 @@ import pytest
 from dbtol.catalog.projects import manage
 from dbtol.catalog.projects.environments import now
 from dbtol.catalog.sync.status import SyncStatus, write_status
-from tests.catalog.projects.conftest import on_sqlite
+from tests.catalog.made import on_sqlite
 from tests.catalog.projects.support import Gate, dump
 from tests.support.programs import wait_until
 

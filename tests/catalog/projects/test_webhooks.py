@@ -4,7 +4,7 @@ import json
 import pytest
 
 from dbtol.settings import Settings
-from tests.catalog.projects.conftest import on_sqlite
+from tests.catalog.made import on_sqlite
 from tests.catalog.projects.support import Gate, dump
 from tests.support.programs import wait_until
 
