@@ -127,7 +127,7 @@ def test_a_new_ref_shows_why_a_model_was_skipped_and_what_that_reaches(site, bro
 
 def test_a_failure_keeps_its_error_when_the_model_is_skipped_and_the_old_sql_says_so(site, browser_page):
     page = opened(site, browser_page, "new_ref", "/resources/mailing_list")
-    expect(page.locator("#problem")).to_contain_text("nope")
+    expect(page.locator("#failure")).to_contain_text("nope")
     page.get_by_role("link", name="SQL", exact=True).click()
     page.locator(".notice", has_text="last successful build").get_by_role("link").click()
     expect(page.locator("#result .code")).to_contain_text("nope nope")
