@@ -111,10 +111,8 @@ def test_questions_about_shop(archived, ask, dbt):
 def test_a_plain_target_is_read_again_only_when_it_changes(archived, checked_shop, ask, tmp_path):
     project = shutil.copytree(archived("build").project, tmp_path / "project")
     (project / "target/dbt-ol.json").unlink()
-    assert (
-        "shop (dev): read 1 run folder: 1 known already"
-        in ask("project", "add", "shop", "--from", project / "target").stdout
-    )
+    assert ask("project", "set", "shop", "--from", project / "target").code == 0
+    assert "shop (dev): read 1 run folder: 1 known already" in ask("project", "sync", "shop").stdout
     assert ask("project", "sync", "shop").stdout == "shop: nothing new\n"
     assert health(ask("ls", *JSON))["crm.customers"] == "caution"
     shutil.copy(checked_shop.target / "sources.json", project / "target")
@@ -165,7 +163,8 @@ def test_two_dbt_projects_stay_apart_and_the_one_at_hand_is_the_default(shop_aft
     assert tiny.run("run").code == 0
     shop = ("catalog", "project", "add", "shop", "--from", shop_after("build")[0].target)
     assert tiny.run(*shop).code == 0
-    mixed = tiny.run("catalog", "project", "add", "tiny", *shop[-2:])
+    assert tiny.run("catalog", "project", "set", "tiny", *shop[-2:]).code == 0
+    mixed = tiny.run("catalog", "project", "sync", "tiny")
     assert mixed.code == 1 and "it is a run of the dbt project shop, and would replace tiny" in mixed.stderr
     assert [each["unique_id"] for each in tiny.run("catalog", "ls", *JSON).json] == ["model.tiny.only"]
     assert "several projects" in tiny.run("catalog", "ls", cwd=tiny.temp).stderr

@@ -23,7 +23,7 @@ FIRST_WEEK = WEEK - DAY // 2
 # The latest points, which give the present level.
 _LEVEL_POINTS = 9
 _FEWEST_PAIRS = 4
-FIRST_WEEK_RATIO = 5
+WIDE_RATIO = 5
 # Nine in ten normal errors are within this many standard deviations.
 _NINTH_DECILE = 1.645
 # A spread that is measured on few points may be too small, so it is widened by this over their number.
@@ -50,6 +50,11 @@ class Limits:
     def allow(self, amount: float, expected: float) -> bool:
         return self.lowest_ratio * (expected + 1) < amount + 1 < self.highest_ratio * (expected + 1)
 
+    def widened(self) -> "Limits":
+        """For a forecast that has little to go by."""
+        lowest, highest = min(self.lowest_ratio, 1 / WIDE_RATIO), max(self.highest_ratio, WIDE_RATIO)
+        return evolve(self, lowest_ratio=lowest, highest_ratio=highest)
+
 
 def expected_instead(
     times: Sequence[int], amounts: Sequence[float], at: int, amount: float, limits: Limits
@@ -59,11 +64,7 @@ def expected_instead(
         return None
     if DAY / 2 < at - times[0] < FIRST_WEEK:
         # It has not seen this day of the week yet, which may be a quiet or a busy one.
-        limits = evolve(
-            limits,
-            lowest_ratio=min(limits.lowest_ratio, 1 / FIRST_WEEK_RATIO),
-            highest_ratio=max(limits.highest_ratio, FIRST_WEEK_RATIO),
-        )
+        limits = limits.widened()
     step = DAY if usual_gap(times) > DAY / 2 else SLOT
     logs = _without_growth(times, [log1p(each) for each in amounts], at, step)
     forecasts = [_forecast([0] * len(logs), logs)]

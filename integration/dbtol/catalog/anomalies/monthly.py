@@ -6,27 +6,46 @@ from collections.abc import Sequence
 from datetime import datetime, timezone
 from statistics import median
 
+from attrs import frozen
+
 from dbtol.catalog.anomalies.forecast import DAY, Limits
 
 # Two months, with a day to spare. One earlier month could hold the same fault by chance.
 MONTHLY_SECONDS = 64 * DAY
+# Of the last four weeks' days, this many must be like their day of the month before for a rhythm to be plain.
+_PLAIN_DAYS = 24
 
 
-def recurs_monthly(times: Sequence[int], amounts: Sequence[float], at: int, amount: float, limits: Limits) -> bool:
-    """Whether both of the last two months had such an amount on this day, counted from their start or their end."""
+@frozen
+class MonthlyForecast:
+    # For each of the last two months, its amounts on this day, grown as the table has since.
+    amounts: Sequence[Sequence[float]]
+    is_plain: bool
 
+    def recurs(self, amount: float, limits: Limits) -> bool:
+        return all(any(limits.allow(amount, each) for each in month) for month in self.amounts)
+
+    def expected_instead(self, amount: float, limits: Limits) -> float | None:
+        """A month-to-date table varies too much for any other forecast to find a fault in it."""
+        earlier = [each for month in self.amounts for each in month]
+        is_unusual = self.is_plain and all(self.amounts) and not any(limits.allow(amount, each) for each in earlier)
+        return self.amounts[0][0] if is_unusual else None
+
+
+def monthly_forecast(times: Sequence[int], amounts: Sequence[float], at: int, limits: Limits) -> MonthlyForecast:
     def near(then: float) -> Sequence[float]:
         return amounts[bisect_left(times, then - DAY / 2) : bisect_left(times, then + DAY / 2)]
 
     # Each day against its own day of the month before, so that the rhythm does not pass for growth.
-    ratios = [
-        (median(later) + 1) / (median(earlier) + 1)
+    pairs = [
+        (median(later), median(earlier))
         for day in range(at - 28 * DAY, at, DAY)
         if (later := near(day)) and (earlier := near(_same_day(day, 1)[0]))
     ]
-    return bool(ratios) and all(
-        any(limits.allow(amount, each * median(ratios) ** months) for then in _same_day(at, months) for each in near(then))
-        for months in (1, 2)
+    growth = median([(later + 1) / (earlier + 1) for later, earlier in pairs] or [1])
+    return MonthlyForecast(
+        amounts=[[each * growth**ago for then in _same_day(at, ago) for each in near(then)] for ago in (1, 2)],
+        is_plain=sum(limits.allow(later, earlier * growth) for later, earlier in pairs) >= _PLAIN_DAYS,
     )
 
 

@@ -10,14 +10,14 @@ from dbtol.catalog.anomalies.forecast import (
     DAY,
     FEWEST_POINTS,
     FIRST_WEEK,
-    FIRST_WEEK_RATIO,
     SLOT,
     WEEK,
+    WIDE_RATIO,
     Limits,
     expected_instead,
     usual_gap,
 )
-from dbtol.catalog.anomalies.monthly import MONTHLY_SECONDS, recurs_monthly
+from dbtol.catalog.anomalies.monthly import MONTHLY_SECONDS, monthly_forecast
 
 # A forecast reads no older points, unless it would be left with too few.
 _FORECAST_SECONDS = 36 * DAY
@@ -84,7 +84,7 @@ class Series(Struct, gc=False, array_like=True):
         if len(level) < FEWEST_POINTS:
             return f"it has {len(level)} of the {FEWEST_POINTS} counts that it needs"
         if level[-1] + usual_gap(level) - level[0] < FIRST_WEEK:
-            return f"until it has seen a whole week, a change of less than {FIRST_WEEK_RATIO} times may be missed"
+            return f"until it has seen a whole week, a change of less than {WIDE_RATIO} times may be missed"
         return None
 
     def _judge(
@@ -92,15 +92,23 @@ class Series(Struct, gc=False, array_like=True):
     ) -> Verdict:
         since, self.unusual_since = self.unusual_since, None
         usual = len(times) if since is None else bisect_left(times, since)
-        first = max(bisect_left(times, self.level_since), _first_within(times[:usual], _FORECAST_SECONDS))
-        expected = expected_instead(times[first:usual], amounts[first:usual], at, amount, limits) if limits else None
-        if expected is None or (limits and recurs_monthly(times, amounts, at, amount, limits)):
+        expected = self._expected_instead(times[:usual], amounts[:usual], at, amount, limits) if limits else None
+        if expected is None or (limits and monthly_forecast(times, amounts, at, limits).recurs(amount, limits)):
             return Verdict()
         if since is not None and at - since >= _ACCEPTED_AFTER and len(times) - usual >= _ACCEPTED_POINTS:
             self.level_since = since
             return Verdict(since=since)
         self.unusual_since = since or at
         return Verdict(expected, self.unusual_since)
+
+    def _expected_instead(
+        self, times: "array[int]", amounts: "array[float]", at: int, amount: float, limits: Limits
+    ) -> float | None:
+        first = max(bisect_left(times, self.level_since), _first_within(times, _FORECAST_SECONDS))
+        expected = expected_instead(times[first:], amounts[first:], at, amount, limits)
+        if expected is None and amounts and not (wide := limits.widened()).allow(amount, amounts[-1]):
+            return monthly_forecast(times, amounts, at, limits).expected_instead(amount, wide)
+        return expected
 
 
 def _is_early(times: "array[int]", at: int) -> bool:

@@ -30,7 +30,9 @@ TableNames = Mapping[str, TableName]
 
 def table_names(project: Project) -> dict[str, TableName]:
     nodes = project.nodes.values()
-    macros = sorted(each.raw_sql for each in nodes if each.kind is Kind.MACRO and each.name in _NAMING_MACROS)
+    # dbt's own change with its version, which moves no table.
+    own_macros = (each for each in nodes if each.kind is Kind.MACRO and each.package != "dbt")
+    macros = sorted(each.raw_sql for each in own_macros if each.name in _NAMING_MACROS)
     shared = digest(encode(macros))
     names = {}
     for node in nodes:
