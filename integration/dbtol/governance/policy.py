@@ -8,7 +8,7 @@ from attrs import field, frozen
 
 from dbtol.errors import DbtOlError
 from dbtol.governance.pii.flags import KEYS, folded
-from dbtol.model import Project
+from dbtol.model import Kind, Project
 
 _PERSONAL_WORDS = (
     "email e_mail emailaddress phone phonenumber telephone cellphone mobile_number msisdn "
@@ -59,6 +59,14 @@ class Policy:
                 hint = f"Did you mean `{close[0]}`?" if close else "Give the `name` from the package's dbt_project.yml."
                 raise DbtOlError(f"the rule file's `packages` has `{name}`, which is not installed", hint=hint)
         return {project.name, *self.packages}
+
+    def why_not_judged(self, project: Project) -> str | None:
+        """For a project that has models, none of which are its own to judge."""
+        packages = {node.package for node in project.nodes.values() if node.kind is Kind.MODEL}
+        if not packages or not packages.isdisjoint(self.judged_packages(project)):
+            return None
+        names = ", ".join(sorted(packages))
+        return f"Not judged: every model is in an installed package. Add `packages: [{names}]` to governance.yml."
 
     def is_intermediate(self, name: str) -> bool:
         return any(folded(name).startswith(folded(prefix)) for prefix in self.intermediate_prefixes)

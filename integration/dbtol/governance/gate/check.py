@@ -67,12 +67,14 @@ def apply_rules(
     findings.sort(key=lambda each: (each.level is not Severity.ERROR, each.file, each.node))
     errors = sum(each.level is Severity.ERROR for each in findings)
     debts = [{"rule": rule, "count": count} for rule, count in debt.most_common()]
+    counts = f"{counted(errors, 'error')}, {counted(len(findings) - errors, 'warning')}, {len(waived)} waived, "
+    counts += f"{debt.total()} of old debt."
+    not_judged = policy.why_not_judged(project)
+    verdict = not_judged or _nothing_judged(project, policy, packages) or ("Failed:" if errors else "Passed:")
     return Report(
         title="Governance check",
-        summary=f"{'Failed' if errors else 'Passed'}: {counted(errors, 'error')}, "
-        f"{counted(len(findings) - errors, 'warning')}, {len(waived)} waived, {debt.total()} of old debt."
-        + _nothing_judged(project, policy, packages),
-        is_clean=not errors,
+        summary=f"{verdict} {counts}",
+        is_clean=not (errors or not_judged),
         sections=(
             Section("findings", "Findings", ("level", "rule", "file", "message", "fix"), findings, ("node", "column")),
             Section("waived", "Waived", ("rule", "file", "message"), waived, ("node", "column")),
@@ -84,9 +86,9 @@ def apply_rules(
 def _nothing_judged(project: Project, policy: Policy, packages: set[str]) -> str:
     kinds = {kind for name, rule in RULES.items() if policy.level(name) is not Severity.OFF for kind in rule.kinds}
     if not kinds:
-        return " Nothing was judged: every rule is off."
+        return "Nothing was judged: every rule is off."
     if not any(node.kind in kinds and node.package in packages for node in declared_nodes(project)):
-        return f" Nothing was judged: no rule applies to any node of {project.name}. `packages` adds installed ones."
+        return f"Nothing was judged: no rule applies to any node of {project.name}. `packages` adds installed ones."
     return ""
 
 

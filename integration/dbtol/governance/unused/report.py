@@ -108,10 +108,12 @@ def unused_report(
     if uncompiled := sum(_is_uncompiled(node) for node in tables):
         summary += f" {counted(uncompiled, 'model')} without compiled SQL may use any column: run `dbt compile`."
     shown = ("table", "owner", "builds", "query_seconds", "cost") if evidence else ("table", "owner")
+    summary = f"{summary} {evidence.basis if evidence else ''}".strip() if usage.consumers else _NO_CONSUMERS
+    not_judged = policy.why_not_judged(project)
     return Report(
         title="Unused tables and columns",
-        summary=f"{summary} {evidence.basis if evidence else ''}".strip() if usage.consumers else _NO_CONSUMERS,
-        is_clean=not unused and not columns,
+        summary=not_judged or summary,
+        is_clean=not (unused or columns or not_judged),
         sections=(
             Section("tables", "Unused tables", shown, unused, more_columns=("file",)),
             Section("only_tested", "Tables that only tests read", shown, only_tested, more_columns=("file",)),
