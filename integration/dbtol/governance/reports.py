@@ -106,7 +106,7 @@ def diff(
         before, stamp = artifacts.project, artifacts.stamp()
     after = read_artifacts(settings, Path(new))
     secrets = _secrets(after, settings)
-    read_nodes(secrets, before.nodes.values())
+    read_nodes(secrets, (node for each, node in before.nodes.items() if node != after.project.nodes.get(each)))
     releases = masked_like(before, after.project, secrets), masked_like(after.project, before, secrets)
     with trace_cache(settings, before, after.project) as cache:
         report = compare(*releases, _policy(rules, after), cache, _selected(after.project, full_refresh))

@@ -21,7 +21,7 @@ from dbtol.runfolders.invocation_record import read_record
 from dbtol.runfolders.other_builds import OtherBuilds
 from dbtol.secrets import Secrets
 from dbtol.secrets.origins import ProjectSecrets
-from dbtol.secrets.replay import read_nodes
+from dbtol.secrets.replay import places_of, read_nodes
 from dbtol.secrets.values import credentials_by_form
 from dbtol.settings import Settings
 
@@ -93,7 +93,8 @@ def trace_cache(settings: Settings, *projects: Project) -> Iterator[TraceCache]:
     @cache
     def secrets() -> Secrets:
         found = ProjectSecrets(local_options(Options(settings=settings)).env)
-        read_nodes(found, (node for project in projects for node in project.nodes.values()))
+        nodes = (node for project in projects for node in project.nodes.values())
+        read_nodes(found, (node for node in nodes if node.variables_read or places_of(node).names))
         return found
 
     def holds_secret(text: str) -> bool:
