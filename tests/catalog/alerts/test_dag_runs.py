@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from dbtol import model as m
+from dbtol.catalog.alerts.queries import list_incidents
 from dbtol.catalog.alerts.sending import send_waiting
 from dbtol.catalog.ingest.run_batches import RunBatch, ingest_batch
 from dbtol.settings import Settings
@@ -60,3 +61,13 @@ def test_a_full_refresh_is_not_judged_with_other_tasks():
         return RunBatch(first).add(m.Run(second.invocation, replace(second.project, nodes=nodes), second.results))
 
     assert joins() and not joins(full_refresh=True)
+
+
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+def test_pages_show_a_tasks_failure_and_recovery_while_its_messages_wait(catalog, add):
+    add()
+    watcher = alert_watcher.AlertWatcher(catalog)
+    for status, state in (("error", "open"), ("success", "resolved")):
+        arrive(catalog, task("orders", 0, statuses={"orders": status}))
+        watcher.track()
+        assert [(each.state, each.messages) for each in list_incidents(catalog.view())] == [(state, [])]

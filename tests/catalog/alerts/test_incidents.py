@@ -242,3 +242,34 @@ def test_the_edit_that_the_error_points_at_comes_first_and_a_comment_is_no_suspe
         replace(failed, results=tuple(replace(each, message=error) for each in failed.results)),
     )
     assert [each["words"] for each in suspects(ask)] == ["charge was edited (SQL)", "payout was edited (SQL)"]
+
+
+@on_sqlite
+def test_a_stale_model_and_its_failed_build_are_two_incidents(catalog, add, told):
+    def checked(status):
+        made = run(only=[], command="freshness")
+        return replace(made, freshness=(m.FreshnessResult("model.p.stock", status, now(), max_loaded_at=now()),))
+
+    take(catalog, run(1))
+    add()
+    for made, title in (
+        (lambda: run(statuses={"stock": "error"}), "stock failed to build"),
+        (lambda: checked("error"), "the model stock is stale"),
+        (lambda: checked("pass"), "resolved: stock"),
+    ):
+        take(catalog, made())
+        assert titles(messages := told()) == [f"p (prod): {title}"]
+    assert messages[0]["message"].endswith("But stock failed to build.")
+
+
+@on_sqlite
+def test_a_change_of_columns_that_stands_is_closed_too(catalog, add, told, monkeypatch):
+    raw = source("payments", checked=False)
+    add()
+    for columns in (("id", "tax"), ("id",)):
+        facts = m.TableFacts(raw.relation, tuple(map(m.Column, columns)), now())
+        take(catalog, run(0, [raw, model("paid", raw)], tables={raw.unique_id: facts}))
+    assert titles(told()) == ["p (prod): the columns of raw.payments changed"]
+    monkeypatch.setattr("dbtol.catalog.alerts.incidents.now", lambda: now() + timedelta(days=8))
+    (closing,) = told()
+    assert closing["type"] == "success" and "has stood for a week" in closing["message"]

@@ -138,7 +138,6 @@ def simulate(seed, inbox, steps):
     assert found == {key: kinds for key, kinds in simulation.owed.items() if kinds}
     totals = Counter(kind for kinds in found.values() for kind in kinds)
     assert totals["opening"] == totals["recovery"] > 0
-    print(dict(totals))
 
 
 @pytest.mark.parametrize("url", ["sqlite"], indirect=True)
