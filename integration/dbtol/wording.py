@@ -19,6 +19,13 @@ def amount(value: float | None) -> str:
     return f"{value:.2g}" if 0 < value < 0.1 else f"{value:,.2f}"
 
 
+def figure(value: float | None) -> str:
+    """A number of any size, such as a sum or a mean, to four digits or to the unit."""
+    if value is None:
+        return UNKNOWN
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return UNKNOWN

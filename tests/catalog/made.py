@@ -8,6 +8,8 @@ from msgspec.structs import replace
 
 from dbtol import model as m
 from dbtol.catalog.ingest.run import ingest_run
+from dbtol.dbt.artifacts.measurements import with_measurements
+from dbtol.model.measurement import MeasuredColumn, Measurement
 from dbtol.settings import Settings
 
 # Noon, so that a run and its queries fall on one day.
@@ -68,6 +70,24 @@ def run(nodes, days=0.0, *, only=None, statuses=None, seconds=None, freshness=No
     project = m.Project(invocation.project_name, adapter, {n.unique_id: n for n in nodes}, tables=tables or {})
     checked = [m.FreshnessResult(f"source.p.raw.{name}", status, at) for name, status in (freshness or {}).items()]
     return m.Run(invocation, replace(project, invocation_id=key, generated_at=started), tuple(results), tuple(checked))
+
+
+def measured(nodes, days, tables):
+    """A run of `measure`. `tables` has, by name, the rows and each column's figures."""
+    at, found = ago(days), {}
+
+    def column(name, rows, nulls=0, distinct=5, mean=None, age_days=None):
+        total, newest = mean and mean * (rows - nulls), age_days and at - timedelta(days=age_days)
+        return MeasuredColumn(
+            name, "INTEGER" if mean else "DATE" if newest else "TEXT", "", nulls, distinct, total, newest
+        )
+
+    for node in (each for each in nodes if each.name in tables):
+        rows, columns = tables[node.name]
+        figures = tuple(column(name, rows, **given) for name, given in columns.items())
+        found[node.unique_id] = Measurement(node.relation, at, figures, rows=rows, rows_read=rows)
+    parsed = run(nodes, days, only=(), command="measure")
+    return m.Run(parsed.invocation, with_measurements(parsed.project, found))
 
 
 def take(catalog, *runs, **where):

@@ -6,16 +6,11 @@ and cancels what is running when it is interrupted. `run-operation` does none of
 """
 
 import json
-import queue
 import re
-import signal
-import subprocess
-import sys
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
@@ -29,6 +24,7 @@ from dbtol.dbt.options import Options
 from dbtol.dbt.project.profile import Profile, read_profile
 from dbtol.dbt.project.project_file import PROJECT_FILE, ProjectFile, read_project_file
 from dbtol.dbt.project.source_files import code_and_file_names
+from dbtol.dbt.running import COLOUR, RunningDbt, error_in
 from dbtol.dbt.version_options import options_for
 from dbtol.errors import ArtifactError, DbtOlError, ProjectError
 from dbtol.messages import one_line
@@ -41,11 +37,8 @@ from dbtol.wording import duration
 SCRATCH_PROJECT = "dbt_ol"
 # A node costs dbt Core v1 more than a small query does, so a node runs many. These are enough to keep threads busy.
 _FEWEST_NODES, _MOST_QUERIES_A_NODE = 16, 50
-_SECONDS_TO_CANCEL = 15
-_POLL_SECONDS = 0.2
 _QUOTED_LENGTH = 600
 _MARK = re.compile(r"<dbt-ol (\d+)>(.*)")
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 # What dbt adds to an error about our scratch project: its heading, the places, and v2's backtrace.
 _ABOUT_THE_NODE = re.compile(
     r" in test queries_\d+ \(.*\)|^\s*(?:> (?:in macro|called by) |\(in |--> |\d+: |at \S+:\d+:\d+$).*", re.MULTILINE
@@ -213,7 +206,7 @@ class Connection:
             yield folder
 
     @contextmanager
-    def started(self, words: Sequence[str], project_dir: Path, scratch: Path) -> Iterator["RunningDbt"]:
+    def started(self, words: Sequence[str], project_dir: Path, scratch: Path) -> Iterator[RunningDbt]:
         """dbt writes only to `scratch`. It keeps our working directory, which a DuckDB path is relative to."""
         flags = {
             "--project-dir": project_dir,
@@ -231,7 +224,7 @@ class Connection:
 
     def masked(self, message: str, sql: str = "") -> str:
         """What dbt or the warehouse said, fit to show and to store."""
-        said = _ABOUT_THE_NODE.sub("", _COLOUR.sub("", message))
+        said = _ABOUT_THE_NODE.sub("", COLOUR.sub("", message))
         return one_line(self.profile.secrets.text(self._errors.mask(said, sql)))[:_QUOTED_LENGTH]
 
     @cached_property
@@ -249,66 +242,6 @@ class Connection:
             env |= {prefix + name: value for prefix in self.dbt.variable_prefixes if prefix + name in env}
         env |= {f"DBT_{name}": value for name, value in ours.items()}
         return {name: value for name, value in env.items() if value is not None}
-
-
-class RunningDbt:
-    def __init__(self, command: Sequence[str], env: Mapping[str, str]) -> None:
-        try:
-            # In a session of its own, so that it gets one SIGINT, from us. A second would end it before it cancels.
-            self._process = subprocess.Popen(
-                command,
-                env=env,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                encoding="utf-8",
-                errors="replace",
-                start_new_session=True,
-            )
-        except OSError as error:
-            raise DbtOlError(f"{command[0]} cannot be run: {error.strerror}") from error
-        self._lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
-        threading.Thread(target=self._read, daemon=True).start()
-
-    def lines(self) -> Iterator[str]:
-        """Its output, until it ends. While it is silent, an empty line comes now and then."""
-        while True:
-            try:
-                if (line := self._lines.get(timeout=_POLL_SECONDS)) is None:
-                    return
-            except queue.Empty:
-                line = ""
-            yield line
-
-    def finish(self) -> tuple[int, str]:
-        """Its exit code, and the output that nobody has read."""
-        output = "".join(self.lines())
-        return self._process.wait(), output
-
-    def stop(self) -> None:
-        try:
-            if self._process.poll() is None and sys.platform != "win32":
-                self._process.send_signal(signal.SIGINT)
-                with suppress(subprocess.TimeoutExpired):
-                    self._process.wait(_SECONDS_TO_CANCEL)
-        finally:
-            self._process.kill()
-            self._process.wait()
-
-    def _read(self) -> None:
-        assert self._process.stdout
-        with self._process.stdout as output:
-            for line in output:
-                self._lines.put(line)
-        self._process.wait()
-        self._lines.put(None)
-
-
-def error_in(output: str) -> str:
-    """The part of dbt's output that tells why it failed."""
-    lines = [re.sub(r"^\d\d:\d\d:\d\d +", "", line) for line in _COLOUR.sub("", output).splitlines()]
-    first = next((at for at, line in enumerate(lines) if re.search(r"Error\b|\[error\]|^error:", line)), 0)
-    return "\n".join(lines[first:])
 
 
 @frozen

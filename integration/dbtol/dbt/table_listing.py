@@ -16,7 +16,8 @@ from msgspec.structs import replace
 
 from dbtol.dbt.artifacts.catalog_json import read_table_types, read_tables
 from dbtol.dbt.artifacts.files import CATALOG
-from dbtol.dbt.queries import ColumnsOf, Connection, Query, QueryError, error_in, quoting_of
+from dbtol.dbt.queries import ColumnsOf, Connection, Query, QueryError, quoting_of
+from dbtol.dbt.running import error_in
 from dbtol.messages import log
 from dbtol.model import Column, Relation, TableFacts
 from dbtol.warehouses import warehouse_for

@@ -81,7 +81,8 @@ def health_line(entry: ResourceEntry) -> str:
 
 def column_line(column: ColumnFacts) -> str:
     tests = ", ".join(f"{each.name} {each.status.value if each.status else 'not run'}" for each in column.tests)
-    return parts(column.name, column.data_type, brief(column.description, 160), tests)
+    figures = column.figures and column.figures.words
+    return parts(column.name, column.data_type, brief(column.description, 160), tests, figures)
 
 
 def definition_lines(definition: SemanticDefinition, limit: int) -> Iterator[str]:

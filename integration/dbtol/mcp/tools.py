@@ -94,6 +94,7 @@ def describe(
             "tags": entry.tags,
             "fields": parts(*(f"{field} = {value}" for field, value in entry.fields.items())),
             "rows": found.rows,
+            "measured": found.measured and brief(found.measured.words(moment)),
             "freshness rule": found.source and found.source.freshness_rule,
             "url": found.exposure and found.exposure.url,
             "last result": last and parts(last.status.value, moment(last.at), brief(last.message)),

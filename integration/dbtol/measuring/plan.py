@@ -10,8 +10,7 @@ from dbtol.dbt.queries import Connection
 from dbtol.dbt.query_bounds import Bounds, bounds_of, is_turned_off
 from dbtol.dbt.table_listing import ListedTable, list_tables
 from dbtol.errors import DbtOlError
-from dbtol.governance.policy_file import read_policy
-from dbtol.measuring.personal_columns import PersonalColumns, personal_columns, sql_needed
+from dbtol.measuring.personal_columns import find_personal_columns
 from dbtol.measuring.scan import MAX_COLUMNS, Scan, scan_of
 from dbtol.measuring.users_project import UsersProject
 from dbtol.messages import log
@@ -66,7 +65,7 @@ def plan_scans(
         if bounds.refusal is None:
             to_read[unique_id] = bounds
     facts = {each: listing.tables[relation].facts for each, relation in relations.items() if relation in listing.tables}
-    personal = _personal(connection, users, replace(project, tables=facts), to_read)
+    personal = find_personal_columns(connection, users, replace(project, tables=facts), to_read)
     for unique_id, bounds in to_read.items():
         listed = planned[unique_id].listed
         if len(listed.columns) - len(bounds.columns_off) > MAX_COLUMNS:
@@ -90,13 +89,3 @@ def _listed(table: ListedTable, relation: Relation, at: datetime, *, has_rows: b
     if table.unbounded_kind:  # BigQuery says that a view has 0 rows.
         return Measurement(relation, at, columns)
     return Measurement(relation, at, columns, rows=facts.rows if has_rows else None, size_bytes=facts.size_bytes)
-
-
-def _personal(connection: Connection, users: UsersProject, project: Project, read: Iterable[str]) -> PersonalColumns:
-    policy = read_policy(None, connection.project.directory)
-    if needed := sql_needed(project, read, policy):
-        try:
-            project = replace(users.compiled(needed), tables=project.tables)
-        except DbtOlError as error:
-            log.warning("the tables that may hold personal data get counts only, since %s", error)
-    return personal_columns(project, policy)

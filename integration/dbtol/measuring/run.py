@@ -11,14 +11,13 @@ from attrs import frozen
 from msgspec.structs import replace
 
 from dbtol.dbt.command_line import OUR_FLAGS, CommandLine
-from dbtol.dbt.project.source_files import package_texts, source_texts
 from dbtol.dbt.queries import Answer, Connection, Query, QueryError
 from dbtol.errors import DbtOlError
 from dbtol.measuring.plan import Planned, measurable, plan_scans
 from dbtol.measuring.recording import record
 from dbtol.measuring.result import MeasureResult
-from dbtol.measuring.users_project import SELECTION_FLAGS, UsersProject
-from dbtol.messages import hide, log
+from dbtol.measuring.users_project import SELECTION_FLAGS, UsersProject, read_secrets
+from dbtol.messages import log
 from dbtol.model import Kind, Project
 from dbtol.model.measurement import Measurement
 from dbtol.model.tables_read import table_parents
@@ -79,9 +78,7 @@ def measure(connection: Connection, progress: Progress | None = None, build: Bui
 def _prepared(
     connection: Connection, build: Build | None
 ) -> Iterator[tuple[UsersProject, Project, dict[str, Planned]]]:
-    secrets, own, options = connection.profile.secrets, connection.project, connection.options
-    hide(secrets.name)
-    secrets.read_code(source_texts(own.directory, options.env, own.effective_variables))
+    read_secrets(connection)
     with connection.scratch_folder() as scratch:
         users = UsersProject(connection, scratch)
         if build:
@@ -89,7 +86,7 @@ def _prepared(
             chosen = _with_sources(project, build.built)
         else:
             project, chosen = users.selected()
-        secrets.read_code(package_texts(own.directory, options))
+        read_secrets(connection)  # dbt Core v2 has installed any missing packages by now.
         if relations := measurable(project, sorted(chosen)):
             log.info("measuring %s in %s", counted(len(relations), "table"), connection.profile.target_name)
         else:

@@ -19,6 +19,7 @@ from dbtol.catalog.queries import (
     cost,
     graphs,
     impact,
+    measurements,
     overview,
     performance,
     resource_details,
@@ -155,6 +156,12 @@ def get_trace(
 ) -> column_trace.Trace:
     """What `catalog trace` prints, as a graph: each step joins two places in `columns`."""
     return column_trace.trace_column(view, name, column, direction, limit)
+
+
+@answers("/resources/{name:path}/measurements")
+def get_measurements(view: InView, name: str, column: str) -> measurements.FigureHistory:
+    """What `dbt-ol measure` has found in a column over the last two months. The resource has its last figures."""
+    return measurements.figure_history(view, name, column)
 
 
 @answers("/resources/{name:path}/performance")

@@ -33,6 +33,7 @@ _FILTERS = (
     wording.amount,
     wording.counted,
     wording.duration,
+    wording.figure,
     wording.number,
     wording.percent,
     wording.plural,

@@ -23,12 +23,14 @@ Commands that dbt-ol adds (each takes --help):
   send-events  Send the events of a finished run from its artifacts, without running dbt
   flush        Send the events that earlier runs could not deliver
   doctor       Check that dbt, the project and the OpenLineage backend are set up correctly
+  measure      Read each table's real columns, counts and values from the warehouse
   catalog      Explore what was built: lineage, health, runs, performance and cost
   govern       Check a project: rules for CI, personal data, unused tables, what a change breaks
 
 Flags that dbt-ol adds:
   --openlineage-dbt-job-name NAME  Set the name of the job that stands for the whole dbt command
   --consume-structured-logs        Name each node's job by its unique id, not by its table
+  --ol-measure                     After the build, measure the tables that it made, and their sources
   --ol-skip-parse                  On dbt Core v2, skip the background `dbt parse` (START events lose their inputs)"""
 
 

@@ -17,6 +17,7 @@ _HEADLINES = {
     "volume": "{} has an unusual number of rows",
     "schema": "the columns of {} changed",
     "duration": "{} was slow to build",
+    "values": "{} has unusual values",
 }
 
 
@@ -124,14 +125,16 @@ def _anomaly_causes(view: EnvironmentView) -> Iterator[Cause]:
         kind = each.reason_id
         # Each change of columns is news of its own.
         occasion = f" {each.since.isoformat()}" if kind == "schema" else ""
+        column = f".{each.column}" if each.column else ""
         yield Cause(
-            key=f"{kind} {each.unique_id}{occasion}",
+            key=f"{kind} {each.unique_id}{column}{occasion}",
             kind=kind,
-            name=each.name,
-            headline=_HEADLINES[kind].format(each.name),
+            name=each.name + column,
+            headline=_HEADLINES[kind].format(each.name + column),
             at=each.since,
             detail=each.reason,
             unique_id=each.unique_id,
+            column=each.column,
         )
 
 

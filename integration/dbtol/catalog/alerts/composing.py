@@ -85,6 +85,8 @@ def _ending(view: EnvironmentView, cause: Cause, ended_at: datetime) -> str:
         return f"{cause.name} is no longer in the project."
     if ended_at - cause.at >= LAPSES_AFTER and cause.kind == "schema":
         return f"The change to the columns of {cause.name} has stood for a week, and now counts as normal."
+    if ended_at - cause.at >= LAPSES_AFTER and cause.kind == "values":
+        return f"The values of {cause.name} are as before, now count as normal, or are no longer measured."
     if ended_at - cause.at >= LAPSES_AFTER and cause.kind in ("volume", "duration"):
         return f"The {cause.kind} of {cause.name} is as before, or has stayed at a level that now counts as normal."
     return f"Resolved: {cause.headline}. It began at {_moment(cause.at)}."
@@ -117,7 +119,8 @@ def _paragraph(view: EnvironmentView, incident: StoredIncident, with_times: bool
         lines.append(f"Owner: {listed(owners, len(owners))}")
     if incident.acknowledgement:
         lines.append(_shortened(f"Acknowledged by {incident.acknowledgement.words}"))
-    if cause.kind != "duration" and (below := _below(view, nodes)):
+    # The detail of unusual values says what they reach, by column.
+    if cause.kind not in ("duration", "values") and (below := _below(view, nodes)):
         lines.append(f"Below it: {below}")
     return "\n".join(lines)
 

@@ -14,7 +14,9 @@ from dbtol.catalog.store.database import fetch, upsert
 from dbtol.catalog.store.documents import Record
 from dbtol.selectors.pasted import read_pasted
 
-IncidentKind = Literal["build", "test", "freshness", "run", "volume", "schema", "duration", "silence", "warning"]
+IncidentKind = Literal[
+    "build", "test", "freshness", "run", "volume", "values", "schema", "duration", "silence", "warning"
+]
 KINDS: tuple[IncidentKind, ...] = get_args(IncidentKind)
 DEFAULT_KINDS = tuple(each for each in KINDS if each != "warning")
 FAILURE_KINDS = frozenset({"build", "test", "freshness", "run"})

@@ -187,7 +187,11 @@ def _anomalies(
         is_itself = (unique_id, anomaly.kind) == (cause.unique_id, cause.kind)
         if unique_id is None or is_itself or anomaly.kind == "duration":
             continue
-        names = frozenset(column_key(each.column) for each in anomaly.columns)
+        # An incident of values is at their origin, so no other column's values lead to it.
+        if anomaly.kind == cause.kind == "values":
+            continue
+        columns = [anomaly.column] if anomaly.column else [each.column for each in anomaly.columns]
+        names = frozenset(map(column_key, columns))
         # A change of columns is seen only by the next catalog.json, which may follow the failure.
         is_in_time = anomaly.at in period or names & in_error
         if is_in_time and (row_of_them := (node_id, anomaly.series, anomaly.since)) not in seen:

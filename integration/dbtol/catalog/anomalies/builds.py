@@ -8,7 +8,7 @@ from attrs import frozen
 
 from dbtol.catalog.anomalies import records
 from dbtol.catalog.anomalies.forecast import Limits
-from dbtol.catalog.anomalies.records import LAPSES_AFTER, SERIES, TABLE_SERIES, Anomaly, AnomalyKind
+from dbtol.catalog.anomalies.records import FILTER_SERIES, LAPSES_AFTER, SERIES, TABLE_SERIES, Anomaly, AnomalyKind
 from dbtol.catalog.anomalies.series import Series
 from dbtol.catalog.anomalies.tuning import DEFAULT_DURATION, DEFAULT_VOLUME, Tuning, tuning_of, warn_of_unread_settings
 from dbtol.catalog.ingest.node_records import NodeRecords
@@ -113,7 +113,15 @@ def _of_builds(nodes: NodeRecords, run: Run, project: Project) -> Iterator[_Meas
 
 
 def _of_tables(nodes: NodeRecords, project: Project) -> Iterator[_Measurement]:
-    for unique_id, facts in project.tables.items() if warehouse_for(project.adapter).counts.in_catalog else ():
+    for unique_id, measured in project.measurements.items():
+        if (node := project.nodes.get(unique_id)) and (record := nodes.records.get(unique_id)):
+            limits = _volume_limits(tuning_of(node), is_increment=False)
+            counts = {TABLE_SERIES: measured.rows, FILTER_SERIES: measured.rows_read if measured.is_filtered else None}
+            for series, rows in counts.items():
+                if rows is not None:
+                    yield _Measurement(record.id, "volume", series, measured.at, rows, limits)
+    has_counts = warehouse_for(project.adapter).counts.in_catalog and not project.measurements
+    for unique_id, facts in project.tables.items() if has_counts else ():
         node, record = project.nodes.get(unique_id), nodes.records.get(unique_id)
         # Otherwise the catalog.json is an older one, or another target's.
         if node and record and record.digests.facts_at == facts.seen_at and facts.rows is not None:

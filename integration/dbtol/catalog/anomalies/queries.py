@@ -5,11 +5,23 @@ from collections.abc import Iterable
 from datetime import date, datetime, timezone
 from typing import Literal
 
-from dbtol.catalog.anomalies.records import SERIES, TABLE_SERIES, Anomaly, AnomalyKind, ColumnChange, read_history
+from dbtol.catalog.anomalies.origins import Origin, origins_of
+from dbtol.catalog.anomalies.records import (
+    FILTER_SERIES,
+    SERIES,
+    TABLE_SERIES,
+    Anomaly,
+    AnomalyKind,
+    ColumnChange,
+    read_history,
+)
 from dbtol.catalog.environment_view import EnvironmentView
 from dbtol.catalog.store.documents import Record
 from dbtol.lineage.graph.column_graph import ColumnGraph, ColumnId, column_key
+from dbtol.lineage.graph.node_lineage import ALL_COLUMNS
+from dbtol.model import Kind
 from dbtol.model.graph_walks import parents_first
+from dbtol.model.project import BUILT_KINDS
 from dbtol.wording import listed
 
 
@@ -22,6 +34,8 @@ class Finding(Record, frozen=True):
     name: str
     reason: str
     since: datetime
+    # The one that has unusual values.
+    column: str | None = None
 
 
 class ColumnHistoryEntry(Record, frozen=True):
@@ -32,7 +46,7 @@ class ColumnHistoryEntry(Record, frozen=True):
 
 
 def findings(view: EnvironmentView) -> list[Finding]:
-    """Overdue jobs, then anomalies from the top of the graph down, since a fall repeats in the tables below."""
+    """Overdue jobs, then anomalies from the top of the graph down."""
     jobs = [Finding("silence", None, each.job, each.words, each.overdue_at) for each in view.noticed.overdue]
     return jobs + node_findings(view)
 
@@ -44,14 +58,43 @@ def current_anomalies(view: EnvironmentView) -> list[tuple[str, Anomaly]]:
 
 
 def node_findings(view: EnvironmentView) -> list[Finding]:
+    """An anomaly that follows from one upstream is told with that one."""
     if not (anomalies := current_anomalies(view)):
         return []
     order = {each: index for index, each in enumerate(parents_first({each: view.parents(each) for each in view.nodes}))}
     graph = view.column_graph()
-    return [
-        Finding(each.kind, node, view.nodes[node].label, _with_readers(view, graph, node, each), each.since)
-        for node, each in sorted(anomalies, key=lambda pair: order[pair[0]])
+    # Where a seed stands in for a source, the source is what the models name.
+    anomalies.sort(key=lambda pair: (view.nodes[pair[0]].kind is not Kind.SOURCE, order[pair[0]], bool(pair[1].column)))
+    spreading = [pair for pair in anomalies if pair[1].kind in ("volume", "values")]
+    reasons = [(each.unique_id, each.anomaly, _with_reach(view, graph, each)) for each in origins_of(graph, spreading)]
+    reasons += [
+        (node, each, _with_readers(view, graph, node, each))
+        for node, each in anomalies
+        if each.kind not in ("volume", "values")
     ]
+    return [
+        Finding(each.kind, node, view.nodes[node].label, reason, each.since, each.column)
+        for node, each, reason in sorted(reasons, key=lambda found: order[found[0]])
+    ]
+
+
+def _with_reach(view: EnvironmentView, graph: ColumnGraph, origin: Origin) -> str:
+    def name(unique_id: str, column: str | None) -> str:
+        return view.nodes[unique_id].label + (f".{column}" if column else "")
+
+    own = {origin.unique_id, *graph.nodes.same_table(origin.unique_id)}
+    sentences = [origin.anomaly.words]
+    if origin.anomaly.column:
+        reached = [each for each in origin.reach.columns if each.node in view.nodes and each.node not in own]
+        columns = [name(*each) for each in reached if each.column != ALL_COLUMNS]
+        nodes = dict.fromkeys(each for each in origin.reach.nodes if each in view.nodes and each not in own)
+        exposures = [name(each, None) for each in nodes if view.nodes[each].kind is Kind.EXPOSURE]
+        tables = [name(each, None) for each in nodes if view.nodes[each].kind in BUILT_KINDS]
+        for words, names in (("it reaches", exposures), ("it goes into", columns), ("it may alter", tables)):
+            sentences += [f"{words} {listed(names, len(names))}"] if names else []
+    if followers := dict.fromkeys(name(node, each.column) for node, each in origin.followers if node not in own):
+        sentences.append(f"also unusual: {listed(followers, len(followers))}")
+    return "; ".join(sentences)
 
 
 def node_anomalies(view: EnvironmentView, unique_id: str) -> list[Anomaly]:
@@ -101,6 +144,8 @@ def still_learning(view: EnvironmentView, unique_ids: Iterable[str]) -> dict[str
 def rows_title(series: str) -> str:
     if series == TABLE_SERIES:
         return "Rows in the table"
+    if series == FILTER_SERIES:
+        return "Rows in its filter"
     return "Rows of an incremental build" if "increment" in series else "Rows of a full build"
 
 

@@ -11,15 +11,18 @@ from dbtol.catalog.anomalies.series import Series
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.database import fetch, upsert
 from dbtol.catalog.store.documents import DocumentKind, Record, encode
-from dbtol.wording import counted, duration, listed, number
+from dbtol.wording import counted, duration, figure, listed, number, percent
 
-AnomalyKind = Literal["volume", "schema", "duration"]
+AnomalyKind = Literal["volume", "schema", "duration", "values"]
+Figure = Literal["nulls", "distinct", "mean", "newest"]
 # How long an anomaly counts when no later build can put it right.
 LAPSES_AFTER = timedelta(days=7)
 # A node's series, by name: the measure, then what must be alike for two builds to be compared.
 SERIES = DocumentKind("series", dict[str, Series])
 SCHEMA_SERIES = "schema"
+# Of the whole table, whether a catalog.json or `measure` counted it.
 TABLE_SERIES = "volume in catalog.json"
+FILTER_SERIES = "volume in filter"
 
 
 class ColumnChange(Record, frozen=True):
@@ -41,10 +44,13 @@ class Anomaly(Record, frozen=True):
     at: datetime
     # When the first of this unbroken row of them was seen.
     since: datetime
-    # Rows or seconds.
+    # Rows, seconds, or a column's figure: a share of nulls, a count, a mean, or the newest value's age in seconds.
     amount: float | None = None
     expected: float | None = None
     columns: tuple[ColumnChange, ...] = ()
+    # Of unusual values.
+    column: str | None = None
+    figure: Figure | None = None
 
     @property
     def words(self) -> str:
@@ -52,15 +58,31 @@ class Anomaly(Record, frozen=True):
             return f"its columns changed: {listed((each.words for each in self.columns), len(self.columns))}"
         if self.kind == "duration":
             return f"its build took {duration(self.amount)}, where about {duration(self.expected)} was expected"
-        verb = "it has" if self.series == TABLE_SERIES else "its build wrote"
+        if self.kind == "values":
+            return self._of_values
+        verb = {TABLE_SERIES: "it has", FILTER_SERIES: "its filter has"}.get(self.series, "its build wrote")
         return f"{verb} {counted(int(self.amount or 0), 'row')}, where about {number(self.expected)} were expected"
+
+    @property
+    def _of_values(self) -> str:
+        column, amount, expected = self.column, self.amount or 0, self.expected or 0
+        if self.figure == "nulls":
+            return f"{column} is null in {percent(amount)} of its rows, where about {percent(expected)} was expected"
+        if self.figure == "distinct":
+            return (
+                f"{column} has {counted(int(amount), 'distinct value')}, where about {number(expected)} were expected"
+            )
+        if self.figure == "mean":
+            return f"the mean of {column} is {figure(amount)}, where about {figure(expected)} was expected"
+        newest = self.at - timedelta(seconds=amount)
+        return f"{column} has stopped advancing: its newest value is from {newest:%Y-%m-%d %H:%M} UTC"
 
     @property
     def is_fall(self) -> bool:
         return self.kind == "volume" and (self.amount or 0) < (self.expected or 0)
 
     def has_lapsed(self, now: datetime) -> bool:
-        return self.kind == "schema" and now - self.at > LAPSES_AFTER
+        return self.kind in ("schema", "values") and now - self.at > LAPSES_AFTER
 
 
 _decode = msgspec.json.Decoder(Anomaly).decode

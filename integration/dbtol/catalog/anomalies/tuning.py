@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from dbtol.catalog.anomalies.forecast import Limits
+from dbtol.lineage.graph.column_graph import column_key
 from dbtol.messages import log
 from dbtol.model import Node
 from dbtol.wording import listed
@@ -19,6 +20,9 @@ _SIGMAS = 3.0
 _VOLUME_CHANGE = 0.3
 _DURATION_CHANGE = 1.0
 _SLOWER_SECONDS = 30.0
+_NULL_RISE = 0.05
+# A project has many more columns than tables, and so many more chances of a false alarm.
+_VALUES_SIGMAS = 4.0
 
 
 class VolumeTuning(Struct, frozen=True):
@@ -44,23 +48,33 @@ class DurationTuning(Struct, frozen=True):
         return Limits(0, ratio, self.sigmas)
 
 
+class ValuesTuning(Struct, frozen=True):
+    min_change: Annotated[float, Meta(gt=0, lt=1)] = _VOLUME_CHANGE
+    min_null_rise: Annotated[float, Meta(gt=0, lt=1)] = _NULL_RISE
+    sigmas: Annotated[float, Meta(ge=0)] = _VALUES_SIGMAS
+
+
 class Tuning(Struct, frozen=True):
     """False turns a check off, and True leaves it as it is."""
 
     volume: VolumeTuning | bool = True
     duration: DurationTuning | bool = True
+    values: ValuesTuning | bool = True
     schema: bool = True
     silence: bool = True
 
 
 DEFAULT_VOLUME = VolumeTuning()
 DEFAULT_DURATION = DurationTuning()
+DEFAULT_VALUES = ValuesTuning()
 _ON = Tuning()
-_OFF = Tuning(volume=False, duration=False, schema=False, silence=False)
-_KEYS: Mapping[str, type[msgspec.Struct]] = {"volume": VolumeTuning, "duration": DurationTuning}
+_OFF = Tuning(volume=False, duration=False, values=False, schema=False, silence=False)
+_KEYS: Mapping[str, type[msgspec.Struct]] = {"volume": VolumeTuning, "duration": DurationTuning, "values": ValuesTuning}
 _SWITCHES = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 _WANTED = {
     "volume.min_change": "a share between 0 and 1, such as 0.6 or 60%",
+    "values.min_change": "a share between 0 and 1, such as 0.6 or 60%",
+    "values.min_null_rise": "a share between 0 and 1, such as 0.2 or 20%",
     "duration.min_change": "a share above 0, such as 1 or 100%",
 }
 
@@ -69,6 +83,12 @@ def tuning_of(node: Node) -> Tuning:
     """A key that cannot be read keeps its default, and the others count."""
     given = _setting(node)
     return _ON if given is None else _read(given, [])
+
+
+def unjudged_columns(node: Node) -> set[str]:
+    """The keys of those whose own `meta.anomalies` turns the check of their values off."""
+    tuned = (each for each in node.columns if each.meta.get("anomalies") is not None)
+    return {column_key(each.name) for each in tuned if not _read(each.meta["anomalies"], []).values}
 
 
 def warn_of_unread_settings(nodes: Iterable[Node]) -> None:
@@ -124,7 +144,9 @@ def _numbers(given: Mapping[Any, object], check: str, problems: list[str]) -> It
     for key, value in _known(given, _KEYS[check], f".{check}", problems).items():
         text = str(value).strip()
         try:
-            number = float(text[:-1]) / 100 if key == "min_change" and text.endswith("%") else float(text)
+            number = (
+                float(text[:-1]) / 100 if key in ("min_change", "min_null_rise") and text.endswith("%") else float(text)
+            )
             msgspec.convert({key: number}, _KEYS[check])
         except (ValueError, msgspec.ValidationError):
             wanted = _WANTED.get(f"{check}.{key}", "a number that is 0 or more")

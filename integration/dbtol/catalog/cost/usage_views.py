@@ -5,11 +5,9 @@ from collections.abc import Mapping
 from dbtol.catalog.cost.usage_import import UsageImport, store_usage
 from dbtol.catalog.cost.usage_rows import QueryRow, query_row
 from dbtol.catalog.environment_view import EnvironmentView
+from dbtol.catalog.projects.connection import connection_to
 from dbtol.catalog.queries.cost import units_for
-from dbtol.dbt.options import Options
-from dbtol.dbt.project.project_file import read_project_file
 from dbtol.dbt.queries import Connection, Query
-from dbtol.dbt.version_options import local_options
 from dbtol.errors import DbtOlError
 from dbtol.messages import log
 from dbtol.model.project import EMPTY
@@ -34,7 +32,7 @@ def refresh(
 ) -> UsageImport:
     queries = usage_queries(view, days, unit)
     readers_query = queries.pop(None, None)
-    connection = _connection(view, dbt_flags)
+    connection = connection_to(view, dbt_flags)
     rows: list[QueryRow] = []
     has_usage = False
     rights = dict.fromkeys(UNITS[name].rights for name in queries if name)
@@ -64,18 +62,6 @@ def refresh(
             hint=remedy,
         )
     return stored
-
-
-def _connection(view: EnvironmentView, flags: Mapping[str, str]) -> Connection:
-    environment = view.environment
-    options = Options(settings=view.database.settings).with_flags({"--target": environment.target, **flags})
-    project = read_project_file(local_options(options))
-    if environment.dbt_project not in (None, project.name):
-        raise DbtOlError(
-            f"{project.directory} holds the dbt project {project.name}, not {environment.dbt_project}",
-            hint="Run this in that project, or give --project-dir.",
-        )
-    return Connection.of(options)
 
 
 def _rows(connection: Connection, sql: str) -> list[QueryRow]:

@@ -170,6 +170,7 @@ RULES = (
     ),
     _noticed("bad_input", "built on rows that failed a test upstream"),
     _noticed("volume", "an unusual number of rows upstream"),
+    _noticed("values", "unusual values upstream"),
     # A reader that a change of columns breaks fails by itself.
     _noticed("schema", "columns changed upstream", reaches_models=False),
     _noticed("silence", "an overdue job upstream"),

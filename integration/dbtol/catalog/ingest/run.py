@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from dbtol.catalog.anomalies.builds import judge_run
+from dbtol.catalog.anomalies.measured import record_measurements
 from dbtol.catalog.cost.usage_totals import tie_queries_to_run
 from dbtol.catalog.ingest.applied_state import apply_run, has_sound_manifest
 from dbtol.catalog.ingest.environment_choice import ChosenEnvironment, choose_environment
@@ -60,6 +61,7 @@ def ingest_run(
         apply_run(nodes, evidence, manifest_at, row.manifest_at, TraceCache(store, holds_secret=lambda _: False))
     save_relations(nodes)
     judge_run(nodes, run)
+    record_measurements(nodes, run.project)
     outcome: Literal["new", "known", "described"] = "described"
     if invocation.command in EXECUTING_COMMANDS:
         outcome = "new" if record_run(nodes, run) else "known"

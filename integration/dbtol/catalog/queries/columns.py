@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from dbtol.catalog.anomalies.measured import MEASURED
 from dbtol.catalog.applied_nodes import Home
 from dbtol.catalog.environment_view import EnvironmentView
 from dbtol.catalog.errors import NotFoundError
+from dbtol.catalog.queries.measurements import ColumnFigures, column_figures
 from dbtol.catalog.store.documents import COLUMNS, KnownColumn, NodeSummary, Record
 from dbtol.lineage.graph.column_graph import ColumnEdge, ColumnId, all_inputs, column_key
 from dbtol.lineage.tables.declared_edges import is_only_declared
@@ -44,6 +46,8 @@ class ColumnFacts(Record, frozen=True):
     tests: tuple[ColumnTest, ...]
     # Of a column of another project.
     home: Home | None = None
+    # What `dbt-ol measure` last found in it.
+    figures: ColumnFigures | None = None
 
 
 def _keeps_values(edge: ColumnEdge) -> bool:
@@ -101,6 +105,7 @@ class ColumnDescriber:
         self._view = view.linked
         self.graph = self._view.column_graph()
         self._columns: dict[str, tuple[KnownColumn, ...]] = {}
+        self._figures: dict[str, dict[str, ColumnFigures]] = {}
         self._is_linked = view.linked is not view
         self._with_starred: dict[str, tuple[KnownColumn, ...]] = {}
         self._by_key: dict[str, dict[str, KnownColumn]] = {}
@@ -110,6 +115,10 @@ class ColumnDescriber:
         if missing := {each for each in tables if each not in self._columns and each in view.nodes}:
             with view.database.reading() as connection:
                 found = COLUMNS.read(connection, (view.ids[each] for each in missing))
+                measured = MEASURED.read(connection, (view.ids[each] for each in missing))
+            for table in missing:
+                if last := measured.get(view.ids[table]):
+                    self._figures[table] = column_figures(last.with_figures)
             self._columns.update((each, found.get(view.ids[each], ())) for each in missing)
 
     def known_columns(self, table: str) -> tuple[KnownColumn, ...]:
@@ -170,6 +179,7 @@ class ColumnDescriber:
             constraints=column.constraints,
             meta=column.meta or {},
             tests=tuple(self._tests(column_id)),
+            figures=self._figures.get(table, {}).get(column_id.column),
         )
 
     def _inherited(self, column: ColumnId) -> tuple[str, ColumnRef | None]:

@@ -7,12 +7,14 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
+from dbtol.catalog.anomalies.measured import MEASURED
 from dbtol.catalog.anomalies.queries import still_learning
 from dbtol.catalog.environment_view import EnvironmentView
 from dbtol.catalog.fields.values import FieldChange, Values, column_values, field_history
 from dbtol.catalog.health.rules import HealthLevel, worst
 from dbtol.catalog.queries.columns import ColumnFacts, node_columns
 from dbtol.catalog.queries.graphs import Reference, ref_references, table_references
+from dbtol.catalog.queries.measurements import TableFigures, table_figures
 from dbtol.catalog.queries.resource_lists import ResourceEntry, entries, in_order
 from dbtol.catalog.queries.tests import TestEntry, describe_tests
 from dbtol.catalog.store import tables
@@ -23,7 +25,7 @@ from dbtol.wording import counted
 
 _PARTIAL_SOURCE = (
     "This list is partial: it has the columns in YAML and those that models read. "
-    "`dbt-ol docs generate` reads them all from the warehouse."
+    "`dbt-ol measure` or `dbt-ol docs generate` reads them all from the warehouse."
 )
 
 
@@ -60,9 +62,10 @@ class Resource(Record, frozen=True):
     compiled_sql: str | None
     last_run: LastResult | None
     built_at: datetime | None
-    # From catalog.json.
+    # From catalog.json or `dbt-ol measure`.
     rows: int | None
     size_bytes: int | None
+    measured: TableFigures | None
     columns: list[ColumnFacts]
     # Why columns, or their lineage, may be missing.
     gaps: tuple[str, ...]
@@ -114,6 +117,7 @@ def describe(view: EnvironmentView, name: str) -> Resource:
     with view.database.reading() as connection:
         node = DEFINITION.read(connection, [node_id])[node_id].node
         facts = FACTS.read(connection, [node_id]).get(node_id)
+        measured = MEASURED.read(connection, [node_id]).get(node_id)
         sql = applied_sql(connection, node_id)
         fields, history = column_values(connection, [node_id]).get(node_id, {}), field_history(connection, node_id)
     columns, gaps = node_columns(view, unique_id)
@@ -136,6 +140,7 @@ def describe(view: EnvironmentView, name: str) -> Resource:
         built_at=at_home.built_at,
         rows=facts.rows if facts else None,
         size_bytes=facts.size_bytes if facts else None,
+        measured=table_figures(measured) if measured else None,
         columns=columns,
         gaps=gaps,
         parents=entries(view, in_order(among, among.parents(unique_id))),

@@ -13,6 +13,7 @@ _MODULES = {
     "show": "resources",
     "trace": "trace",
     "impact": "impact",
+    "rows": "rows",
     "runs": "runs",
     "performance": "performance",
     "cost": "cost",

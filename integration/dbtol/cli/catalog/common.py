@@ -1,7 +1,7 @@
 """What the catalog's subcommands share."""
 
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from typing import Any
 
@@ -79,6 +79,25 @@ def days_option(default: int, most: int) -> Decorator:
 
 
 job_option = click.option("--job", help="Only this job's runs. `catalog runs` shows the names of jobs.")
+
+
+_DBT_FLAGS = {
+    name: f"--{name.replace('_', '-')}" for name in ("project_dir", "profiles_dir", "profile", "target", "vars")
+}
+
+
+def dbt_options(help_text: str) -> Decorator:
+    def with_options(function: Callable[..., Any]) -> Callable[..., Any]:
+        for flag in reversed(_DBT_FLAGS.values()):
+            function = click.option(flag, help=help_text)(function)
+        return function
+
+    return with_options
+
+
+def dbt_flags(options: Mapping[str, Any]) -> dict[str, str]:
+    """Those of `dbt_options` that were given."""
+    return {flag: options[name] for name, flag in _DBT_FLAGS.items() if options[name]}
 
 
 def print_records(records: Sequence[Struct], columns: Sequence[str], output_format: str, **formats: Any) -> None:

@@ -9,7 +9,7 @@ from dbtol.catalog.environment_view import Catalog, EnvironmentView
 from dbtol.catalog.projects.environments import Environment
 from dbtol.catalog.queries import cost as queries
 from dbtol.catalog.queries.performance import DEFAULT_DAYS, MAX_DAYS
-from dbtol.cli.catalog.common import days_option, in_environment, job_option, print_records
+from dbtol.cli.catalog.common import days_option, dbt_flags, dbt_options, in_environment, job_option, print_records
 from dbtol.cli.output import format_option, print_json, print_rows, print_text
 from dbtol.messages import log
 from dbtol.warehouses import UNITS
@@ -17,13 +17,6 @@ from dbtol.wording import amount, duration
 
 _KEYS = {"model": ["name"], "job": ["job"], "day": ["day"], "day_and_job": ["day", "job"]}
 _AMOUNTS = ["usage", "cost", "saved_usage", "savings"]
-_DBT_FLAGS = ("project_dir", "profiles_dir", "profile", "target", "vars")
-
-
-def _dbt_options(function: Any) -> Any:
-    for name in reversed(_DBT_FLAGS):
-        function = click.option(f"--{name.replace('_', '-')}", help="Passed to dbt when --refresh runs it.")(function)
-    return function
 
 
 @click.command()
@@ -45,7 +38,7 @@ def _dbt_options(function: Any) -> Any:
     help="First import usage from this file, which holds the results of --print-sql.",
 )
 @click.option("--print-sql", is_flag=True, help="Print the queries that --refresh would run.")
-@_dbt_options
+@dbt_options("Passed to dbt when --refresh runs it.")
 @format_option()
 @in_environment
 def cost(catalog: Catalog, environment: Environment, model: str | None, output_format: str, **options: Any) -> None:
@@ -86,7 +79,7 @@ def _take_usage(view: EnvironmentView, options: dict[str, Any]) -> None:
     if options["from_csv"]:
         tell(usage_import.store_usage(view, usage_rows.read_csv(options["from_csv"]), options["unit"]))
     if options["refresh"]:
-        flags = {f"--{key.replace('_', '-')}": options[key] for key in _DBT_FLAGS if options[key]}
+        flags = dbt_flags(options)
         log.info("reading the usage views through dbt")
         tell(usage_views.refresh(view, options["days"], options["unit"], flags))
 

@@ -154,6 +154,7 @@ def _facts(resource: Resource) -> Iterator[tuple[str, Any]]:
     )
     yield "version", resource.version and f"{resource.version} (the latest is {resource.latest_version})"
     yield "rows", resource.rows
+    yield "measured", resource.measured and resource.measured.words(lambda at: str(cell(at)))
     if last:
         yield "last run", f"{last.status.value} at {cell(last.at)} in {duration(last.seconds)} ({last.invocation_id})"
         yield "message", last.message if last != resource.problem else None
@@ -194,7 +195,13 @@ def _problem_facts(resource: Resource) -> Iterator[tuple[str, Any]]:
 def _column_row(column: ColumnFacts, fields: Values) -> dict[str, object]:
     labels = {"tags": column.tags, "constraints": column.constraints, "tests": column_tests(column)}
     about = {"custom_fields": in_words(fields), "description": column_description(column)}
-    return {"name": column.name, "type": column.data_type, **labels, **about}
+    return {
+        "name": column.name,
+        "type": column.data_type,
+        "figures": column.figures and column.figures.words,
+        **labels,
+        **about,
+    }
 
 
 def column_description(column: ColumnFacts) -> str:

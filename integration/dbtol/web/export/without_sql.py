@@ -27,7 +27,7 @@ _RECORDS = {
     "Exposure": "type label maturity url",
     "FieldChange": "field column old new",
     "FieldUse": "name type key values",
-    "Finding": "reason_id unique_id name reason",
+    "Finding": "reason_id unique_id name reason column",
     "FreshnessResult": "unique_id status",
     "Home": "project environment",
     "ImpactSummary": "without_ref",
@@ -51,6 +51,7 @@ _RECORDS = {
     "SemanticElement": "role name type description label details",
     "SourceCollection": "name package health reasons",
     "SourceFacts": "collection collection_description loader freshness_rule",
+    "TableFigures": "not_read",
     "Test": "generic_name subject column severity",
     "TestEntry": "unique_id name type tested column severity health",
     "TestPage": "counts",
@@ -77,6 +78,9 @@ UNNAMED = "unnamed_"
 # DuckDB and Spark name a column that has no alias by its SQL.
 _EXPRESSION = re.compile(r"""(?is)^(?:[('\[{]|case\s+(?:when|\())|\w\(|'.*'""")
 _COLUMNS_CHANGED = re.compile(r"(?s)(its columns changed): .*['(].*")
+_UNUSUAL_VALUES = re.compile(
+    " is null in | distinct values?, where |the mean of | has stopped advancing|also unusual: "
+)
 
 
 def _name(name: str) -> str:
@@ -89,6 +93,8 @@ def _type(data_type: str) -> str:
 
 
 def _reason(reason: str) -> str:
+    if _UNUSUAL_VALUES.search(reason) and re.search("['(]", reason):
+        return "it has unusual values"
     return _COLUMNS_CHANGED.sub(r"\1", reason)
 
 

@@ -13,10 +13,12 @@ from dbtol.catalog.health.rules import HealthLevel, worst
 from dbtol.catalog.queries.column_trace import Direction, TraceStep, trace_column
 from dbtol.catalog.queries.graphs import impact, project_graph, references, resource_graph
 from dbtol.catalog.queries.impact import consequences
+from dbtol.catalog.queries.measurements import figure_history
 from dbtol.catalog.queries.resource_details import describe
 from dbtol.catalog.store.documents import encode
 from dbtol.model import Kind
 from dbtol.selectors.selection import SelectorError
+from dbtol.web.drawing.figures import figure_charts
 from dbtol.web.drawing.graphs import LENSES, draw_projects, draw_resources, draw_trace
 from dbtol.web.error_responses import problem_of
 from dbtol.web.node_selector import selector_of
@@ -115,6 +117,7 @@ def column(
     return page.render(
         "column.html",
         trace=trace,
+        charts=figure_charts(figure_history(view, name, trace.columns[0].name)),
         consequences=_consequences(view, name, column) if direction != "upstream" else None,
         direction=direction,
         whole=whole,

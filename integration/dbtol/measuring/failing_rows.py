@@ -1,0 +1,69 @@
+"""A few of the rows that a test finds, for the user's terminal. Nothing of them is stored."""
+
+from attrs import frozen
+from sqlglot import exp
+
+from dbtol.dbt.queries import Connection, Query
+from dbtol.errors import DbtOlError
+from dbtol.measuring.personal_columns import PersonalColumns, find_personal_columns
+from dbtol.measuring.users_project import UsersProject, read_secrets
+from dbtol.model import Node, Project
+from dbtol.secrets import MASK
+from dbtol.warehouses import warehouse_for
+
+# The count that dbt's own tests give beside a value.
+_COUNT = "n_records"
+_PLACE = "dbt_ol_test"
+
+
+@frozen
+class FailingRows:
+    columns: tuple[str, ...]
+    rows: list[tuple[str | None, ...]]
+    # The columns whose values are masked.
+    hidden: list[str]
+
+
+def failing_rows(connection: Connection, unique_id: str, name: str, limit: int, *, show_pii: bool) -> FailingRows:
+    """The test is compiled again, since the SQL that the catalog has is masked."""
+    read_secrets(connection)
+    with connection.scratch_folder() as scratch:
+        users = UsersProject(connection, scratch)
+        project = users.compiled([name])
+        if not (test := project.nodes.get(unique_id)) or not test.compiled_sql:
+            raise DbtOlError(f"the project in {connection.project.directory} has no test {unique_id}")
+        personal = None if show_pii else find_personal_columns(connection, users, project, test.depends_on)
+    outer = exp.select("*").from_(_PLACE).limit(limit).sql(warehouse_for(connection.location.adapter).sql.dialect)
+    sql = outer.replace(_PLACE, f"(\n{test.compiled_sql}\n) {_PLACE}")
+    (answer,) = connection.run([Query(sql)], connection.options.settings.query_timeout)
+    if answer.error:
+        raise DbtOlError(f"the query of {name} failed: {answer.error}")
+    hidden = [each for each in answer.columns if personal and _may_be_personal(each, test, project, personal)]
+    rows = [
+        tuple(MASK if cell and column in hidden else cell for column, cell in zip(answer.columns, row, strict=True))
+        for row in answer.rows
+    ]
+    return FailingRows(answer.columns, rows, hidden)
+
+
+def _may_be_personal(column: str, test: Node, project: Project, personal: PersonalColumns) -> bool:
+    """A test may give a value any name. So of a table with personal data, only a column known to have none shows."""
+    holders = [each for each in test.depends_on if each in personal.reached]
+    if column.lower() == _COUNT or not holders:
+        return False
+    tested = test.test.column if test.test and test.test.generic_name and not test.test.package else None
+    # dbt's own tests rename only the column under test.
+    if tested and column.lower() in ("unique_field", "value_field", "from_field"):
+        column = tested.strip('"`[]')
+    elif not tested and not any(_has(project.nodes[each], column, personal) for each in test.depends_on):
+        return True
+    return any(personal.among(each, [column]) for each in holders)
+
+
+def _has(table: Node, column: str, personal: PersonalColumns) -> bool:
+    names = (
+        *personal.traced.get(table.unique_id, ()),
+        *(each.name for each in table.columns),
+        *(table.seed_header or ()),
+    )
+    return column.lower() in map(str.lower, names)
