@@ -1,6 +1,6 @@
 """dbt-ol runs dbt and sends OpenLineage events. This is its Python API; each part is imported on first use."""
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 # Not imported from `typing`, which would slow down every command.
 TYPE_CHECKING = False
