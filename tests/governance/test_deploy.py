@@ -35,6 +35,8 @@ MODELS = {
     "keeps": incremental("id<, zip|>", settings=on("append_new_columns")),
     "syncs": incremental("id<, zip|>", settings=on("sync_all_columns")),
     "new_watermark": incremental("id<| as n>", settings=on("sync_all_columns")).replace("max(id)", "max(<id|n>)"),
+    "new_key": incremental("id<|, zip>", settings=", unique_key='<id|zip>'"),
+    "reordered": incremental("<id, zip|zip, id>"),
     "protected": incremental("id, amount * <2|3> as doubled", settings=", full_refresh=false"),
     "always": incremental("id<, zip|>", settings=", full_refresh=true"),
     "log": f"{{{{ config(materialized='incremental') }}}} select <1|2> as n {ROWS} limit 0",

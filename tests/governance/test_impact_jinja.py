@@ -27,6 +27,12 @@ CASES = {
     "other_set": ("{% set n = 1 %}" + AFTER_N, ("n = 1", "n = 2"), True),
     "set_from_var": ("{% set n = var('n', 1) %}" + AFTER_N, None, False),
     "var_as_argument": (BY_MACRO.replace("'day'", "var('key', 'day')"), None, False),
+    "other_outer_if": (
+        "{% set n = 1 %}" + AFTER_N.replace("{% if", "{% if 0 %}{% if") + "{% endif %}",
+        ("if 0", "if 1"),
+        True,
+    ),
+    "comment_in_branch": ("{% set n = 1 %}" + AFTER_N, ("where", "/* New days. */ where"), False),
     "other_inline_if": (INLINE, ("> 1", "> 2"), True),
     "stray_comma": (DAYS, ("day from", "day, from"), True),
     "redated": ("select 1 as id, 2 as day", ("2 as", "-2 as"), True),

@@ -21,6 +21,7 @@ MACROS = """
 "{{ each.name }}"{{ ',' if not loop.last }}{% endfor %}{% endmacro %}
 {% macro or_null(columns, name) %}
 {{ name if name in columns | map(attribute='name') | list else 'null::int' }} as {{ name }}{% endmacro %}
+{% macro zero(table) %} update {{ table }} set amount = 0 {% endmacro %}
 {% macro most(relation, name) %}
 {{ run_query('select max(' ~ name ~ ') from ' ~ relation)[0][0] if execute }}{% endmacro %}
 """
@@ -77,6 +78,10 @@ CASES = {
     "history": {"middle": snapshot("['id']"), **BELOW},
     "checked": {"middle": snapshot("['amount']")},
     "hooked": {"middle": config("post_hook='delete from {{ this }} where amount = 0'") + STAR},
+    "hooked_by_macro": {"middle": config("post_hook='{{ zero(this) }}'") + STAR},
+    "added_by_hook": {
+        "middle": config("post_hook='alter table {{ this }} add column if not exists amount int'") + STAR
+    },
     "other_layout": {"middle": config("sort='amount', cluster_by='amount'") + STAR},
     "contracted": {"middle": STAR},
     "tested": {"middle": STAR, "spares_it": SPARES_IT},

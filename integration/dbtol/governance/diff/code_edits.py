@@ -153,12 +153,12 @@ class CodeEdits:
 
 
 def _with_statements(node: Node, rendering: Rendering) -> str:
-    """Its varying Jinja, with each `set` and `do` that may feed that, at any remove."""
-    code, others = rendering.varying_code, _STATEMENT.findall(node.raw_sql)
-    while feeding := [each for each in others if _target_of(each) in words_in(" ".join(code))]:
-        code, others = [*code, *feeding], [each for each in others if each not in feeding]
-    return "\n".join(code)
-
-
-def _target_of(statement: str) -> str:
-    return str(re.findall(r"\w+", statement)[1]).casefold()
+    """Its varying Jinja, with each `set`, `do`, `if` and `for` that may feed or decide that, at any remove."""
+    code, statements = dict.fromkeys(rendering.varying_code), _STATEMENT.findall(node.raw_sql)
+    while True:
+        words = words_in(" ".join(code))
+        feeding = [each for each in statements if re.findall(r"\w+", each)[1].casefold() in words]
+        more = [each for each in (*feeding, *rendering.around(code)) if each not in code]
+        if not more:
+            return "\n".join(code)
+        code |= dict.fromkeys(more)

@@ -1,7 +1,7 @@
 """Takes out of two releases' compiled SQL what only their targets, their runs and their warehouses put there."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import lru_cache
 from itertools import pairwise
 
@@ -21,6 +21,7 @@ _VARYING = Names(ASKING | RUN_CONDITIONS | CLOCK)
 # dbt filters each table that a microbatch model reads by the batch's time.
 _VARYING_BY_BATCH = Names(ASKING | RUN_CONDITIONS | CLOCK | dict.fromkeys(("ref", "source"), r"\s*\("))
 _JINJA_COMMENT = re.compile(r"\{#.*?#\}", re.DOTALL)
+_BLOCK_TAG = re.compile(r"\{%[-+]?\s*(if|for|elif|else|endif|endfor)\b(?:(?!%\}).)*%\}", re.DOTALL)
 _NAME_CHARACTER = re.compile(r"[\w$]")
 # As much of the text beside a tag as tells where the tag's rendering begins or ends.
 _ANCHOR = 60
@@ -94,6 +95,18 @@ class Rendering:
     @property
     def varying_code(self) -> list[str]:
         return [self.gaps[at] for at in self.varying]
+
+    def around(self, pieces: Collection[str]) -> Iterator[str]:
+        """The tags of the `if` and `for` blocks in which these pieces of its Jinja stand."""
+        blocks: list[list[str]] = []
+        for gap in self.gaps:
+            if any(piece.startswith(gap) for piece in pieces):
+                yield from (tag for block in blocks for tag in block)
+            word = found[1] if (found := _BLOCK_TAG.fullmatch(gap)) else ""
+            if word in ("if", "for"):
+                blocks.append([gap])
+            elif word and blocks:
+                blocks[-1:] = [] if word.startswith("end") else [[*blocks[-1], gap]]
 
     def code(self, first: int, last: int) -> str:
         """From one gap to another."""

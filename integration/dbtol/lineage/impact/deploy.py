@@ -11,7 +11,7 @@ from dbtol.lineage.code.run_dependence import macro_code
 from dbtol.lineage.graph.column_graph import column_key
 from dbtol.lineage.graph.node_lineage import ALL_COLUMNS
 from dbtol.lineage.impact.change import Change, Failure, is_named_alike
-from dbtol.lineage.impact.needs import watermark
+from dbtol.lineage.impact.needs import unique_keys, watermark
 from dbtol.lineage.impact.shapes import Reshape, Shape
 from dbtol.lineage.tables.standing_tables import (
     Response,
@@ -57,7 +57,9 @@ def deployed(node: Node, standing: Standing, table: Shape, selected: Reshape) ->
     """What becomes of the `table` when its SQL's columns change. After a failure, as a full refresh will leave it."""
     dropped = sorted(selected.lost.intersection(table.keys) if table.whole else selected.lost)
     gained = table.new_in(selected.gained)
-    unfilled = [name for name in gained if mentions(watermark(node), column_key(name))]
+    # Its query runs before dbt adds any column, and a merge on its key after.
+    keys = unique_keys(node) if standing.to_gained_column is Response.IGNORES else ()
+    unfilled = [name for name in gained if mentions(watermark(node), key := column_key(name)) or key in keys]
     for names, is_refused, problem in (
         (dropped, standing.to_dropped_column is Response.FAILS, "Its table has {}, which its SQL no longer selects"),
         (gained, standing.to_gained_column is Response.FAILS, "Its table lacks the new column {}"),
@@ -100,6 +102,8 @@ def why_refresh(
     reasons = [text.format(_listed(names)) for text, names in said.items() if names]
     if ALL_COLUMNS in columns:
         reasons.append(f"Old rows stay as they were before the change to {cause or 'its code'}.")
+    if not reasons and selected and selected.after.whole and reshape.after.keys != selected.after.keys:
+        return "Its columns stay in their old order."
     return " ".join(reasons) or None
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from dbtol.lineage.code.hidden_reads import hooks_of, mentions, without_comments, words_in
+from dbtol.lineage.code.hidden_reads import JINJA, hooks_with_macros, mentions, without_comments, words_in
 from dbtol.lineage.code.run_dependence import run_blocks
 from dbtol.lineage.code.warehouse_jinja import own_queries
 from dbtol.lineage.graph.column_graph import all_inputs, column_key
@@ -16,22 +16,31 @@ from dbtol.wording import listed
 
 _MERGE_KEYS = ("unique_key", "event_time", "incremental_predicates", "merge_update_columns", "updated_at", "check_cols")
 _QUERY_OF_THIS = re.compile(r"(?is)\bselect\b((?:(?!\bselect\b).)*?)\bfrom\s+\{\{-?\s*this\s*-?\}\}")
+_NOT_NEEDED = re.compile(r"(?i)\b(?:add\s+(?:column\s+)?(?:if\s+not\s+exists\s+)?|column\s+if\s+exists\s+)\S+")
 _ALIAS = re.compile(r"""(?i)\bas\s+["`\[]?(\w+)""")
 _TEXT_OR_REF = re.compile(r"\b(?:ref|source)\s*\([^()]*\)|'[^'{}()]*'")
 
 
-def own_failure(node: Node, selected: Reshape, promised: Sequence[str], adapter: str) -> Failure | None:
+def own_failure(change: Change, node: Node, selected: Reshape, promised: Sequence[str]) -> Failure | None:
     """Why the node fails for the columns of its own SQL, whoever reads it. Its contract has `promised` some."""
     keys = set(map(column_key, promised))
     lacking = keys - set(selected.after.keys) if selected.after.whole else keys & selected.lost
     extra = {column_key(name) for name in (selected.after.names if selected.after.whole else selected.gained)} - keys
     if keys and (odd := sorted(lacking | extra)):
         return Failure(f"Its SQL and its contract disagree on {listed(odd, len(odd))}.", tuple(odd))
-    for column in sorted(selected.lost):
-        for place, text in _places_with_own_columns(node, adapter):
+    old = change.old.nodes.get(node.unique_id)
+    # A key that is new may name a column that its SQL never had.
+    new_keys = unique_keys(node) - (unique_keys(old) if old else set()) if selected.after.whole else set()
+    for column in sorted(selected.lost | new_keys.difference(selected.after.keys)):
+        for place, text in _places_with_own_columns(change, node):
             if mentions(text, column):
                 return Failure(f"Its {place} names {column}.", (column,))
     return None
+
+
+def unique_keys(node: Node) -> set[str]:
+    """Those of an incremental model that are bare names."""
+    return {column_key(each) for each in (node.incremental or {}).get("unique_key", ()) if each.isidentifier()}
 
 
 def watermark(node: Node) -> str:
@@ -39,17 +48,27 @@ def watermark(node: Node) -> str:
     return " ".join(_QUERY_OF_THIS.findall(without_comments(node.raw_sql))) if node.incremental is not None else ""
 
 
-def _places_with_own_columns(node: Node, adapter: str) -> Iterator[tuple[str, str]]:
+def _places_with_own_columns(change: Change, node: Node) -> Iterator[tuple[str, str]]:
     if node.source:
         yield "freshness check", f"{node.source.loaded_at or ''} {node.source.freshness_filter or ''}"
     merges = node.incremental is not None or node.kind is Kind.SNAPSHOT
     is_stored = node.materialized not in ("view", "ephemeral")
-    for key in (*(_MERGE_KEYS if merges else ()), *(warehouse_for(adapter).layout_config if is_stored else ())):
+    for key in (
+        *(_MERGE_KEYS if merges else ()),
+        *(warehouse_for(change.adapter_of(node)).layout_config if is_stored else ()),
+    ):
         if key in node.config:
             yield key, _column_text(node.config[key])
-    yield from (("hook", hook) for hook in hooks_of(node) if mentions(hook, "this"))
+    yield from (("hook", hook) for hook in _hooks(change, node) if mentions(hook, "this"))
     if node.config.get("on_schema_change") != "append_new_columns":
         yield "query of its own table", watermark(node)
+
+
+def _hooks(change: Change, node: Node) -> Iterator[str]:
+    """Each with the SQL of its macros, and without the columns that it adds or may find absent."""
+    for hook, code in hooks_with_macros(change.new, node):
+        in_macros = JINJA.sub(lambda tag: " this " * mentions(tag[0], "this"), code.removeprefix(hook))
+        yield _NOT_NEEDED.sub(" ", without_comments(f"{hook}\n{in_macros}"))
 
 
 def _column_text(value: object) -> str:
@@ -69,7 +88,7 @@ def failure_beside_sql(change: Change, shapes: Shapes, node: Node, parents: Sequ
         return missing(sorted({each.column for each in inputs if (each.table, column_key(each.column)) in lost}))
     if node.test and not node.compiled_sql:
         return missing([key for table, key in sorted(lost) if _is_tested(node, table, key)])
-    statements = [("hook", hook) for hook in hooks_of(node)] + [
+    statements = [("hook", hook) for hook in _hooks(change, node)] + [
         ("Jinja", each) for each in own_queries(change.new, node)
     ]
     in_branches = _names_in_branches(node)

@@ -113,7 +113,7 @@ class OwnEffects:
         change, unique_id = self._change, node.unique_id
         table, declared = self.shapes.before(unique_id), self.shapes.declared(node)
         promised = declared.names if node.has_contract else ()
-        failure = own_failure(node, selected, promised, change.adapter_of(node))
+        failure = own_failure(change, node, selected, promised)
         if promised and not failure:
             selected = Reshape.to(table, declared)
         if not _alters(selected, table):
