@@ -9,6 +9,7 @@ MACROS = """
 {% macro since(column) %}{% if is_incremental() %}
 where {{ column }} > (select max({{ column }}) from {{ this }})
 {% endif %}{% endmacro %}
+{% macro lookback() %}3{% endmacro %}
 {% macro sampled() %}{% if target.schema == 'ci' %} limit 10 {% endif %}{% endmacro %}
 {% macro live_only() %}{% if target.schema != 'ci' %} where day > 0 {% endif %}{% endmacro %}
 """
@@ -33,6 +34,7 @@ CASES = {
         True,
     ),
     "comment_in_branch": ("{% set n = 1 %}" + AFTER_N, ("where", "/* New days. */ where"), False),
+    "macro_in_branch": (AFTER_N.replace("{{ n }}", "{{ lookback() }}"), None, True),
     "other_inline_if": (INLINE, ("> 1", "> 2"), True),
     "stray_comma": (DAYS, ("day from", "day, from"), True),
     "redated": ("select 1 as id, 2 as day", ("2 as", "-2 as"), True),
@@ -47,6 +49,7 @@ def said(tmp_path_factory):
     production = project(tmp_path_factory.mktemp("prod"), sql, "run", files={"macros/m.sql": MACROS})
     after_dbt(production, "compile")
     edited = {f"models/{name}.sql": code.replace(*edit) for name, (code, edit, _) in CASES.items() if edit}
+    edited["macros/m.sql"] = MACROS.replace("%}3{%", "%}7{%")
     target = {"type": "duckdb", "path": "tiny.duckdb", "database": "tiny", "schema": "ci"}
     change = after_dbt(production.copy_to(tmp_path_factory.mktemp("ci")).with_project(edited, target), "compile")
     return {short(row["unique_id"]): row["reason"] for row in govern(change, "diff", production.target, ".")["impact"]}

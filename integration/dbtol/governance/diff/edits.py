@@ -7,7 +7,13 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from dbtol.governance.diff.code_edits import CodeEdits, code_of, is_generic_test
-from dbtol.governance.diff.nodes import changed_config, code_changed, config_by_jinja, users_of_changed_macros
+from dbtol.governance.diff.nodes import (
+    changed_config,
+    code_changed,
+    config_by_jinja,
+    users_of_changed_macros,
+    with_all_macros,
+)
 from dbtol.governance.diff.rendering import is_same_template
 from dbtol.governance.diff.variables import Variables
 from dbtol.lineage.code.hidden_reads import hooks_of, hooks_with_macros
@@ -39,6 +45,7 @@ _OTHER_KEYS = "The releases noted values from outside the project with different
 
 class Edits:
     def __init__(self, old: Project, new: Project) -> None:
+        old, new = with_all_macros(old, new), with_all_macros(new, old)
         self.macro_users = users_of_changed_macros(old, new)
         self._variables = Variables(old, new)
         self.code = CodeEdits(old, new, self.macro_users, self._variables)
@@ -76,7 +83,8 @@ class Edits:
             if not (old.checksum and new.checksum):
                 yield Difference("There is no checksum of its file. dbt makes none past 1 MiB.")
             elif old.checksum != new.checksum:
-                yield Difference("Its file changed.")
+                doubt = "" if self._is_one_version else ", or dbt Core v1 and v2 give it different checksums"
+                yield Difference(f"Its file changed{doubt}.")
         elif new.kind not in TRACED_KINDS and (new.kind is not Kind.TEST or is_generic_test(new)):
             yield from self._of_definition(old, new)
         if new.kind is Kind.TEST and _test_settings(old) != _test_settings(new):

@@ -2,6 +2,9 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
+
+from msgspec.structs import replace
 
 from dbtol.governance.diff.rendering import is_same_template
 from dbtol.governance.pii.flags import folded
@@ -11,6 +14,7 @@ from dbtol.model.graph_walks import reachable
 
 # Adding these is the clean-up that the gate asks for, so it must not bring a model's other debt due.
 _GOVERNANCE_CONFIG = frozenset({"access", "docs", "group", "meta", "tags"})
+_CALL = re.compile(r"(?<![\w.])(?:(\w+)\.)?(\w+)\s*\(")
 
 
 def code_changed(old: Node, new: Node) -> bool:
@@ -43,17 +47,15 @@ def config_by_jinja(old: Node, new: Node) -> list[str]:
 def _differing_config(old: Node, new: Node) -> set[str]:
     if old.unrendered_config == new.unrendered_config:
         return set()
-    # dbt Core v2 writes some values as text that v1 writes as lists.
     before, after = (
-        {
-            key.replace("_hook", "-hook"): str(value)
-            for key, value in each.unrendered_config.items()
-            if value is not None
-        }
+        {key.replace("_hook", "-hook"): value for key, value in each.unrendered_config.items() if value is not None}
         for each in (old, new)
     )
 
     def is_only_spelt_anew(key: str) -> bool:
+        # dbt Core v2 writes some values as text that v1 writes as lists.
+        if str(before.get(key)) == str(after.get(key)):
+            return True
         if key.endswith("-hook"):
             return list(hooks_of(old)) == list(hooks_of(new))
         is_plain = not JINJA.search(f"{before.get(key)} {after.get(key)}")
@@ -61,6 +63,27 @@ def _differing_config(old: Node, new: Node) -> set[str]:
 
     keys = (before.keys() | after.keys()) - _GOVERNANCE_CONFIG
     return {key for key in keys if before.get(key) != after.get(key) and not is_only_spelt_anew(key)}
+
+
+def with_all_macros(project: Project, other: Project) -> Project:
+    """dbt lists the macros that it saw a node call, which leaves out those of a branch that it did not render."""
+
+    def named(node: Node) -> Iterator[str]:
+        code = " ".join(JINJA.findall(" ".join([node.raw_sql, *hooks_of(node)])))
+        for package, name in _CALL.findall(code):
+            yield from (f"macro.{each}.{name}" for each in ([package] if package else [node.package, project.name]))
+        if node.kind is Kind.MACRO and "dispatch" in code:
+            yield from (f"macro.{node.package}.{each}__{node.name}" for each in ("default", project.adapter))
+        yield from macros_passed(project, node)
+        if (twin := other.nodes.get(node.unique_id)) and twin.raw_sql == node.raw_sql:
+            yield from twin.macros
+
+    nodes = dict(project.nodes)
+    built_in = ("dbt", f"dbt_{project.adapter}")
+    for node in (each for each in project.nodes.values() if each.package not in built_in):
+        if more := {each for each in named(node) if each in nodes} - {node.unique_id, *node.macros}:
+            nodes[node.unique_id] = replace(node, macros=(*node.macros, *sorted(more)))
+    return replace(project, nodes=nodes)
 
 
 def users_of_changed_macros(old: Project, new: Project) -> set[str]:
@@ -74,7 +97,7 @@ def users_of_changed_macros(old: Project, new: Project) -> set[str]:
         return set()
     users = defaultdict(list)
     for unique_id, node in new.nodes.items():
-        for macro in (*node.macros, *macros_passed(new, node)):
+        for macro in node.macros:
             users[macro].append(unique_id)
     return set(reachable(changed, users.__getitem__))
 
