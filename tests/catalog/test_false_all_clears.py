@@ -21,7 +21,9 @@ from tests.web.support import serving, settled
 pytestmark = pytest.mark.slow
 
 JSON = ("--format", "json")
-SLOW_HOOK = {"on-run-end": ["select count(sleep_ms(50)) from range({{ env_var('NAPS', '0') }})"]}
+SLOW_HOOK = {
+    "on-run-end": ["create or replace table naps as select count(sleep_ms(50)) from range({{ env_var('NAPS', '0') }})"]
+}
 JOINED = "select id from {{ ref('consents') }}"
 
 

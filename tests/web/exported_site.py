@@ -4,8 +4,6 @@ import re
 from html.parser import HTMLParser
 from urllib.parse import urlsplit
 
-import pytest
-
 
 class Parsed(HTMLParser):
     def __init__(self, path):
@@ -54,8 +52,3 @@ def export(workspace, site, *words):
     done = workspace.run("catalog", "export", str(site), *words)
     assert done.code == 0, done
     return site
-
-
-@pytest.fixture(scope="module")
-def site(broken_shop, tmp_path_factory):
-    return export(broken_shop, tmp_path_factory.mktemp("host") / "team" / "dbt docs")

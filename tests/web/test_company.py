@@ -52,7 +52,7 @@ def test_a_trace_labels_its_steps_and_says_where_it_is_incomplete(visit):
     page = visit("/resources/model.p.staged/lineage?column=cents")
     expect(page.locator(".step .badge")).to_have_text(["rename", "passthrough", "transformed"])
     expect(page.locator(".steps")).to_contain_text(re.compile("Inherited from raw.orders.amount.*cents / 100", re.S))
-    expect(page.locator(".notice")).to_contain_text(["incomplete at opaque", "incomplete at web.report"])
+    expect(page.locator(".notice")).to_contain_text("incomplete at opaque, web.report")
     page.locator(".box", has_text="euros").first.click()
     expect(page.locator("tr:focus")).to_contain_text("not_null")
     page.get_by_role("link", name="Upstream").click()

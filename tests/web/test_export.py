@@ -31,6 +31,11 @@ ORDERS = "resources/model.shop.stg_orders.html"
 SECTIONS = {"index", "lineage", "search", "resources", "tests", "runs"}
 
 
+@pytest.fixture(scope="module")
+def site(broken_shop, tmp_path_factory):
+    return export(broken_shop, tmp_path_factory.mktemp("host") / "team" / "dbt docs")
+
+
 @pytest.fixture
 def catalog_here(tmp_path):
     catalog = Catalog(Settings({"OPENLINEAGE_DBT_CATALOG": f"sqlite:///{tmp_path}/catalog.db"}))
@@ -77,14 +82,14 @@ def test_chromium_walks_it(browser, address):
     expect(page.locator("h1")).to_contain_text("stg_orders")
     page.get_by_role("link", name="Compiled").last.click()
     expect(page.locator(".code:visible")).not_to_contain_text("source(")
-    page.locator("#column-order_id + td").get_by_role("link", name="fct_orders.order_id").click()
-    expect(page.locator("tr:has(:target)")).to_contain_text("stg_orders.order_id")
+    page.locator("#column-order_id td:last-child").get_by_role("link", name="fct_orders.order_id").click()
+    expect(page.locator("tr:target")).to_contain_text("stg_orders.order_id")
     settled(page).locator(".box", has_text="stg_orders").click()
     expect(page.locator("h1")).to_contain_text("stg_orders")
 
     page.locator("#search").fill("stg_orders.order_id")
     page.locator("#suggestions .chip").first.click()
-    expect(page.locator("tr:has(:target) td.name")).to_have_text("order_id")
+    expect(page.locator("tr:target td.name")).to_have_text("order_id")
     page.locator("#search").fill("Dim_Customers")
     page.keyboard.press("Enter")
     expect(page.locator("#hits strong").first).to_have_text("dim_customers")

@@ -46,7 +46,8 @@ def test_an_export_can_be_read_on_a_phone(exported, browser):
     top, made, search = (page.locator(each).bounding_box() for each in (".top", "#made", "#search"))
     assert top["y"] <= made["y"] and made["y"] + made["height"] <= search["y"] < top["y"] + top["height"]
     assert search["width"] > 250 and page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
-    assert page.locator("#column-paid a").first.bounding_box()["height"] < 45
+    name, source = (page.locator("#column-paid a").nth(place).bounding_box() for place in (0, 1))
+    assert 57 < name["x"] < PHONE["width"] and source["height"] < 45
     page.close()
 
 

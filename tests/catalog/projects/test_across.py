@@ -144,7 +144,7 @@ def test_the_pages_lead_into_the_other_project(catalog, workspace, browser_page,
     page.goto(f"{url}/resources/orders?project=web&tab=tests")
     expect(page.locator("#pane")).to_contain_text("Its tests are in the project core")
     page.goto(f"{url}/resources/report?project=web")
-    page.locator("#pane").get_by_role("link", name="orders").click()
+    page.locator("#pane .list").get_by_role("link", name="orders").click()
     expect(page).to_have_url(f"{url}/resources/model.core.orders?project=core&environment=prod")
     page.locator("#exposures").get_by_role("link", name="board").click()
     expect(page.locator(".reasons")).to_contain_text("The last build failed upstream: core.orders")

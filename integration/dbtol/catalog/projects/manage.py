@@ -90,7 +90,7 @@ def save_project(database: Database, name: str, changes: SettingsChanges, *, may
         access = evolve(access, address=access.open().address)
         if held and held.place not in (None, access.address) and not may_move:
             raise DbtOlError(f"the project {name} already reads {held.place}", hint="Choose another name.")
-        if held and held.place is None and not may_move and find_project(database, name).has_runs:
+        if held and held.place is None and not (may_move or held.deleting) and find_project(database, name).has_runs:
             hint = f"Choose another name, or give it a location too: `dbt-ol catalog project set {name} --from ...`."
             raise DbtOlError(f"the project {name} already has runs from the local archive", hint=hint)
     warnings = check_connection(access) if access else []
