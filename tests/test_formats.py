@@ -2,6 +2,7 @@
 
 import json
 
+from dbtol.dbt.artifacts.measurements import read_measurements
 from dbtol.model import Outcome
 from dbtol.runfolders import read_run
 from tests.support.backend import Backend
@@ -32,6 +33,15 @@ def test_a_run_record_of_a_reused_manifest(workspace):
     record = RECORD | {"pre_parse": "reused", "parse_digest": "9f" * 32}
     workspace.write({"dbt-ol.json": {"format": 1, "invocation": record}})
     assert read_run(workspace.project).invocation.pre_parse == "reused"
+
+
+def test_measurements(workspace):
+    column = {"name": "id", "data_type": "INTEGER", "nulls": 1, "distinct": 2, "sum": 3.0, "newest": None}
+    relation = {"database": "db", "schema": "raw", "identifier": "orders", "rendered": "db.raw.orders"}
+    table = {"relation": relation, "at": "2027-01-03T14:00:00Z", "columns": [column], "rows": 3, "rows_read": 3}
+    workspace.write({"measurements.json": {"format": 1, "tables": {"source.shop.raw.orders": table}}})
+    (found,) = read_measurements(workspace.project / "measurements.json").values()
+    assert (found.relation.dotted, found.rows, found.mean(found.columns[0])) == ("db.raw.orders", 3, 1.5)
 
 
 def test_an_outbox_left_by_a_killed_wrapper(workspace):

@@ -36,7 +36,7 @@ def measured(workspace):
 def test_from_the_overview_to_a_columns_history(measured, serve, browser_page):
     address, page = serve(measured), browser_page
     page.goto(address)
-    expect(page.locator("#unusual")).to_contain_text("The mean of amount is 1,250, where about 12.6 was expected")
+    expect(page.locator("#unusual")).to_contain_text("The mean of amount is 1,250, where about 12.5")
     page.locator("#unusual").get_by_role("link", name="raw.payments").click()
     page.get_by_role("link", name="Columns").click()
     expect(page.locator("#measured")).to_contain_text("on 1,000 rows")

@@ -1,5 +1,7 @@
 """A few of the rows that a test finds, for the user's terminal. Nothing of them is stored."""
 
+import re
+
 from attrs import frozen
 from sqlglot import exp
 
@@ -34,7 +36,7 @@ def failing_rows(connection: Connection, unique_id: str, name: str, limit: int, 
             raise DbtOlError(f"the project in {connection.project.directory} has no test {unique_id}")
         personal = None if show_pii else find_personal_columns(connection, users, project, test.depends_on)
     outer = exp.select("*").from_(_PLACE).limit(limit).sql(warehouse_for(connection.location.adapter).sql.dialect)
-    sql = outer.replace(_PLACE, f"(\n{test.compiled_sql}\n) {_PLACE}")
+    sql = outer.replace(_PLACE, f"(\n{_with_whole_rows(test)}\n) {_PLACE}")
     (answer,) = connection.run([Query(sql)], connection.options.settings.query_timeout)
     if answer.error:
         raise DbtOlError(f"the query of {name} failed: {answer.error}")
@@ -44,6 +46,14 @@ def failing_rows(connection: Connection, unique_id: str, name: str, limit: int, 
         for row in answer.rows
     ]
     return FailingRows(answer.columns, rows, hidden)
+
+
+def _with_whole_rows(test: Node) -> str:
+    """dbt's `not_null` selects only its column, and a list of nulls tells nothing."""
+    sql, about = test.compiled_sql or "", test.test
+    if about and about.column and (about.generic_name, about.package) == ("not_null", None):
+        return re.sub(rf"(?m)^select {re.escape(about.column)}$", "select *", sql)
+    return sql
 
 
 def _may_be_personal(column: str, test: Node, project: Project, personal: PersonalColumns) -> bool:

@@ -86,11 +86,14 @@ def _with_reach(view: EnvironmentView, graph: ColumnGraph, origin: Origin) -> st
     sentences = [origin.anomaly.words]
     if origin.anomaly.column:
         reached = [each for each in origin.reach.columns if each.node in view.nodes and each.node not in own]
-        columns = [name(*each) for each in reached if each.column != ALL_COLUMNS]
+        columns = [name(*each) for each in reached if each.column != ALL_COLUMNS and Kind.of(each.node) in BUILT_KINDS]
         nodes = dict.fromkeys(each for each in origin.reach.nodes if each in view.nodes and each not in own)
-        exposures = [name(each, None) for each in nodes if view.nodes[each].kind is Kind.EXPOSURE]
+        below = dict.fromkeys([*nodes, *(each.node for each in reached)])
+        consumers = [
+            name(each, None) for kind in (Kind.EXPOSURE, Kind.METRIC) for each in below if Kind.of(each) is kind
+        ]
         tables = [name(each, None) for each in nodes if view.nodes[each].kind in BUILT_KINDS]
-        for words, names in (("it reaches", exposures), ("it goes into", columns), ("it may alter", tables)):
+        for words, names in (("it reaches", consumers), ("it goes into", columns), ("it may alter", tables)):
             sentences += [f"{words} {listed(names, len(names))}"] if names else []
     if followers := dict.fromkeys(name(node, each.column) for node, each in origin.followers if node not in own):
         sentences.append(f"also unusual: {listed(followers, len(followers))}")
