@@ -21,6 +21,8 @@ MODELS = {
     "copy": (f"{TABLE} select * from {PEOPLE}",) * 2,
     # PostgreSQL drops it with its parent, so dbt creates it anew.
     "on_table": (f"{VIEW} select email from {ref('copy')}", f"{VIEW} select country from {ref('copy')}"),
+    # The test drops it, as the full refresh of a parent or a loader's CASCADE would.
+    "dropped": (f"{VIEW} select country from {PEOPLE}", f"{VIEW} select email from {PEOPLE}"),
     "was_table": (f"{TABLE} select email from {PEOPLE}", f"{VIEW} select country from {PEOPLE}"),
 }
 
@@ -68,9 +70,11 @@ def test_a_materialized_view_keeps_its_query_until_it_is_created_anew(tmp_path, 
 
     assert space.run("build").code == 0
     space.write(sql(1))
+    with psycopg.connect(url) as connection:
+        connection.execute("drop materialized view s.dropped")
     for _ in range(2):
         done = space.run("build")
-    assert judged(done) == {"served", "same_name", "repointed", "child", "copy"}
+    assert judged(done) == {"served", "same_name", "repointed", "child", "copy", "dropped"}
     with_gap = final_outputs(event for event in done.events if "extractionError" in event["run"]["facets"])
     assert set(with_gap) == {"served", "same_name", "repointed"}
     replay = space.run("send-events", OPENLINEAGE_DBT_HOME=space.root / "elsewhere")
@@ -79,7 +83,7 @@ def test_a_materialized_view_keeps_its_query_until_it_is_created_anew(tmp_path, 
     assert "email" in steps and "country" not in steps
     assert exposed() == {"on_child", "on_same_name", "on_repointed"}
 
-    assert judged(space.run("build", "--full-refresh")) == {"copy"}
+    assert judged(space.run("build", "--full-refresh")) == {"copy", "dropped"}
     assert exposed() == set()
 
 

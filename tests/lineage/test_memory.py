@@ -83,6 +83,14 @@ DEPLOYS = {
         {"macros/m.sql": "{% macro picked() %}id as key{% endmacro %}"},
         "a b",
     ),
+    "a var that a macro reads": (
+        {
+            "models/a.sql": table_of("select {{ picked() }} " + PEOPLE),
+            "macros/m.sql": "{% macro picked() %}{{ var('columns', 'email') }}{% endmacro %}",
+        },
+        {"dbt_project.yml": {"name": "tiny", "profile": "tiny", "vars": {"tiny": {"columns": "id as key"}}}},
+        "a b",
+    ),
     "an ephemeral model": (
         {"models/a.sql": "{{ config(materialized='ephemeral') }} select email " + PEOPLE},
         {"models/a.sql": "{{ config(materialized='ephemeral') }} select id as key " + PEOPLE},
@@ -104,6 +112,23 @@ def test_columns_that_another_worker_may_have_changed_are_a_gap(tmp_path, edited
     assert lineage_of(live.events) == {} and "extractionError" in end_of(live.events, "c")["run"]["facets"]
     assert final_outputs(space.run("send-events", "--target-path", "one").events) == final_outputs(live.events)
     assert list(lineage_of(space.run("run").events)["c"]["fields"]) == ["key"]
+
+
+@pytest.mark.slow
+def test_given_vars_leave_a_gap_only_if_they_give_a_model_another_parent(tmp_path):
+    files = {
+        "seeds/keys.csv": "key\n1\n",
+        "models/a.sql": table_of("select * from {{ ref(var('parent')) }} where '{{ var('day') }}' > ''"),
+    }
+    space = Workspace(tmp_path, "v2").with_project(FILES | files)
+    assert space.run("build", "--vars", "{parent: people, day: monday}").code == 0
+
+    def columns(given):
+        done = space.run("run", "-s", "c", "--target-path", "one", "--vars", given)
+        return list(column_sources(end_of(done.events, "c")))
+
+    assert columns("{parent: people, day: tuesday}") == ["id", "email"]
+    assert columns("{parent: keys, day: tuesday}") == []
 
 
 def test_an_edit_above_a_model_that_names_its_columns_leaves_no_gap(built, space):

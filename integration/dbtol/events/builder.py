@@ -13,6 +13,7 @@ from dbtol.events.facets import error_facet
 from dbtol.events.job_names import node_job_name, table_tests_job_name
 from dbtol.events.node_content import NodeContent, end_type, worst
 from dbtol.lineage import Tracer
+from dbtol.lineage.tables.standing_tables import differs_from_sql, was_created
 from dbtol.model import (
     Invocation,
     Lineage,
@@ -137,9 +138,15 @@ class EventBuilder:
         if end_type(result.status) == "FAIL":
             self._failed.append(result.unique_id)
         result = replace(result, ended_at=max(result.ended_at, opened.started_at), sql=None)
-        if opened.lineage is None or (sql and sql != opened.sql):
+        # Only its result tells that the table was gone, dropped by hand or along with a parent.
+        is_created = was_created(opened.node, result)
+        if (
+            opened.lineage is None
+            or (sql and sql != opened.sql)
+            or (is_created and differs_from_sql(opened.lineage.gaps))
+        ):
             opened.sql = sql or opened.sql
-            opened.lineage = self._content.trace(opened.node, opened.sql)
+            opened.lineage = self._content.trace(opened.node, opened.sql, is_created=is_created)
         if tests := opened.tests:
             tests.tables |= dict.fromkeys(opened.lineage.tables)
             tests.tested.append((opened.node, result))

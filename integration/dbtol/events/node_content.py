@@ -66,10 +66,12 @@ class NodeContent:
         # How many of a node and its children have not ended.
         self._unended = Counter(each for node in project.nodes.values() for each in (node.unique_id, *node.depends_on))
 
-    def trace(self, node: Node, sql: str | None) -> Lineage:
+    def trace(self, node: Node, sql: str | None, *, is_created: bool = False) -> Lineage:
         if node.kind in (Kind.MODEL, Kind.SNAPSHOT) and sql is not None:
             self._forget(node)
             traced = self._tracer.trace(node, sql)
+            if is_created:
+                return traced
             return self._tracer.add_to_remembered(node, traced, full_refresh=self._invocation.full_refresh)
         if _is_singular_test(node) and sql is not None:
             return Lineage({}, tables=self._tracer.tables_read_by(node, sql))

@@ -220,6 +220,8 @@ class Project(Struct, frozen=True):
     measurements: Mapping[str, Measurement] = EMPTY
     # Of each model's and snapshot's code, by unique id.
     code_checksums: Mapping[str, str] = EMPTY
+    # The names of the vars that this code reads.
+    vars_read: Mapping[str, frozenset[str]] = EMPTY
     # What the memory gave the run that we wrapped. None for any other.
     recalled: Recalled | None = None
     # Where the manifest given to `--state` or `--defer-state` has each node, by unique id.

@@ -44,6 +44,8 @@ class Usage(Struct, frozen=True, gc=False):
     query_id: str | None = None
     # `rows` is None because the adapter says the same for no rows as for no count.
     may_be_no_rows: bool = False
+    # The statement is known to have created the table or view, so nothing is left of an earlier one.
+    has_created: bool = False
 
 
 class NodeStart(Struct, frozen=True):

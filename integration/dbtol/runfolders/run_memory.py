@@ -40,6 +40,10 @@ class RunMemory:
         self._until = until
         self._stored: StoredMemory | None = None
 
+    def vars_checksum(self, names: frozenset[str]) -> str | None:
+        """Artifacts do not tell the values of vars."""
+        return None
+
     @property
     def recalled(self) -> Recalled:
         return self._stored.recalled if self._stored else Recalled()
@@ -50,7 +54,7 @@ class RunMemory:
         if project.recalled is not None:
             # The replay of a wrapped run knows what the live run knew, and nothing else.
             return Tracer(project, cache=self._cache, memory=Memory(project.recalled, self._secrets))
-        stored.use_code_of(project)
+        stored.use_code_of(project, self.vars_checksum)
         more_tables, self.more_tables = self.more_tables, tuple
         stored.learn_catalog(more_tables())
         folders = [folder for folder in self.folders if _may_be_of(folder, location)]

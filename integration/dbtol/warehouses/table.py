@@ -63,6 +63,7 @@ WAREHOUSES: Mapping[str, Warehouse] = {
         ns.server("postgres", 5432),
         ns.as_typed("postgres"),
         layout_config=("indexes",),
+        creation_codes=("SELECT",),
         drops_dependent_views=True,
         counts=_IN_RESULTS,
         scans=scans.POSTGRES,

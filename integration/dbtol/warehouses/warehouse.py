@@ -37,6 +37,8 @@ class Warehouse:
     default_catalog: str | None = None
     # The materializations that dbt only refreshes, whatever has become of their SQL, until a full refresh.
     keeps_query: tuple[str, ...] = ("materialized_view",)
+    # The `code` of an adapter's response to a statement that creates a table or a materialized view.
+    creation_codes: tuple[str, ...] = ()
     # dbt drops a replaced table with CASCADE, which takes the views over it along.
     drops_dependent_views: bool = False
     # An incremental model's `merge_with_schema_evolution` adds its new columns.
@@ -61,6 +63,8 @@ class Warehouse:
         return Usage(
             rows=rows,
             may_be_no_rows=may_be_no_rows,
+            # dbt Core v2 may give the response to any of a node's statements.
+            has_created=not is_v2 and response.get("code") in self.creation_codes,
             bytes_read=count(response.get("bytes_processed", response.get("data_scanned_in_bytes"))),
             bytes_billed=count(response.get("bytes_billed")),
             slot_ms=count(response.get("slot_ms")),

@@ -17,7 +17,7 @@ from dbtol.catalog.ingest.run_history import executed, invocation_key
 from dbtol.catalog.ingest.semantic_layer import refresh_semantic_layer
 from dbtol.catalog.store import tables
 from dbtol.catalog.store.documents import BUILT, FACTS, UNFINISHED, Definition, LastResult, NodeState, digest
-from dbtol.lineage.tables.standing_tables import is_refreshed, keeps_table_of
+from dbtol.lineage.tables.standing_tables import is_refreshed, keeps_table_of, was_created
 from dbtol.lineage.trace_cache import TraceCache
 from dbtol.model import (
     Column,
@@ -53,7 +53,7 @@ def apply_run(
     project = run.project or Project(run.invocation.project_name, adapter="", nodes={})
     results = {result.unique_id: result for result in executed(run)}
     built: Mapping[str, datetime] = {}
-    added_to = _added_to(nodes, project, run.invocation.full_refresh)
+    added_to = _added_to(nodes, project, results, run.invocation.full_refresh)
     if run.project:
         results = {each: result for each, result in results.items() if each in project.nodes}
         built = _apply_manifest(nodes, run, project, results, history, manifest_at)
@@ -81,14 +81,16 @@ def apply_run(
         nodes.save()
 
 
-def _added_to(nodes: NodeRecords, project: Project, full_refresh: bool) -> dict[str, datetime]:
+def _added_to(
+    nodes: NodeRecords, project: Project, results: Mapping[str, NodeResult], full_refresh: bool
+) -> dict[str, datetime]:
     """The tables that a build in this run would keep, and when each was last built."""
     found = {}
     for unique_id, node in project.nodes.items():
         record = nodes.records.get(unique_id)
         if record and record.state.built_at and node.relation and record.summary.relation == node.relation.dotted:
             is_kept = keeps_table_of(node, project.adapter, record.summary.materialized)
-            if is_kept and not is_refreshed(node, full_refresh):
+            if is_kept and not is_refreshed(node, full_refresh) and not was_created(node, results.get(unique_id)):
                 found[unique_id] = record.state.built_at
     return found
 

@@ -37,7 +37,7 @@ def read_manifest(path: Path, *, detail: bool = False, project_dir: Path | None 
             entry = decode(raw, RawNode, path)
             node = nodes[unique_id] = _node(unique_id, raw, entry, manifest, path, detail=detail)
             secrets.note(unique_id, raw, entry)
-            code.note(node, entry)
+            code.note(node, raw, entry)
             # dbt leaves the tests of a disabled or deleted model among the nodes.
             if node.test and entry.config and entry.config.enabled is False:
                 turned_off.append(unique_id)
@@ -56,6 +56,7 @@ def read_manifest(path: Path, *, detail: bool = False, project_dir: Path | None 
         adapter=manifest.metadata.adapter_type or "",
         nodes=nodes,
         code_checksums=code.by_node(nodes, manifest),
+        vars_read=code.vars_read,
         groups={group.name: Group(group.name, to_owner(group.owner)) for group in groups},
         disabled=_disabled(manifest, path) | off if detail else {},
         invocation_id=manifest.metadata.invocation_id,

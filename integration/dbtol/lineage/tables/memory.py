@@ -20,6 +20,9 @@ from dbtol.warehouses.same_warehouse import anchored
 T = TypeVar("T")
 # Gives a table's build from elsewhere, if it is later than the given time.
 OtherBuild = Callable[[Relation, datetime | None], BuiltTable | None]
+# Gives a checksum of what the repository sets these vars to, if that is what the run used.
+VarsChecksum = Callable[[frozenset[str]], str | None]
+_VARS = " vars"
 # A table's record follows this many of the nearest tables behind its `*`, so that a long chain stays small.
 _MOST_CHECKSUMS = 20
 
@@ -81,7 +84,7 @@ class StoredMemory(Memory):
         self._code: dict[str, str] = {}
         self._anchored = cache(anchored)
 
-    def use_code_of(self, project: Project) -> None:
+    def use_code_of(self, project: Project, vars_checksum: VarsChecksum) -> None:
         """A deferred table is not among them, since other code builds it."""
         self._code = {
             self._name(relation): checksum
@@ -89,6 +92,10 @@ class StoredMemory(Memory):
             if (checksum := project.code_checksums.get(node.unique_id) or ",".join(node.seed_header or ()))
             for relation in node.relations
         }
+        # They have an entry of their own, since a replay does not know them.
+        for unique_id, names in project.vars_read.items():
+            if (node := project.nodes.get(unique_id)) and (checksum := vars_checksum(names)):
+                self._code |= {self._name(relation) + _VARS: checksum for relation in node.relations}
 
     def built(self, relation: Relation) -> BuiltTable | None:
         if self._is_first_time("built", relation):
@@ -144,7 +151,7 @@ class StoredMemory(Memory):
 
     def code_of(self, relation: Relation, behind_star: Iterable[Relation]) -> dict[str, str]:
         parents = list(behind_star)
-        names = [self._name(each) for each in (relation, *parents)]
+        names = [self._name(each) + part for each in (relation, *parents) for part in ("", _VARS)]
         names += [name for each in parents if (built := self._get("built", each, BuiltTable)) for name in built.code]
         return dict(islice(((name, self._code[name]) for name in names if name in self._code), _MOST_CHECKSUMS))
 

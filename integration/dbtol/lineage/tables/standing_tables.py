@@ -8,7 +8,7 @@ from attrs import frozen
 from msgspec.structs import replace
 
 from dbtol.lineage.tables.declared_edges import is_only_declared
-from dbtol.model import Edge, EdgeKind, Kind, Lineage, Node, Project, Table
+from dbtol.model import Edge, EdgeKind, Kind, Lineage, Node, NodeResult, Project, Table
 from dbtol.model.graph_walks import reachable
 from dbtol.warehouses import warehouse_for
 
@@ -90,6 +90,12 @@ def configured_refresh(node: Node) -> bool | None:
 def is_refreshed(node: Node, full_refresh: bool) -> bool:
     configured = configured_refresh(node)
     return full_refresh if configured is None else configured
+
+
+def was_created(node: Node, result: NodeResult | None) -> bool:
+    """Whether the warehouse says that this build made its table anew. A model's own strategy may end in any query."""
+    strategy = (node.incremental or {}).get("strategy")
+    return result is not None and result.usage.has_created and strategy in (None, "append", "delete+insert", "merge")
 
 
 def was_dropped(

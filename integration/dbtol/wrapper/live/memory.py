@@ -1,6 +1,9 @@
 """A wrapped run's memory: what it learns from outside its own artifacts, and what it leaves for a replay."""
 
+from collections.abc import Mapping
+
 from dbtol.lineage import preload
+from dbtol.lineage.tables.store import digest
 from dbtol.locations.named_catalog import NamedCatalog
 from dbtol.model import Invocation, WarehouseLocation
 from dbtol.runfolders.recalled_tables import RECALLED, encode_recalled
@@ -15,6 +18,21 @@ class LiveMemory(RunMemory):
     def __init__(self, plan: RunPlan) -> None:
         super().__init__(plan.settings, plan.profile.secrets)
         self._plan = plan
+
+    def vars_checksum(self, names: frozenset[str]) -> str | None:
+        project = self._plan.project
+        # --vars often differ from run to run, as a date does, and seldom choose columns.
+        if not names.isdisjoint(project.variables):
+            return None
+        sections = {"": project.effective_variables} | dict(project.effective_variables)
+        values = sorted(
+            f"{scope}.{name}={section[name]!r}"
+            for scope, section in sections.items()
+            if isinstance(section, Mapping)
+            for name in names & section.keys()
+        )
+        # A short credential could be guessed from its checksum.
+        return digest(self._plan.profile.secrets.text("\n".join(values))).hex()[:12]
 
     def prepare(self, location: WarehouseLocation) -> None:
         """While dbt loads. With nothing in the store, the parser is sure to be needed."""
