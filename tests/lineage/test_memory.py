@@ -125,7 +125,7 @@ def test_given_vars_leave_a_gap_only_if_they_give_a_model_another_parent(tmp_pat
 
     def columns(given):
         done = space.run("run", "-s", "c", "--target-path", "one", "--vars", given)
-        return list(column_sources(end_of(done.events, "c")))
+        return list(lineage_of(done.events).get("c", {"fields": {}})["fields"])
 
     assert columns("{parent: people, day: tuesday}") == ["id", "email"]
     assert columns("{parent: keys, day: tuesday}") == []

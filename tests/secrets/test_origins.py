@@ -148,6 +148,36 @@ def test_a_replay_of_plain_dbt_masks_what_an_unset_variable_may_have_given(tmp_p
     assert sql_of(replay, "a") == "select 'SKU-2024-000123-XL' as a, '*****' as b, '2024-01-05' c"
 
 
+@pytest.mark.slow
+def test_a_replay_without_a_value_leaves_names_and_the_projects_own_text_alone(tmp_path):
+    files = {
+        "seeds/certs.csv": "day,q1w2e3\n2024-01-01,a\n",
+        "macros/m.sql": "{% macro tenant() %}'{{ env_var('TENANT') }}'{% endmacro %}"
+        "{% macro listed() %}{{ 'q1w' ~ '2e3' }}{% endmacro %}",
+        "models/a.sql": "select strftime(day, '%Y') as y, {{ listed() }} from {{ ref('certs') }} "
+        "where {{ tenant() }} <> 'SKU-2024-000123-XL' limit 123456",
+    }
+    space = Workspace(tmp_path, "v2").with_project(files)
+    assert space.plain_dbt("build", TENANT="x7Kq92mP").code == 0
+    expected = (
+        'select strftime(day, \'%Y\') as y, q1w2e3 from "tiny"."main"."certs" '
+        "where '*****' <> 'SKU-2024-000123-XL' limit 123456"
+    )
+    assert sql_of(space.run("send-events"), "a") == expected
+    away = shutil.copytree(space.target, tmp_path / "away")
+    assert space.run("catalog", "project", "add", "p", "--from", away, cwd=tmp_path).code == 0
+    for column, source in (("a.y", "certs.day"), ("a.q1w2e3", "certs.q1w2e3")):
+        assert source in space.run("catalog", "trace", column).stdout
+    assert "x7Kq92mP" not in space.all_we_wrote()
+
+
+@pytest.mark.parametrize("name", ["x509cert", "strftime", "SHA256B64"])
+def test_a_variable_may_give_the_name_of_a_column_or_function(name):
+    secrets = ProjectSecrets({}, given_vars={"chosen": name})
+    secrets.read_code([])
+    assert secrets.sql(sql := f'select {name}, "{name}", {name}(a) from t') == sql
+
+
 def test_a_released_record_still_withholds(tmp_path):
     space = Workspace(tmp_path, "v2").with_project({"models/a.sql": "select '{{ env_var('STRIPE_KEY') }}' as a"})
     space.run("run", STRIPE_KEY="k3Yw8Qm1Zx7Lp0Vb5Tn2")
@@ -188,7 +218,8 @@ def test_masked_sql_parses_and_reads_the_same_columns(seed, place, tagged):
     "value",
     ["prod", "us-east-1", "2024-01-05", "2024-01-05T10:30:00+00:00", "scheduled__2024-01-05T00:00:00+00:00", "25000",
      "20240105", "0.05", "/home/runner/work/shop/shop", "s3://acme-lake-123456789012/raw/", "dbt_pr_1234", "v2",
-     "America/New_York", "orderLineItems", "status != 'returned' and amount > 100", "'US','CA'", "a,b,c", "true"],
+     "America/New_York", "orderLineItems", "status != 'returned' and amount > 100", "'US','CA'", "a,b,c", "true",
+     "01/31/2024", "23:59:59", "%Y-%m-%d", "data/2024/*.csv", "subscriptions", "/tmp/3f2b8c1e-9d4a-4e6f-a1b2/out"],
 )  # fmt: skip
 def test_a_harmless_value(value):
     assert private_parts(value) == set()
@@ -197,10 +228,45 @@ def test_a_harmless_value(value):
 @pytest.mark.parametrize(
     "value",
     ["483920", "x7Kq92", "Summer!2024", "ada@example.com", "123-45-6789", "/x9Qk+Tz7/b2==", "qzkxjvwpth", "a1b2c3d4",
-     "https://hooks.example.com/T0/k3Yw8Qm1", "postgres://me:x7Kq92@db/crm", "3f2b8c1e-9d4a-4e6f-a1b2-c3d4e5f6a7b8"],
+     "https://hooks.example.com/T0/k3Yw8Qm1", "postgres://me:x7Kq92@db/crm", "3f2b8c1e-9d4a-4e6f-a1b2-c3d4e5f6a7b8",
+     "vokuhgiwemab"],
 )  # fmt: skip
 def test_a_private_value(value):
     assert value in private_parts(value)
+
+
+@pytest.mark.parametrize("path", ["s3://lake/@/raw", "sftp://@@files.example.com/in", "/Abc/@"])
+def test_of_a_path_only_a_random_part_is_private(path):
+    key = "k3Yw8Qm1Zx7Lp0Vb5Tn2"
+    assert private_parts(path.replace("@", key, 1)) == {key}
+
+
+def test_few_runs_of_random_letters_pass_for_words():
+    generator = random.Random(1)
+    values = ["".join(generator.choices(string.ascii_lowercase, k=12)) for _ in range(1000)]
+    assert sum(not private_parts(value) for value in values) < 40
+
+
+def masked_literal(name, value, written=None):
+    secrets = ProjectSecrets({name: value})
+    secrets.read_code([f"{{{{ env_var('{name}') }}}}"])
+    return secrets.sql(f"'{written or value}'")
+
+
+@pytest.mark.parametrize("name", [*NAMES[:5], "DB_PASS_PROD", "PEPPER_V2", "PGPASS", "PASS", "DB_PWD_STG_2"])
+@pytest.mark.parametrize("value", ["pineapple", "4821", "correct-horse-battery"])
+def test_a_plain_value_is_private_under_each_variant_of_a_credentials_name(name, value):
+    assert masked_literal(name, value) == "'*****'"
+
+
+@pytest.mark.parametrize("name", ["CACHE_BYPASS", "PASS_THROUGH_V2", "SECRET_NAME_PROD", "SALT_COLUMN_V2"])
+def test_a_plain_value_is_kept_under_the_name_of_a_setting(name):
+    assert masked_literal(name, "pineapple") == "'pineapple'"
+
+
+@pytest.mark.parametrize("value", ["3f2b8c1e-9d4a-4e6f-a1b2-c3d4e5f6a7b8", "4111 1111 1111 1111"])
+def test_a_value_is_found_without_its_separators(value):
+    assert masked_literal("THING", value, value.replace("-", "").replace(" ", "")) == "'*****'"
 
 
 def test_of_a_piece_of_sql_only_the_odd_value_is_private():

@@ -224,6 +224,13 @@ def test_an_error_about_names_stays_whole(message):
     assert mask(message) == message
 
 
+def test_a_quoted_phrase_is_not_safe_for_being_made_of_the_projects_words():
+    masker = ErrorMasker(lambda: ["description: The heart of our reports. A failure here pages Mary Smith."])
+    message = "Could not convert 'heart failure' or 'Mary Smith' in \"Order Date\" to 'double precision'"
+    masked = masker.mask(message, 'select "Order Date"')
+    assert masked == "Could not convert '*****' or '*****' in \"Order Date\" to 'double precision'"
+
+
 @pytest.mark.parametrize("piece", ["Key (", '"', "' ", "a.", "Aa", "\n ", "***** a ", " ", "a", ": a"])
 def test_a_long_message_is_no_trouble(piece):
     masked = mask(f"invalid value Zq9 {piece * (1_000_000 // len(piece))} Zq9")

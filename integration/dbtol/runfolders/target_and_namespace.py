@@ -38,8 +38,8 @@ def identify(
     project = read_project_file(options, run.arguments.variables)
     profile = read_profile(options, project, run.invocation.target_name)
     if run.project and run.invocation.secret_use != SecretUse(is_complete=True):
-        profile.secrets.read_code(source_texts(project.directory, options.env, project.effective_variables))
-        profile.secrets.read_code(package_texts(project.directory, options))
+        profile.secrets.read_code_of_replay(source_texts(project.directory, options.env, project.effective_variables))
+        profile.secrets.read_code_of_replay(package_texts(project.directory, options))
     if run.invocation.job:
         return run, profile
     if profile.location is None:
@@ -81,7 +81,7 @@ def secrets_of_artifacts(folder: Path, project_dir: Path | None, settings: Setti
             project = read_project_file(options, variables)
             secrets.add_vars(project.effective_variables)
             secrets = read_profile(options, project).secrets
-        secrets.read_code(source_texts(project_dir, options.env))
+        secrets.read_code_of_replay(source_texts(project_dir, options.env))
     return secrets
 
 

@@ -5,10 +5,10 @@ Any other word may be the value of a row, so a message that we have never seen i
 
 import re
 from collections.abc import Callable, Iterable, Set
-from functools import cache, cached_property
-from pathlib import Path
+from functools import cached_property
 
 from dbtol.secrets.masking import MASK
+from dbtol.secrets.values import vocabulary
 
 _LONGEST_MESSAGE = 20_000
 # Colours, and the backtrace that dbt Core v2 adds under RUST_BACKTRACE.
@@ -34,6 +34,7 @@ _PART = re.compile(
     re.VERBOSE | re.MULTILINE,
 )
 _WORD = re.compile(r"[^\W_]+")
+_PHRASE = re.compile(r"[^\W_]+(?: [^\W_]+)+")
 _ENDING = re.compile(r"(?:s|es|d|ed|ing|ly)$")
 # A few words between two masks are the middle of one value.
 _MASKS_IN_A_ROW = re.compile(r"\*{5}(?:(?:[ ,;:|]+[^\s'\"`*()]+){0,2}[ ,;:|]*\*{5})+")
@@ -59,7 +60,7 @@ class ErrorMasker:
 
         def is_known(word: str) -> bool:
             encoded = word.encode(errors="replace")
-            return encoded in sql_words or encoded in self._project_words or word in _vocabulary("types")
+            return encoded in sql_words or encoded in self._project_words or word in vocabulary("types")
 
         def is_vouched_for(term: str, *, may_be_wording: bool) -> bool:
             words = _WORD.findall(term := term.lower().strip(".!?"))
@@ -78,6 +79,9 @@ class ErrorMasker:
             if quote := part["quote"]:
                 terms = re.findall(_TERM, re.sub(r"(?<=[A-Za-z])\(\d+(?:, ?\d+)?\)", "", part["quoted"]))
                 is_safe = all(is_vouched_for(term, may_be_wording=False) for term in terms)
+                # A large project's descriptions have every word of `heart failure`, and a name seldom has a blank.
+                if _PHRASE.fullmatch(phrase := part["quoted"].lower()):
+                    is_safe = phrase in sql or vocabulary("types").issuperset(phrase.split())
                 return part[0] if is_safe else quote + MASK + quote
             if is_vouched_for(part[0], may_be_wording=not part["last"]):
                 return part[0]
@@ -102,10 +106,4 @@ def _words_of(texts: Iterable[str]) -> set[bytes]:
 
 def _is_wording(word: str) -> bool:
     stems = {word, _ENDING.sub("", word), _ENDING.sub("e", word), word.removesuffix("s")}
-    return not stems.isdisjoint(_vocabulary("wording"))
-
-
-@cache
-def _vocabulary(section: str) -> frozenset[str]:
-    text = Path(__file__).with_name("error_words.txt").read_text("utf-8")
-    return frozenset(text.partition(f"[{section}]")[2].partition("[")[0].split())
+    return not stems.isdisjoint(vocabulary("wording"))

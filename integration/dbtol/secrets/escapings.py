@@ -5,6 +5,8 @@ import json
 import re
 from urllib.parse import quote, quote_plus
 
+from dbtol.secrets.values import is_plain
+
 _HTML = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "'": "&#39;", '"': "&#34;"})
 _BETWEEN_WORDS = re.compile(r"([-\s({\[<]+)")
 SHORT = 8
@@ -16,6 +18,9 @@ def spellings(value: str, *, any_case: bool) -> set[str]:
     # A key of several lines may be quoted a line at a time.
     lines = {line for line in map(str.strip, value.splitlines()) if len(line) > SHORT and "-----" not in line}
     parts = {value, value.strip(), *lines}
+    # As after `replace('-', '')` on a UUID or a card's number.
+    if len(joined := re.sub(r"[-\s]", "", value)) > SHORT and not is_plain(value):
+        parts.add(joined)
     forms = {form for part in parts for form in _escaped(part)}
     if any_case and len(value) <= _LONGEST_RECASED:
         forms |= {change(form) for form in forms for change in (str.lower, str.upper)}

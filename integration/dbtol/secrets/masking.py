@@ -44,7 +44,7 @@ _SQL_TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _BEFORE_A_NAME = re.compile(r"(?i)(?:\.|\b(?:as|from|join)\s+)\Z")
-_LIKE_A_NAME = re.compile(r"[a-z]\w*[_.][\w.]*")
+_LIKE_A_NAME = re.compile(r"(?i:[a-z]\w*[_.][\w.]*)|[a-z]+\d*[a-z]*\d*|[A-Z]+\d*[A-Z]*\d*")
 # These quote names with backticks, and take double quotes for a string.
 _BACKTICK_ADAPTERS = frozenset("bigquery databricks doris glue hive impala mysql spark starrocks".split())
 
@@ -153,7 +153,7 @@ class Secrets:
         if not forms:
             return marked
         forms.reverse()
-        has_double_quoted_strings = self._name_quote != '"' or "def model(" in sql
+        has_double_quoted_strings = self.has_double_quoted_strings(sql)
 
         def mask_token(token: re.Match[str]) -> str:
             if _SLOT not in token[0]:
@@ -163,12 +163,15 @@ class Secrets:
 
         return _SQL_TOKEN.sub(mask_token, marked)
 
+    def has_double_quoted_strings(self, sql: str) -> bool:
+        return self._name_quote != '"' or "def model(" in sql
+
     def _mask_token(
         self, token: re.Match[str], forms: list[str], found: set[str] | None, *, is_text: bool, tagged: bool
     ) -> str:
         before, after = token.string[max(0, token.start() - 30) : token.start()], token.string[token.end() :][:1]
         is_text |= before.endswith("'") and after == "'"  # Its dialect has comments or escapes that misled us.
-        is_alone = token[0].strip('"`') == _SLOT and not _BEFORE_A_NAME.search(before) and after != "."
+        is_alone = token[0].strip('"`') == _SLOT and not _BEFORE_A_NAME.search(before) and after not in (".", "(")
         is_number = not (is_text or token["quoted"]) and token[0].replace(_SLOT, forms[-1])[0].isdigit()
         is_number &= not before.endswith(".") and after != "."
         is_name = not (is_text or is_number)
@@ -177,7 +180,7 @@ class Secrets:
             kind = self._secrets[self._index.values[form := forms.pop()]].kind
             if kind is Kind.WORD and (is_name or (is_number and len(form) < _SHORTEST_PIECE)):
                 return form
-            is_a_name = re.fullmatch(r"[\w.-]+", form) and (not is_alone or _LIKE_A_NAME.fullmatch(form.lower()))
+            is_a_name = re.fullmatch(r"[\w.-]+", form) and (not is_alone or _LIKE_A_NAME.fullmatch(form))
             if kind is Kind.OUTSIDE and is_name and is_a_name:
                 return form
             has_tag = tagged and (not is_name or (is_alone and not token["quoted"]))

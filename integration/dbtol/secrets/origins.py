@@ -24,9 +24,13 @@ GIVEN_VARS = "--vars"
 
 # These match a name in lower case, with `_` between its words.
 _CREDENTIAL_NAME = re.compile(
-    r"(?:password|passwd|passphrase|secrets?|token|credentials?|creds)\d*(?:_|$)"
+    r"(?:pass(?:word|wd|phrase|code)|secrets?|token|credentials?|creds)\d*(?:_|$)"
     r"|(?:api|access|private|secret|encryption|signing|license|hmac|aes)_?key\d*(?:_|$)"
-    r"|_(?:pass|pwd|pw|pat)\d*$|(?:^|_)(?:salt|pepper|authorization)$"
+    r"|(?:(?<!by)(?<!com)pass|_(?:pwd|pw|pat))\d*$|(?:^|_)(?:salt|pepper|authorization)\d*$"
+)
+# Which of several it is, as in `hash_salt_v2`, does not change what it is.
+_QUALIFIERS = re.compile(
+    r"(?:_(?:v?\d+|prod(?:uction)?|prd|dev(?:elopment)?|stg|stag(?:e|ing)|test|qa|uat|ci|old|new|current|value))+$"
 )
 _NAME_OF_A_SETTING = re.compile(
     r"(?:^|_)(?:use|using|is|has|enable|include|exclude|max|min|num)_"
@@ -76,6 +80,8 @@ class ProjectSecrets(Secrets):
         self._knows_vars = given_vars is not None
         # The files that read a variable.
         self.code_with_variables = ""
+        # Those, and for a run that is over, the others too.
+        self._code = ""
         self._given_vars = {str(name): value for name, value in (given_vars or {}).items()}
         for name, value in env.items():
             if name.startswith(VARIABLE_PREFIX) and value.strip():
@@ -101,7 +107,9 @@ class ProjectSecrets(Secrets):
             self.read_forms("\n".join(batch))
             with_calls += [text for text in batch if "var(" in text]
         code = "\0".join(with_calls)
-        self.code_with_variables += "" if is_rendered else code
+        if not is_rendered:
+            self.code_with_variables += code
+            self._code += "\0" + code
         read = {name for name, _ in variables_in(code)}
         if built := reads_any_variable(code):
             # It may read any variable. Only for a word do we ask for a sign that it does.
@@ -111,6 +119,12 @@ class ProjectSecrets(Secrets):
         for name in self._env.keys() - read if built else ():
             self.add_outside(name, self._env[name])
         self._read_defaults(code)
+
+    def read_code_of_replay(self, texts: Iterable[str]) -> None:
+        """Keeps all of the text, since a value that a replay lacks is guessed from what the code does not have."""
+        texts = list(texts)
+        self._code += "\0".join(["", *(text for text in texts if "var(" not in text)])
+        self.read_code(texts)
 
     def add_public(self, names: Iterable[str]) -> None:
         self._public_text += "\0" + "\0".join(names).lower()
@@ -141,8 +155,8 @@ class ProjectSecrets(Secrets):
         """What the project's code or the profile's names have too is not from outside."""
         for key, text in self._texts(name, value):
             for part in () if MASK in text else private_parts(text):
-                is_typed = part in self.code_with_variables and re.search(
-                    rf"(?<!\w){re.escape(part)}(?!\w)", self.code_with_variables
+                is_typed = part in self._code and re.search(
+                    rf"{re.escape(part)}(?!\w)(?<!\w.{{{len(part)}}})", self._code
                 )
                 if not is_typed and part.lower() not in self._public_text:
                     self.add(part, name, key, kind=Kind.OUTSIDE)
@@ -213,7 +227,7 @@ def is_credential_name(name: str, env: Mapping[str, str]) -> bool:
         return True
     if (chosen := _chosen_by_user(name, env)) is not None:
         return chosen
-    words = _snake_case(name)
+    words = _QUALIFIERS.sub("", _snake_case(name))
     return bool(_CREDENTIAL_NAME.search(words)) and not _NAME_OF_A_SETTING.search(words)
 
 

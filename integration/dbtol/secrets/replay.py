@@ -1,7 +1,7 @@
 """Keeps secrets out of a run whose folder is as dbt left it. What we have no value to mask is withheld."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeVar
 
 import msgspec
@@ -13,6 +13,7 @@ from dbtol.model import Node, NodeResult, Project, Run, Status
 from dbtol.model.run import SecretPlaces
 from dbtol.secrets.masking import MASK, is_masked_as
 from dbtol.secrets.origins import GIVEN_VARS, ProjectSecrets
+from dbtol.secrets.values import is_random
 
 T = TypeVar("T")
 
@@ -24,7 +25,7 @@ _PLAIN_CONFIG = frozenset(
     "access alias contract database enabled group incremental_strategy materialized on_schema_change schema severity "
     "strategy tags unique_key".split()
 )
-_LITERAL_OR_WORD = re.compile(r"""'((?:[^']|'')*)'|"([^"]*)"|\$\w*\$([^$]*)\$\w*\$|--(.*)|(\w+)""")
+_LITERAL_OR_WORD = re.compile(r"""'((?:[^']|'')*)'|\$\w*\$([^$]*)\$\w*\$|--(.*)|"([^"]*)"|(\w+)""")
 
 
 @frozen
@@ -67,7 +68,7 @@ def read_nodes(secrets: ProjectSecrets, nodes: Iterable[Node], results: Iterable
     nodes = list(nodes)
     settings = {_encoded([n.config, n.unrendered_config, n.test, n.description, n.meta, n.source]) for n in nodes}
     secrets.add_public({node.relation.dotted for node in nodes if node.relation})
-    secrets.read_code({node.raw_sql for node in nodes})
+    secrets.read_code_of_replay({node.raw_sql for node in nodes})
     secrets.read_code(map(bytes.decode, settings), is_rendered=True)
     secrets.read_variables({name for node in nodes for name in (*places_of(node).names, *node.variables_read)})
     secrets.read_forms("\n".join({column.description for node in nodes for column in node.columns}))
@@ -78,11 +79,20 @@ def read_nodes(secrets: ProjectSecrets, nodes: Iterable[Node], results: Iterable
     for node in nodes:
         secrets.read_forms(sql := "\n".join({ran.get(node.unique_id) or "", node.compiled_sql or ""}))
         if node.variables_read and not secrets.has_values_in(node.variables_read, sql + _encoded(node).decode()):
-            terms.update(map("".join, set(_LITERAL_OR_WORD.findall(sql))))
+            terms.update(_possible_values(sql, secrets.has_double_quoted_strings(sql)))
             properties.update(map(_encoded, [node.meta, node.config, node.incremental, node.test]))
             if node.variables_read != (GIVEN_VARS,):  # Nearly every node of a package reads a var, and only for SQL.
                 properties.update(map(_encoded, [node.description, node.source, node.exposure, *node.columns]))
     secrets.add_outside("", [list(terms), list(map(msgspec.json.decode, properties))])
+
+
+def _possible_values(sql: str, has_double_quoted_strings: bool) -> Iterator[str]:
+    """A macro may write any name, as when it lists a table's columns. So only a random name counts."""
+    for *texts, quoted, word in set(_LITERAL_OR_WORD.findall(sql)):
+        term = "".join([*texts, quoted, word])
+        is_name = not word[0].isdigit() if word else bool(quoted) and not has_double_quoted_strings
+        if not is_name or is_random(term):
+            yield term
 
 
 def replayable(run: Run, secrets: ProjectSecrets) -> Replayable:

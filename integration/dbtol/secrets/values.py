@@ -2,11 +2,15 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
+from itertools import pairwise
+from pathlib import Path
 from urllib.parse import unquote
 
 _DATE = re.compile(
     r"(?<!\d)(?:19|20)\d\d([-/_.]?)[01]\d(?:\1[0-3]\d"
     r"(?:[T _]?\d\d(?::?\d\d){0,2}(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)?)?)?(?!\d)"
+    r"|(?<!\d)(?:[0-3]?\d([-/.])[0-3]?\d\2(?:19|20)\d\d|[0-2]\d:[0-5]\d:[0-5]\d)(?!\d)|(?:%[YymdHMS][-/: ]?){2,}"
 )
 _SEPARATORS = re.compile(r"[-_./\\:,]+")
 _WORDS = re.compile(
@@ -19,10 +23,12 @@ _UNPRONOUNCEABLE = re.compile(
 _MOST_DIGITS = 4
 # A web address is not among them, since its path may be a key.
 _PATH = re.compile(
-    r"(?:(?!http)[a-z\d]+://|(?:dbfs:|~|\.{1,2})?/[A-Za-z][a-z]+/|[A-Z]:\\)(?:[\w.*/\\-]|:\d+/|@(?=\w+\.))*"
+    r"(?:(?!http)[a-z\d]+://|(?:dbfs:|~|\.{1,2})?/[A-Za-z][a-z]+/|[A-Z]:\\|[a-z_]+/(?=.*\.[a-z]+$))"
+    r"(?:[\w.*/\\-]|:\d+/|@(?=\w+\.))*"
 )
 _BETWEEN_TERMS = re.compile(r"""[\s,()\[\]'"`\u2018\u2019=<>;|*]+|!=""")
 _SHORTEST = 4
+_LONG_WORD = 8
 _RUN = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
 
 _TOKEN = re.compile(
@@ -60,12 +66,31 @@ def is_plain(text: str) -> bool:
     return digits <= _MOST_DIGITS and all(map(_WORDS.fullmatch, pieces)) and not _UNPRONOUNCEABLE.search(text)
 
 
+def _is_harmless(text: str) -> bool:
+    """Random letters can often be pronounced, but have pairs that English words lack."""
+    words = (word.lower() for word in _RUN.findall(text) if len(word) >= _LONG_WORD and word.isalpha())
+    return is_plain(text) and all(sum(pair not in _usual_pairs() for pair in pairwise(word)) < 2 for word in words)
+
+
+@cache
+def _usual_pairs() -> frozenset[tuple[str, str]]:
+    return frozenset(pair for word in vocabulary("wording") | vocabulary("types") for pair in pairwise(word))
+
+
+@cache
+def vocabulary(section: str) -> frozenset[str]:
+    text = Path(__file__).with_name("error_words.txt").read_text("utf-8")
+    return frozenset(text.partition(f"[{section}]")[2].partition("[")[0].split())
+
+
 def private_parts(value: str) -> set[str]:
     """What cannot be shown harmless. Of a sentence or a piece of SQL, that is only its odd terms."""
-    if len(value := value.strip()) < _SHORTEST or is_plain(value) or _PATH.fullmatch(value):
+    if len(value := value.strip()) < _SHORTEST or _is_harmless(value):
         return set()
+    if _PATH.fullmatch(value):
+        return {part for part in re.split(r"[/\\@.]", value) if part.isalnum() and is_random(part)}
     terms = [term for term in _BETWEEN_TERMS.split(value) if term]
-    odd = [term for term in terms if not is_plain(term)]
+    odd = [term for term in terms if not _is_harmless(term)]
     has_word = any(len(word) > 1 and word.isalpha() and is_plain(word) for word in value.split())
     is_phrase = len(odd) * 2 <= len(terms) and (has_word or "','" in value or (", " in value and not odd))
     return {part for part in (odd if is_phrase else [value, *odd]) if len(part) >= _SHORTEST}
