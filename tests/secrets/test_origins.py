@@ -155,13 +155,13 @@ def test_a_replay_without_a_value_leaves_names_and_the_projects_own_text_alone(t
         "macros/m.sql": "{% macro tenant() %}'{{ env_var('TENANT') }}'{% endmacro %}"
         "{% macro listed() %}{{ 'q1w' ~ '2e3' }}{% endmacro %}",
         "models/a.sql": "select strftime(day, '%Y') as y, {{ listed() }} from {{ ref('certs') }} "
-        "where {{ tenant() }} <> 'SKU-2024-000123-XL' limit 123456",
+        "where {{ tenant() }} <> 'SKU-2024-000123-XL' /* {{ env_var('NOTE') }} */ limit 123456",
     }
     space = Workspace(tmp_path, "v2").with_project(files)
-    assert space.plain_dbt("build", TENANT="x7Kq92mP").code == 0
+    assert space.plain_dbt("build", TENANT="x7Kq92mP", NOTE="p9Xc2Rt6").code == 0
     expected = (
         'select strftime(day, \'%Y\') as y, q1w2e3 from "tiny"."main"."certs" '
-        "where '*****' <> 'SKU-2024-000123-XL' limit 123456"
+        "where '*****' <> 'SKU-2024-000123-XL' /* ***** */ limit 123456"
     )
     assert sql_of(space.run("send-events"), "a") == expected
     away = shutil.copytree(space.target, tmp_path / "away")
@@ -267,6 +267,17 @@ def test_a_plain_value_is_kept_under_the_name_of_a_setting(name):
 @pytest.mark.parametrize("value", ["3f2b8c1e-9d4a-4e6f-a1b2-c3d4e5f6a7b8", "4111 1111 1111 1111"])
 def test_a_value_is_found_without_its_separators(value):
     assert masked_literal("THING", value, value.replace("-", "").replace(" ", "")) == "'*****'"
+
+
+def test_a_number_is_found_without_its_leading_zeros():
+    assert masked_literal("THING", "0083920174", "83920174") == "'*****'"
+
+
+def test_the_keys_of_a_mapping_are_from_outside_too():
+    assert masked_literal("TIERS", '{"ada@example.com": "gold"}', "ada@example.com") == "'*****'"
+    secrets = ProjectSecrets({}, given_vars={"tiers": [{"cus_N8x2Lk9Q": "gold"}]})
+    secrets.read_code([])
+    assert secrets.sql("when 'cus_N8x2Lk9Q' then 'gold'") == "when '*****' then 'gold'"
 
 
 def test_of_a_piece_of_sql_only_the_odd_value_is_private():

@@ -21,6 +21,8 @@ def spellings(value: str, *, any_case: bool) -> set[str]:
     # As after `replace('-', '')` on a UUID or a card's number.
     if len(joined := re.sub(r"[-\s]", "", value)) > SHORT and not is_plain(value):
         parts.add(joined)
+    if value.isdigit() and not is_plain(number := value.lstrip("0")):  # As after `| int`.
+        parts.add(number)
     forms = {form for part in parts for form in _escaped(part)}
     if any_case and len(value) <= _LONGEST_RECASED:
         forms |= {change(form) for form in forms for change in (str.lower, str.upper)}

@@ -153,7 +153,7 @@ class ProjectSecrets(Secrets):
 
     def add_outside(self, name: str, value: Any) -> None:
         """What the project's code or the profile's names have too is not from outside."""
-        for key, text in self._texts(name, value):
+        for key, text in self._texts(name, value, with_keys=bool(name)):
             for part in () if MASK in text else private_parts(text):
                 is_typed = part in self._code and re.search(
                     rf"{re.escape(part)}(?!\w)(?<!\w.{{{len(part)}}})", self._code
@@ -193,7 +193,7 @@ class ProjectSecrets(Secrets):
                 yield key, text
             yield from ((key, each) for each, _ in credentials_by_form(text))
 
-    def _texts(self, name: str, value: Any) -> Iterator[tuple[str, str]]:
+    def _texts(self, name: str, value: Any, *, with_keys: bool = False) -> Iterator[tuple[str, str]]:
         """Each with the innermost key that it stands under. JSON counts as what it holds."""
         chosen = _chosen_by_user(name, self._env)
         if chosen is False:
@@ -205,10 +205,11 @@ class ProjectSecrets(Secrets):
                 value = json.loads(value)
         if isinstance(value, Mapping):
             for key, inner in value.items():
-                yield from self._texts(name if chosen else str(key), inner)
+                yield from [(name, str(key))] if with_keys else ()
+                yield from self._texts(name if chosen else str(key), inner, with_keys=with_keys)
         elif isinstance(value, list):
             for inner in value:
-                yield from self._texts(name, inner)
+                yield from self._texts(name, inner, with_keys=with_keys)
         else:
             yield name, str(value)
 

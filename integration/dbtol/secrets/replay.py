@@ -25,7 +25,9 @@ _PLAIN_CONFIG = frozenset(
     "access alias contract database enabled group incremental_strategy materialized on_schema_change schema severity "
     "strategy tags unique_key".split()
 )
-_LITERAL_OR_WORD = re.compile(r"""'((?:[^']|'')*)'|\$\w*\$([^$]*)\$\w*\$|--(.*)|"([^"]*)"|(\w+)""")
+_LITERAL_OR_WORD = re.compile(
+    r"""'((?:[^']|'')*)'|\$\w*\$([^$]*)\$\w*\$|--(.*)|/\*([\s\S]*?)(?:\*/|\Z)|"([^"]*)"|(\w+)"""
+)
 
 
 @frozen

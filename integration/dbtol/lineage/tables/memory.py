@@ -94,8 +94,8 @@ class StoredMemory(Memory):
         }
         # They have an entry of their own, since a replay does not know them.
         for unique_id, names in project.vars_read.items():
-            if (node := project.nodes.get(unique_id)) and (checksum := vars_checksum(names)):
-                self._code |= {self._name(relation) + _VARS: checksum for relation in node.relations}
+            if (node := project.nodes.get(unique_id)) and (of_vars := vars_checksum(names)):
+                self._code |= {self._name(relation) + _VARS: of_vars for relation in node.relations}
 
     def built(self, relation: Relation) -> BuiltTable | None:
         if self._is_first_time("built", relation):
