@@ -23,11 +23,11 @@ from dbtol.dbt.installed_version import Installation, inspect
 from dbtol.dbt.options import Options
 from dbtol.dbt.project.profile import Profile, read_profile
 from dbtol.dbt.project.project_file import PROJECT_FILE, ProjectFile, read_project_file
-from dbtol.dbt.project.source_files import code_and_file_names
+from dbtol.dbt.project.source_files import code_and_file_names, package_texts, source_texts
 from dbtol.dbt.running import COLOUR, RunningDbt, error_in
 from dbtol.dbt.version_options import options_for
 from dbtol.errors import ArtifactError, DbtOlError, ProjectError
-from dbtol.messages import one_line
+from dbtol.messages import hide, one_line
 from dbtol.model import Relation, WarehouseLocation
 from dbtol.secrets.errors import AlreadyMasked, ErrorMasker
 from dbtol.settings.home import make_private
@@ -153,6 +153,13 @@ class Connection:
     def location(self) -> WarehouseLocation:
         assert self.profile.location is not None
         return self.profile.location
+
+    def read_secrets(self) -> None:
+        """Adds those that only the project's code tells of, and keeps them all out of our messages."""
+        secrets, project = self.profile.secrets, self.project
+        hide(secrets.name)
+        secrets.read_code(source_texts(project.directory, self.options.env, project.effective_variables))
+        secrets.read_code(package_texts(project.directory, self.options))
 
     def run(
         self,

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 from dbtol.errors import DbtOlError
 
@@ -95,3 +95,18 @@ def error_in(output: str) -> str:
     lines = [re.sub(r"^\d\d:\d\d:\d\d +", "", line) for line in COLOUR.sub("", output).splitlines()]
     first = next((at for at, line in enumerate(lines) if re.search(r"Error\b|\[error\]|^error:", line)), 0)
     return "\n".join(lines[first:])
+
+
+@contextmanager
+def stopped_by_signals() -> Iterator[None]:
+    """A scheduler's SIGTERM must cancel the running queries, as Ctrl-C does."""
+    numbers = [signal.SIGTERM, *([signal.SIGHUP] if hasattr(signal, "SIGHUP") else [])]
+    is_main = threading.current_thread() is threading.main_thread()
+    taken = [each for each in numbers if is_main and signal.getsignal(each) is signal.SIG_DFL]
+    for number in taken:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in taken:
+            signal.signal(number, signal.SIG_DFL)

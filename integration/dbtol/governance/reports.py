@@ -50,6 +50,10 @@ def check(
     """The CI gate. With `state`, the manifest before the change, old debt does not fail."""
     settings, artifacts, policy = _read_inputs(project_dir, manifest, rules, target_path, env)
     before = read_artifacts(settings, Path(state)).project if state else None
+    return check_of(artifacts, before, policy, settings)
+
+
+def check_of(artifacts: Artifacts, before: Project | None, policy: Policy, settings: Settings) -> Report:
     with trace_cache(settings, artifacts.project, before or artifacts.project) as cache:
         report = apply_rules(artifacts.project, policy, before, cache)
     return _finished(report, artifacts, settings)
@@ -96,20 +100,28 @@ def diff(
     old: AnyPath | Project, new: AnyPath, *, rules: AnyPath | None = None, full_refresh: str = "", env: Env = None
 ) -> Report:
     """What changed between two releases. Each is a manifest, its folder or a project."""
+    settings = Settings(env)
+    before, stamp = read_release(settings, old)
+    return diff_of(before, stamp, read_artifacts(settings, Path(new)), settings, rules, full_refresh)
+
+
+def read_release(settings: Settings, old: AnyPath | Project) -> tuple[Project, Provenance]:
+    if isinstance(old, Project):
+        return old, Provenance(old.name, commit=None, invocation_id=None, manifest_date=old.generated_at)
+    artifacts = read_artifacts(settings, Path(old))
+    return artifacts.project, artifacts.stamp()
+
+
+def diff_of(
+    before: Project, stamp: Provenance, after: Artifacts, settings: Settings, rules: AnyPath | None, full_refresh: str
+) -> Report:
     from dbtol.governance.diff.releases import compare
 
-    settings = Settings(env)
-    if isinstance(old, Project):
-        before, stamp = old, Provenance(old.name, commit=None, invocation_id=None, manifest_date=old.generated_at)
-    else:
-        artifacts = read_artifacts(settings, Path(old))
-        before, stamp = artifacts.project, artifacts.stamp()
-    after = read_artifacts(settings, Path(new))
     secrets = _secrets(after, settings)
     read_nodes(secrets, (node for each, node in before.nodes.items() if node != after.project.nodes.get(each)))
     releases = masked_like(before, after.project, secrets), masked_like(after.project, before, secrets)
     with trace_cache(settings, before, after.project) as cache:
-        report = compare(*releases, _policy(rules, after), cache, _selected(after.project, full_refresh))
+        report = compare(*releases, _policy(rules, after), cache, selected_for_refresh(after.project, full_refresh))
     return _finished(report, after, settings, {f"old_{key}": value for key, value in asdict(stamp).items()}, secrets)
 
 
@@ -169,7 +181,7 @@ def _remembered_tables(settings: Settings, artifacts: Artifacts) -> dict[str, tu
         }
 
 
-def _selected(project: Project, selector: str) -> set[str]:
+def selected_for_refresh(project: Project, selector: str) -> set[str]:
     if not selector.strip():
         return set()
     nodes = NodeSelector(project.nodes, project.name, lambda unique_id: project.nodes[unique_id].config)

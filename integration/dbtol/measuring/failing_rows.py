@@ -7,8 +7,9 @@ from sqlglot import exp
 
 from dbtol.dbt.queries import Connection, Query
 from dbtol.errors import DbtOlError
-from dbtol.measuring.personal_columns import PersonalColumns, find_personal_columns
-from dbtol.measuring.users_project import UsersProject, read_secrets
+from dbtol.governance.pii.personal_columns import PersonalColumns
+from dbtol.measuring.personal_columns import find_personal_columns
+from dbtol.measuring.users_project import UsersProject
 from dbtol.model import Node, Project
 from dbtol.secrets import MASK
 from dbtol.warehouses import warehouse_for
@@ -28,7 +29,7 @@ class FailingRows:
 
 def failing_rows(connection: Connection, unique_id: str, name: str, limit: int, *, show_pii: bool) -> FailingRows:
     """The test is compiled again, since the SQL that the catalog has is masked."""
-    read_secrets(connection)
+    connection.read_secrets()
     with connection.scratch_folder() as scratch:
         users = UsersProject(connection, scratch)
         project = users.compiled([name])

@@ -1,7 +1,5 @@
 """One run of `dbt-ol measure`, from the command line to its results."""
 
-import signal
-import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -12,11 +10,12 @@ from msgspec.structs import replace
 
 from dbtol.dbt.command_line import OUR_FLAGS, CommandLine
 from dbtol.dbt.queries import Answer, Connection, Query, QueryError
+from dbtol.dbt.running import stopped_by_signals
 from dbtol.errors import DbtOlError
 from dbtol.measuring.plan import Planned, measurable, plan_scans
 from dbtol.measuring.recording import record
 from dbtol.measuring.result import MeasureResult
-from dbtol.measuring.users_project import SELECTION_FLAGS, UsersProject, read_secrets
+from dbtol.measuring.users_project import SELECTION_FLAGS, UsersProject
 from dbtol.messages import log
 from dbtol.model import Kind, Project
 from dbtol.model.measurement import Measurement
@@ -59,7 +58,7 @@ def planned_sql(connection: Connection) -> dict[str, str]:
 def measure(connection: Connection, progress: Progress | None = None, build: Build | None = None) -> MeasureResult:
     """What the command line selects, or else what the `build` made and its sources."""
     started_at = datetime.now(timezone.utc)
-    with _stopped_by_signals(), _prepared(connection, build) as (users, project, planned):
+    with stopped_by_signals(), _prepared(connection, build) as (users, project, planned):
         if not planned:
             return MeasureResult()
         found = {unique_id: each.listed for unique_id, each in planned.items() if each.scan is None}
@@ -78,7 +77,7 @@ def measure(connection: Connection, progress: Progress | None = None, build: Bui
 def _prepared(
     connection: Connection, build: Build | None
 ) -> Iterator[tuple[UsersProject, Project, dict[str, Planned]]]:
-    read_secrets(connection)
+    connection.read_secrets()
     with connection.scratch_folder() as scratch:
         users = UsersProject(connection, scratch)
         if build:
@@ -86,7 +85,7 @@ def _prepared(
             chosen = _with_sources(project, build.built)
         else:
             project, chosen = users.selected()
-        read_secrets(connection)  # dbt Core v2 has installed any missing packages by now.
+        connection.read_secrets()  # dbt Core v2 has installed any missing packages by now.
         if relations := measurable(project, sorted(chosen)):
             log.info("measuring %s in %s", counted(len(relations), "table"), connection.profile.target_name)
         else:
@@ -164,18 +163,3 @@ def _report(found: Mapping[str, Measurement]) -> None:
             by_reason.setdefault(each.not_read, []).append(unique_id)
     for reason, unique_ids in by_reason.items():
         log.info("columns only for %s: %s", listed(unique_ids, len(unique_ids)), reason)
-
-
-@contextmanager
-def _stopped_by_signals() -> Iterator[None]:
-    """A scheduler's SIGTERM must cancel the running queries, as Ctrl-C does."""
-    numbers = [signal.SIGTERM, *([signal.SIGHUP] if hasattr(signal, "SIGHUP") else [])]
-    is_main = threading.current_thread() is threading.main_thread()
-    taken = [each for each in numbers if is_main and signal.getsignal(each) is signal.SIG_DFL]
-    for number in taken:
-        signal.signal(number, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        for number in taken:
-            signal.signal(number, signal.SIG_DFL)

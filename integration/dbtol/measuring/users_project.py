@@ -8,11 +8,9 @@ from pathlib import Path
 
 from dbtol.dbt.artifacts.files import MANIFEST
 from dbtol.dbt.artifacts.whole_project import read_project
-from dbtol.dbt.project.source_files import package_texts, source_texts
 from dbtol.dbt.queries import Connection
 from dbtol.dbt.running import error_in
 from dbtol.errors import DbtOlError
-from dbtol.messages import hide
 from dbtol.model import Project
 
 SELECTION_FLAGS = ("--select", "--exclude", "--selector", "--resource-type", "--exclude-resource-type")
@@ -20,14 +18,6 @@ _PARTIAL_PARSE = "partial_parse.msgpack"
 _LISTED = re.compile(r'\{\s*"unique_id":\s*"([^"]+)"')
 # Past this, to name the nodes is slower than to compile them all, and may not fit a command line.
 _MOST_NAMED = 1000
-
-
-def read_secrets(connection: Connection) -> None:
-    """Adds those that only the project's code tells of, and keeps them all out of our messages."""
-    secrets, project, options = connection.profile.secrets, connection.project, connection.options
-    hide(secrets.name)
-    secrets.read_code(source_texts(project.directory, options.env, project.effective_variables))
-    secrets.read_code(package_texts(project.directory, options))
 
 
 class UsersProject:
