@@ -8,7 +8,7 @@ from statistics import median
 
 from attrs import frozen
 
-from dbtol.catalog.anomalies.forecast import DAY, Limits
+from dbtol.catalog.anomalies.forecast import DAY, SLOT, WEEK, Limits
 
 # Two months, with a day to spare. One earlier month could hold the same fault by chance.
 MONTHLY_SECONDS = 64 * DAY
@@ -33,8 +33,8 @@ class MonthlyForecast:
 
 
 def monthly_forecast(times: Sequence[int], amounts: Sequence[float], at: int, limits: Limits) -> MonthlyForecast:
-    def near(then: float) -> Sequence[float]:
-        return amounts[bisect_left(times, then - DAY / 2) : bisect_left(times, then + DAY / 2)]
+    def near(then: float, within: float = DAY / 2) -> Sequence[float]:
+        return amounts[bisect_left(times, then - within) : bisect_left(times, then + within)]
 
     # Each day against its own day of the month before, so that the rhythm does not pass for growth.
     pairs = [
@@ -43,10 +43,15 @@ def monthly_forecast(times: Sequence[int], amounts: Sequence[float], at: int, li
         if (later := near(day)) and (earlier := near(_same_day(day, 1)[0]))
     ]
     growth = median([(later + 1) / (earlier + 1) for later, earlier in pairs] or [1])
-    return MonthlyForecast(
-        amounts=[[each * growth**ago for then in _same_day(at, ago) for each in near(then)] for ago in (1, 2)],
-        is_plain=sum(limits.allow(later, earlier * growth) for later, earlier in pairs) >= _PLAIN_DAYS,
-    )
+    is_plain = sum(limits.allow(later, earlier * growth) for later, earlier in pairs) >= _PLAIN_DAYS
+
+    def of_day(then: float) -> list[float]:
+        """A day that is like the same day of the next week may be a weekend, which says nothing of today."""
+        next_week = () if is_plain else near(then + WEEK)
+        return [each for each in near(then, SLOT) or near(then) if not any(limits.allow(each, other) for other in next_week)]
+
+    months = [[each * growth**ago for then in _same_day(at, ago) for each in of_day(then)] for ago in (1, 2)]
+    return MonthlyForecast(months, is_plain)
 
 
 def _same_day(at: int, months_ago: int) -> list[float]:
