@@ -48,7 +48,9 @@ def monthly_forecast(times: Sequence[int], amounts: Sequence[float], at: int, li
     def of_day(then: float) -> list[float]:
         """A day that is like the same day of the next week may be a weekend, which says nothing of today."""
         next_week = () if is_plain else near(then + WEEK)
-        return [each for each in near(then, SLOT) or near(then) if not any(limits.allow(each, other) for other in next_week)]
+        return [
+            each for each in near(then, SLOT) or near(then) if not any(limits.allow(each, other) for other in next_week)
+        ]
 
     months = [[each * growth**ago for then in _same_day(at, ago) for each in of_day(then)] for ago in (1, 2)]
     return MonthlyForecast(months, is_plain)
