@@ -1,6 +1,7 @@
-"""A home that the released dbt-ol filled opens whole with this one."""
+"""A home that a released dbt-ol filled opens whole with this one."""
 
 import json
+from functools import cache
 
 import httpx
 import pytest
@@ -13,19 +14,15 @@ from tests.support.workspace import ROOT, Workspace
 from tests.web.support import serving
 
 pytestmark = pytest.mark.slow
-RELEASED = "cac030e"
+RELEASES = {"0.1.0": "cac030e", "0.2.0": "3e80143"}
 JSON = ("--format", "json")
 SHOP = ("--project", "shop")
 
 
 @pytest.fixture(scope="module")
-def released(tmp_path_factory):
-    return install(tmp_path_factory.mktemp("released"), RELEASED)
-
-
-@pytest.fixture(scope="module")
-def released_with_alerts(tmp_path_factory):
-    return install(tmp_path_factory.mktemp("released"), "3e80143")
+def release(tmp_path_factory):
+    """`release("0.1.0")` gives that release's command."""
+    return cache(lambda version: install(tmp_path_factory.mktemp("released"), RELEASES[version]))
 
 
 def install(folder, commit):
@@ -63,7 +60,9 @@ def stored(shop, **how):
 
 
 @pytest.mark.parametrize("store", ["sqlite", "postgres"])
-def test_a_released_home_opens_whole(released, store, request, tmp_path):
+@pytest.mark.parametrize("version", RELEASES)
+def test_a_released_home_opens_whole(release, version, store, request, tmp_path):
+    released = release(version)
     shop, backend = Workspace(tmp_path).with_shop(), Backend()
     shop.variables = backend.variables | {"OPENLINEAGE_DBT_STALL_TIMEOUT": 0.2}
     if store == "postgres":
@@ -108,7 +107,8 @@ def test_a_released_home_opens_whole(released, store, request, tmp_path):
     assert {each["change"] for each in shop.run("catalog", "ls", "--changed", *SHOP, *JSON).json} == {"added"}
 
 
-def test_a_released_home_sums_up_its_past_in_one_alert(released, tmp_path):
+def test_a_released_home_sums_up_its_past_in_one_alert(release, tmp_path):
+    released = release("0.1.0")
     models = {f"models/{name}.sql": f"select {{{{ env_var('{name}', '1') }}}} as n" for name in ("OLD", "NEW")}
     space, titles = Workspace(tmp_path, "v2").with_project(models), []
 
@@ -129,7 +129,7 @@ def test_a_released_home_sums_up_its_past_in_one_alert(released, tmp_path):
 
 
 @pytest.mark.parametrize("store", ["sqlite", "postgres"])
-def test_released_rules_incidents_and_waiting_messages_carry_on(released_with_alerts, store, request, tmp_path):
+def test_released_rules_incidents_and_waiting_messages_carry_on(release, store, request, tmp_path):
     models = {f"models/{name}.sql": f"select {{{{ env_var('{name}', '1') }}}} as n" for name in "ABC"}
     space, titles, is_up = Workspace(tmp_path, "v2").with_project(models), [], True
     if store == "postgres":
@@ -145,11 +145,11 @@ def test_released_rules_incidents_and_waiting_messages_carry_on(released_with_al
 
     with loopback.serving(answer) as address:
         rule = ("team", "--to", address.replace("http", "json"), "--environment", "dev")
-        assert space.run("catalog", "alert", "add", *rule, program=released_with_alerts).code == 0
-        build_and_send("AB", program=released_with_alerts)
+        assert space.run("catalog", "alert", "add", *rule, program=release("0.2.0")).code == 0
+        build_and_send("AB", program=release("0.2.0"))
         is_up = False
-        build_and_send("BC", program=released_with_alerts)
-        old = space.run("catalog", "alert", "list", *JSON, program=released_with_alerts).json
+        build_and_send("BC", program=release("0.2.0"))
+        old = space.run("catalog", "alert", "list", *JSON, program=release("0.2.0")).json
         assert old[0]["waiting"] == 2 and keeps(old, space.run("catalog", "alert", "list", *JSON).json)
         is_up = True
         build_and_send("")
