@@ -280,6 +280,14 @@ def test_the_keys_of_a_mapping_are_from_outside_too():
     assert secrets.sql("when 'cus_N8x2Lk9Q' then 'gold'") == "when '*****' then 'gold'"
 
 
+def test_among_many_literals_only_the_one_that_the_code_lacks_is_private():
+    typed = [f"SKU-2024-{number:06}-XL" for number in range(200)]
+    secrets = ProjectSecrets({})
+    secrets.read_code_of_replay(f"select '{each}'" for each in typed)
+    secrets.add_outside("", [*typed, "x7Kq92mP"])
+    assert secrets.text(" ".join([*typed, "x7Kq92mP"])).split() == [*typed, "*****"]
+
+
 def test_of_a_piece_of_sql_only_the_odd_value_is_private():
     secrets = ProjectSecrets({}, given_vars={"only": "tenant = 'x7Kq92' and id > 5"})
     secrets.read_code([])

@@ -13,7 +13,7 @@ from itertools import islice
 from typing import Any
 
 from dbtol.secrets.masking import MASK, VARIABLE_PREFIX, Kind, Secrets
-from dbtol.secrets.values import credentials_by_form, is_random, is_wordlike, private_parts
+from dbtol.secrets.values import credentials_by_form, is_random, is_wordlike, private_parts, terms_of
 from dbtol.settings import Settings
 from dbtol.settings.variables import names
 
@@ -60,6 +60,7 @@ _DEFAULT = re.compile(
 )
 _LONGEST_CALL = 5000
 _FILES_AT_ONCE = 20
+_FEW_PARTS = 50
 _ESCAPE = re.compile(r"""\\([\\'"n])""")
 
 
@@ -153,13 +154,16 @@ class ProjectSecrets(Secrets):
 
     def add_outside(self, name: str, value: Any) -> None:
         """What the project's code or the profile's names have too is not from outside."""
-        for key, text in self._texts(name, value, with_keys=bool(name)):
-            for part in () if MASK in text else private_parts(text):
-                is_typed = part in self._code and re.search(
-                    rf"{re.escape(part)}(?!\w)(?<!\w.{{{len(part)}}})", self._code
-                )
-                if not is_typed and part.lower() not in self._public_text:
-                    self.add(part, name, key, kind=Kind.OUTSIDE)
+        texts = self._texts(name, value, with_keys=bool(name))
+        parts = {(key, part) for key, text in texts if MASK not in text for part in private_parts(text)}
+        # A search for each of a large project's literals would take quadratic time.
+        typed = set(terms_of(self._code)) if len(parts) > _FEW_PARTS else set()
+        for key, part in parts:
+            if part not in typed and not self._is_in_code(part) and part.lower() not in self._public_text:
+                self.add(part, name, key, kind=Kind.OUTSIDE)
+
+    def _is_in_code(self, text: str) -> bool:
+        return text in self._code and bool(re.search(rf"{re.escape(text)}(?!\w)(?<!\w.{{{len(text)}}})", self._code))
 
     def _read_defaults(self, code: str) -> None:
         seen = set()

@@ -83,13 +83,17 @@ def vocabulary(section: str) -> frozenset[str]:
     return frozenset(text.partition(f"[{section}]")[2].partition("[")[0].split())
 
 
+def terms_of(text: str) -> list[str]:
+    return list(filter(None, _BETWEEN_TERMS.split(text)))
+
+
 def private_parts(value: str) -> set[str]:
     """What cannot be shown harmless. Of a sentence or a piece of SQL, that is only its odd terms."""
     if len(value := value.strip()) < _SHORTEST or _is_harmless(value):
         return set()
     if _PATH.fullmatch(value):
         return {part for part in re.split(r"[/\\@.]", value) if part.isalnum() and is_random(part)}
-    terms = [term for term in _BETWEEN_TERMS.split(value) if term]
+    terms = terms_of(value)
     odd = [term for term in terms if not _is_harmless(term)]
     has_word = any(len(word) > 1 and word.isalpha() and is_plain(word) for word in value.split())
     is_phrase = len(odd) * 2 <= len(terms) and (has_word or "','" in value or (", " in value and not odd))
