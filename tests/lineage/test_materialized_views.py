@@ -1,5 +1,7 @@
 """PostgreSQL judges what a materialized view holds after its SQL has changed."""
 
+import shutil
+
 import psycopg
 import pytest
 
@@ -69,6 +71,7 @@ def test_a_materialized_view_keeps_its_query_until_it_is_created_anew(tmp_path, 
         return {short(each["exposure"]) for each in govern(space, "pii")["findings"]}
 
     assert space.run("build").code == 0
+    shutil.copytree(space.target, tmp_path / "prod")
     space.write(sql(1))
     with psycopg.connect(url) as connection:
         connection.execute("drop materialized view s.dropped")
@@ -77,6 +80,8 @@ def test_a_materialized_view_keeps_its_query_until_it_is_created_anew(tmp_path, 
     assert judged(done) == {"served", "same_name", "repointed", "child", "copy", "dropped"}
     with_gap = final_outputs(event for event in done.events if "extractionError" in event["run"]["facets"])
     assert set(with_gap) == {"served", "same_name", "repointed"}
+    plan = govern(space, "diff", tmp_path / "prod", ".")["deploy"]
+    assert set(map(short, plan["full_refresh"])) == {*with_gap, "dropped"}
     replay = space.run("send-events", OPENLINEAGE_DBT_HOME=space.root / "elsewhere")
     assert final_outputs(replay.events) == final_outputs(done.events)
     steps = space.run("catalog", "trace", "same_name.shown", "--format", "json").stdout

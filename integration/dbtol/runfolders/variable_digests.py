@@ -30,7 +30,8 @@ VARIABLES = "dbt-ol-variables.json"
 FORMAT = 1
 _KEY_FILE = "digest-key"
 _SHORTEST_KEY = 32
-_IN_REPOSITORY = "plain"
+# In place of a key's id, for a value from the repository.
+NO_KEY = "plain"
 
 
 class _File(msgspec.Struct):
@@ -58,7 +59,7 @@ def encode_variable_digests(
     def digest(name: str, value: object, *, is_private: bool) -> tuple[str, str]:
         text = f"{name}={value!r}".encode()
         if not is_private:
-            return name, f"{_IN_REPOSITORY}:{hashlib.sha256(text).hexdigest()[:32]}"
+            return name, f"{NO_KEY}:{hashlib.sha256(text).hexdigest()[:32]}"
         return name, f"{hmac.digest(key(), b'id', 'sha256').hex()[:12]}:{hmac.digest(key(), text, 'sha256').hex()[:32]}"
 
     digests = []

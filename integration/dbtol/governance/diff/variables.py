@@ -4,6 +4,7 @@ import re
 
 from dbtol.lineage.code.hidden_reads import words_in
 from dbtol.model import Project
+from dbtol.runfolders.variable_digests import NO_KEY
 
 _READ = re.compile(r"""\b(env_var|var)\s*\(\s*(?:(['"])([^'"]*)\2\s*(?=[,)])|(\w+\s*[,)]))?""")
 
@@ -14,12 +15,9 @@ class Variables:
         self.has_records = old.variables is not None and new.variables is not None
         before, after = (old.variables or {}, new.variables or {}) if self.has_records else ({}, {})
         differing = {name for name in before.keys() | after.keys() if before.get(name) != after.get(name)}
-        # A digest starts with the id of its key, and those of different keys say nothing of each other.
-        self._unknown = {
-            name
-            for name in differing & before.keys() & after.keys()
-            if before[name].partition(":")[0] != after[name].partition(":")[0]
-        }
+        # A digest starts with the id of its key, and those of two keys say nothing of each other.
+        keys = {name: {each[name].partition(":")[0] for each in (before, after) if name in each} for name in differing}
+        self._unknown = {name for name in differing if len(keys[name] - {NO_KEY}) == 2}
         self._changed = differing - self._unknown
         # Whether `changed_in` has met a variable that it could not compare.
         self.is_in_doubt = False
@@ -40,8 +38,7 @@ def reads_variable(code: str) -> bool:
 
 
 def _read_in(code: str, names: set[str]) -> list[str]:
-    """`names` are as in `Project.variables`. A name that is passed on stands somewhere in the code, and one that is
-    put together may be any."""
+    """`names` are as in `Project.variables`. One that is passed on stands in the code, and a built one may be any."""
     found = set()
     for function, _, literal, passed_on in set(_READ.findall(code)) if names else ():
         for kind, _, name in (each.partition(":") for each in names):

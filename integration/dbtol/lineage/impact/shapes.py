@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
 
 from attrs import evolve, frozen
 
@@ -16,7 +17,7 @@ from dbtol.warehouses import warehouse_for
 _LEAVES_OUT = re.compile(r"\b(?:except|exclude)\b")
 
 
-@frozen
+@frozen(slots=False)
 class Shape:
     names: tuple[str, ...] = ()
     # `names` lists every column.
@@ -27,7 +28,7 @@ class Shape:
     def of(lineage: Lineage) -> "Shape":
         return Shape(tuple(lineage.columns), lineage.whole, lineage.star)
 
-    @property
+    @cached_property
     def keys(self) -> list[str]:
         return list(map(column_key, self.names))
 

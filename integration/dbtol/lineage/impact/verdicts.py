@@ -122,9 +122,14 @@ class Verdicts:
 
         blocked: dict[str, str] = {}
         for test in (each for each in self.own.failures if Kind.of(each) in TEST_KINDS):
-            if parents := self._graph.nodes.nodes[test].depends_on:
-                after = parents[:1] if Kind.of(test) is Kind.UNIT_TEST else set.intersection(*map(below, parents))
-                blocked = dict.fromkeys(sorted(each for each in after if Kind.of(each) in BUILT_KINDS), test) | blocked
+            parents = self._graph.nodes.nodes[test].depends_on
+            if Kind.of(test) is Kind.UNIT_TEST or not parents:
+                after = parents[:1]
+            elif len(parents) == 1:
+                after = self._graph.nodes.children(parents[0])
+            else:
+                after = sorted(set.intersection(*map(below, parents)))
+            blocked.update((each, test) for each in after if Kind.of(each) in BUILT_KINDS and each not in blocked)
         return blocked
 
     def _change_to(self, unique_id: str) -> NodeImpact:
