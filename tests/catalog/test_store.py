@@ -89,6 +89,6 @@ def test_a_location_does_not_take_over_a_local_project_unless_it_is_set(catalog,
     take(catalog, run([model("a")]))
     (folder := tmp_path / "runs").mkdir()
     assert "already has runs from the local archive" in ask("project", "add", "p", "--from", folder).stderr
-    for place in (str(folder), ""):
-        assert ask("project", "set", "p", "--from", place).code == 0
-        assert ask("project", "list", "--format", "json").json[0]["place"] == (place or None)
+    for flags, place in ((["--from", folder], str(folder)), (["--no-location"], None)):
+        assert ask("project", "set", "p", *flags).code == 0
+        assert ask("project", "list", "--format", "json").json[0]["place"] == place

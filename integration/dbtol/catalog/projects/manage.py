@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 
 from attrs import evolve
-from msgspec.structs import replace
 from sqlalchemy import Connection, delete, select, update
 
 from dbtol.catalog.alerts.renaming import follow_environment, move_incidents
@@ -74,9 +73,11 @@ def save_project(database: Database, name: str, changes: SettingsChanges, *, may
     """Adds or changes it. New details of its location are tested first. Returns warnings."""
     held = lookup_settings(database, name)
     _check_names(None if held else name, changes)
-    if changes.place == "" and held:
+    if changes.no_location and held:
+        if changes.place is not None or changes.options:
+            raise DbtOlError("a location cannot be both given and removed")
         _remove_location(database, held)
-        held, changes = find_settings(database, name), replace(changes, place=None)
+        held = find_settings(database, name)
     access = (
         access_to(database.settings, database, held, changes) if changes.place is not None or changes.options else None
     )

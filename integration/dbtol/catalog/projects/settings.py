@@ -63,6 +63,8 @@ class SettingsChanges(Record, frozen=True, forbid_unknown_fields=True):
     forward: bool | None = None
     fields: bool | None = None
     field_keys: tuple[str, ...] | None = None
+    # Not an empty `place`, which a script's unset variable would give.
+    no_location: bool | None = None
 
     def __repr__(self) -> str:
         return "Changes(...)"  # Its options hold secrets.

@@ -224,9 +224,11 @@ def search_resources(view: EnvironmentView, text: str, limit: int = 30) -> list[
             if matches(each.name, each.description, *in_words(fields.get(node_id, {}).get(each.name.lower(), {})))
             or any(word.endswith(f".{each.name.casefold()}") for word in words)
         )
-        labels = tuple(each for each in labels_of(node) if matches(each.partition(": ")[2]))
+        own_fields = tuple(filter(matches, in_words(entry.fields)))
+        # Custom fields are made of the same tags and owners.
+        labels = () if own_fields else tuple(each for each in labels_of(node) if matches(each.partition(": ")[2]))
         missing = tuple(word for word in words if node.unique_id not in found[word])
-        return SearchHit(entry, tuple(names), tuple(filter(matches, in_words(entry.fields))), labels, missing)
+        return SearchHit(entry, tuple(names), own_fields, labels, missing)
 
     return list(map(hit, best))
 

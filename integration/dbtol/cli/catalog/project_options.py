@@ -41,7 +41,7 @@ def project_options(command: Callable[..., Any]) -> Callable[..., Any]:
 def changes_from(flags: dict[str, Any], held: ProjectSettings | None) -> SettingsChanges:
     """Variables count only beside --from, so that changing a schedule never swaps in another account's token."""
     given = {option.name: value for _, option in OPTIONS if (value := flags.pop(option.name)) is not None}
-    if flags["place"]:
+    if flags["place"] is not None:
         kind = kind_of(flags["place"])
         given = kind.from_variables(current_settings()) | given
         stored = held.secrets if held and held.kind == kind.name else ()

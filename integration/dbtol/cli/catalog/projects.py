@@ -69,11 +69,11 @@ def add(name: str, no_sync: bool, **flags: Any) -> int:
 @project.command("set")
 @click.argument("name")
 @project_options
+@click.option("--no-location", is_flag=True, default=None, help="Remove its location and secrets, and keep its runs.")
 def change(name: str, **flags: Any) -> None:
     """Change a project's settings.
 
     Settings that you leave out stay as they are. If you change the address, enter its secrets again.
-    `--from ''` removes the location.
     """
     database = opened().database
     held = find_settings(database, name)

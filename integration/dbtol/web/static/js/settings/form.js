@@ -16,7 +16,7 @@ function showKind() {
 
 function place() {
   const values = new FormData(form);
-  if (!values.get("kind")) return { place: "" };
+  if (!values.get("kind")) return { no_location: true };
   const address = values.get("place").trim();
   // An empty secret keeps the stored one.
   const given = [...form.querySelectorAll(PLACE_FIELDS)].filter((each) => each.value || each.type !== "password" || values.has("forget"));
