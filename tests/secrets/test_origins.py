@@ -284,7 +284,7 @@ def test_among_many_literals_only_the_one_that_the_code_lacks_is_private():
     typed = [f"SKU-2024-{number:06}-XL" for number in range(200)]
     secrets = ProjectSecrets({})
     secrets.read_code_of_replay(f"select '{each}'" for each in typed)
-    secrets.add_outside("", [*typed, "x7Kq92mP"])
+    secrets.add_outside("", [*typed, '{"x7Kq92mP": "gold"}'])
     assert secrets.text(" ".join([*typed, "x7Kq92mP"])).split() == [*typed, "*****"]
 
 

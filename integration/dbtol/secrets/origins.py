@@ -154,7 +154,7 @@ class ProjectSecrets(Secrets):
 
     def add_outside(self, name: str, value: Any) -> None:
         """What the project's code or the profile's names have too is not from outside."""
-        texts = self._texts(name, value, with_keys=bool(name))
+        texts = self._texts(name, value, with_keys=True)
         parts = {(key, part) for key, text in texts if MASK not in text for part in private_parts(text)}
         # A search for each of a large project's literals would take quadratic time.
         typed = set(terms_of(self._code)) if len(parts) > _FEW_PARTS else set()
