@@ -178,6 +178,37 @@ def test_a_variable_may_give_the_name_of_a_column_or_function(name):
     assert secrets.sql(sql := f'select {name}, "{name}", {name}(a) from t') == sql
 
 
+@pytest.mark.slow
+def test_away_from_the_project_what_only_yaml_reads_is_masked_if_it_looks_random(tmp_path):
+    shell = {"ONE": "x7Kq92mPz4Tb8Wd3", "TWO": "9f86d081884c7d659a2feaa0", "THREE": "k3Yw8Qm1-Zx7Lp0Vb5Tn2"}
+    one, two, three = (f"{{{{ env_var('{name}') }}}}" for name in shell)
+    link, described = "https://bi.example.com/d/1aB2cD3eF4gH5iJ6kL7m", "As in fct_q1_2024_v2_by_sku_l1_l2, ISO-3166-1."
+    tested = {"name": "id", "data_tests": [{"not_null": {"config": {"where": f"'{two}' <> ''"}}}]}
+    properties = {
+        "models": [{"name": "a", "description": one, "columns": [tested]}, {"name": "c", "description": described}],
+        "exposures": [
+            {
+                "name": "b",
+                "type": "dashboard",
+                "owner": {"name": "x"},
+                "url": f"{link}?k={three}",
+                "depends_on": ["ref('a')"],
+            }
+        ],
+    }
+    space = Workspace(tmp_path, "v2").with_project({"models/a.yml": properties})
+    space.write(dict.fromkeys(("models/a.sql", "models/c.sql"), "select 1 as id"))
+    assert space.plain_dbt("build", **shell).code == 0
+    away = shutil.copytree(space.target, tmp_path / "away")
+    replay = space.run("send-events", "--from", away, cwd=tmp_path, OPENLINEAGE_DBT_DATASET_NAMESPACE="db://x")
+    assert space.run("catalog", "project", "add", "p", "--from", away, cwd=tmp_path).code == 0
+    assert space.run("catalog", "export", tmp_path / "site").code == 0
+    site = "".join(path.read_text() for path in (tmp_path / "site").rglob("*.html"))
+    for seen in (json.dumps(replay.events), site):
+        assert link in seen and described in seen
+        assert [name for name, value in shell.items() if value in seen] == []
+
+
 def test_a_released_record_still_withholds(tmp_path):
     space = Workspace(tmp_path, "v2").with_project({"models/a.sql": "select '{{ env_var('STRIPE_KEY') }}' as a"})
     space.run("run", STRIPE_KEY="k3Yw8Qm1Zx7Lp0Vb5Tn2")

@@ -222,6 +222,8 @@ class Project(Struct, frozen=True):
     code_checksums: Mapping[str, str] = EMPTY
     # The names of the vars that this code reads.
     vars_read: Mapping[str, frozenset[str]] = EMPTY
+    # The nodes whose YAML file is not at hand, so that nothing tells what variables gave them.
+    unread_yaml: frozenset[str] = frozenset()
     # What the memory gave the run that we wrapped. None for any other.
     recalled: Recalled | None = None
     # Where the manifest given to `--state` or `--defer-state` has each node, by unique id.

@@ -28,6 +28,9 @@ _PLAIN_CONFIG = frozenset(
 _LITERAL_OR_WORD = re.compile(
     r"""'((?:[^']|'')*)'|\$\w*\$([^$]*)\$\w*\$|--(.*)|/\*([\s\S]*?)(?:\*/|\Z)|"([^"]*)"|(\w+)"""
 )
+_LONG_TERM = re.compile(r"(?<![\w\\])[\w+!#$%-]{16,}")
+_SNAKE_CASE = re.compile(r"[a-z\d]+(?:_+[a-z\d]+)+|[A-Z\d]+(?:_+[A-Z\d]+)+")
+_LINK_WITHOUT_QUERY = re.compile(r"https?://[^\s\"?]*|\\[nrt]")
 
 
 @frozen
@@ -97,6 +100,17 @@ def _possible_values(sql: str, has_double_quoted_strings: bool) -> Iterator[str]
             yield term
 
 
+def _random_terms(nodes: Iterable[Node]) -> list[str]:
+    """Of what YAML gave them. A link's path is left out, since dashboards and documents have random ids."""
+    texts: set[bytes] = set()
+    for node in nodes:
+        config = [value for key, value in node.config.items() if key not in _PLAIN_CONFIG]
+        texts.update(map(_encoded, [config, node.description, node.meta, node.test, node.source, node.exposure]))
+        texts.update(_encoded([each.description, each.meta]) for each in node.columns)
+    terms = _LONG_TERM.findall(_LINK_WITHOUT_QUERY.sub(" ", b"\n".join(texts).decode()))
+    return [term for term in set(terms) if is_random(term) and not _SNAKE_CASE.fullmatch(term)]
+
+
 def replayable(run: Run, secrets: ProjectSecrets) -> Replayable:
     """It adds to `secrets` what the run itself tells of."""
     nodes, use = run.project.nodes if run.project else {}, run.invocation.secret_use
@@ -106,6 +120,9 @@ def replayable(run: Run, secrets: ProjectSecrets) -> Replayable:
             hint="Set it to the value that it had during the run.",
         )
     read_nodes(secrets, [*nodes.values(), *(run.project.disabled.values() if run.project else ())], run.results or ())
+    if run.project and run.invocation.job is None:
+        unread = [nodes[each] for each in run.project.unread_yaml & nodes.keys()]
+        secrets.add_outside("", _random_terms(unread))
     holders = {each: places for each, node in nodes.items() if (places := places_of(node)).names}
     # A variable may have changed since the run, so its value counts only if the run's own text has it.
     found: set[str] = set()

@@ -57,6 +57,7 @@ def read_manifest(path: Path, *, detail: bool = False, project_dir: Path | None 
         nodes=nodes,
         code_checksums=code.by_node(nodes, manifest),
         vars_read=code.vars_read,
+        unread_yaml=frozenset(secrets.unread_yaml),
         groups={group.name: Group(group.name, to_owner(group.owner)) for group in groups},
         disabled=_disabled(manifest, path) | off if detail else {},
         invocation_id=manifest.metadata.invocation_id,

@@ -34,7 +34,8 @@ class NamedSecrets:
         self._path = path
         self._project_dir = project_dir
         self._is_credential = cache(lambda name: is_credential_name(name, os.environ))
-        self._names_in_file = cache(lambda path: self._names_in(self._read(path)))
+        self._names_in_file = cache(lambda path: self._names_in(text) if (text := self._read(path)) else None)
+        self.unread_yaml: set[str] = set()
         # The vars that the project and its packages define, each with the variables that it is made of.
         self._aliases: dict[str, Counter[str]] = {}
         files = [path for folder in (*self._package_dirs.values(), Path()) for path in settings_paths(folder)]
@@ -54,7 +55,10 @@ class NamedSecrets:
             if file.endswith((".yml", ".yaml")):
                 # A path is from the root of its package. That of a node's YAML file may name another package.
                 owner, _, file = file.replace("\\", "/").rpartition("://")
-                if names := self._names_in_file(f"{self._package_dirs.get(owner or entry.package_name, '.')}/{file}"):
+                names = self._names_in_file(f"{self._package_dirs.get(owner or entry.package_name, '.')}/{file}")
+                if names is None:
+                    self.unread_yaml.add(unique_id)
+                elif names:
                     self._in_properties[unique_id].update(names)
         if _ANY_CALL.search(raw):
             detail = decode(raw, RawDetail, self._path)
