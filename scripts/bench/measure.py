@@ -10,12 +10,13 @@ import gzip
 import math
 import random
 import resource
+import subprocess
+import sys
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta, timezone
-from pathlib import Path
 
 from attrs import define
 from msgspec.structs import replace
@@ -28,6 +29,7 @@ from dbtol.catalog.ingest.run import ingest_run
 from dbtol.dbt.artifacts.measurements import encode_measurements, with_measurements
 from dbtol.model.measurement import MeasuredColumn, Measurement
 from dbtol.settings import Settings
+from scripts.bench.projects import TOOLS
 from tests.support.workspace import Workspace
 
 START = datetime(2026, 1, 5, 6, tzinfo=timezone.utc)
@@ -160,6 +162,13 @@ def print_faults(tables: int, seed: int) -> None:
         print(f"{name:9} {faults:6} {caught / faults:7.1%} {false_alarms_a_week(counts, figures):6.2f}")
 
 
+def bytes_in(catalog: Catalog) -> int:
+    with catalog.database.reading() as connection:
+        return connection.exec_driver_sql(
+            "select page_count * page_size from pragma_page_count, pragma_page_size"
+        ).scalar()
+
+
 def print_size(tables: int, seed: int, columns: int = 20) -> None:
     rng = random.Random(seed)
     names = [f"t{index}" for index in range(tables)]
@@ -173,6 +182,7 @@ def print_size(tables: int, seed: int, columns: int = 20) -> None:
     with tempfile.TemporaryDirectory() as home:
         settings = Settings({"OPENLINEAGE_DBT_HOME": home, "OPENLINEAGE_DBT_CATALOG": None})
         catalog = Catalog(settings)
+        empty = bytes_in(catalog)
         for day, found in enumerate(zip(*histories, strict=True), 1):
             measurements = {each: measured for each, (measured, _) in zip(nodes, found, strict=True)}
             project = with_measurements(m.Project("p", "duckdb", nodes), measurements)
@@ -181,7 +191,7 @@ def print_size(tables: int, seed: int, columns: int = 20) -> None:
             with catalog.database.writing() as connection:
                 ingest_run(connection, m.Run(invocation, project), settings)
             if day in (30, 90, 180, 365):
-                size = sum(path.stat().st_size for path in Path(home).glob("catalog*") if "-" not in path.name)
+                size = bytes_in(catalog) - empty
                 archived = len(gzip.compress(encode_measurements(measurements), 1))
                 seconds = time.process_time() - began
                 print(
@@ -200,41 +210,29 @@ def timed(workspace: Workspace, *words: str, plain: bool = False) -> tuple[float
     return time.monotonic() - began, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
-def print_time(tables: int, dbt: str) -> None:
-    """DuckDB tables of 10 columns and 1,000 rows. Only the smaller project is built by dbt, which takes minutes."""
-    import duckdb
-
-    select = (
-        "select range as id, range % 7 as kind, 'name ' || range as name, range / 3 as amount, range % 2 = 0 as ok, "
-    )
-    select += "date '2026-01-01' + (range % 30)::int as day, now() as at, range * 2 as a, null::int as b, 'x' as c "
-    select += "from range(1000)"
-    for size in (tables, tables * 10):
+def print_time(models: int) -> None:
+    """On dbt Core v1, with the project of the other benchmarks. The larger one is built by v2, which is faster."""
+    for size, builder in ((models, "v1"), (models * 10, "v2")):
         with tempfile.TemporaryDirectory() as root:
-            files = {f"models/t{index}.sql": select for index in range(size)}
-            target = {"type": "duckdb", "path": "tiny.duckdb", "database": "tiny", "threads": 4}
-            workspace = Workspace(root, dbt).with_project(files, target, models={"+materialized": "table"})
-            if size == tables:
-                build = timed(workspace, "build", plain=True)
-                print(f"{size:5} tables: build   {build[0]:6.1f} s, CPU {build[1]:6.1f} s")
-            else:
-                with duckdb.connect(workspace.project / "tiny.duckdb") as connection:
-                    connection.execute(";".join(f"create table t{index} as {select}" for index in range(size)))
-                timed(workspace, "parse", plain=True)
+            workspace = Workspace(root)
+            subprocess.run([sys.executable, TOOLS / "make_project.py", workspace.project, str(size)], check=True)
+            build = timed(Workspace(root, builder), "build" if builder == "v1" else "run", plain=True)
+            timed(workspace, "parse", plain=True)
             wall, cpu = timed(workspace, "measure")
-            share = f": {wall / build[0]:.0%} and {cpu / build[1]:.0%} of the build's" if size == tables else ""
-            print(f"{size:5} tables: measure {wall:6.1f} s, CPU {cpu:6.1f} s{share}", flush=True)
+            print(f"{size:5} models: measure {wall:.1f} s, CPU {cpu:.1f} s", flush=True)
+            if builder == "v1":
+                print(f"{size:5} models: build {build[0]:.1f} s, CPU {build[1]:.1f} s", end=". ")
+                print(f"Measuring takes {wall / build[0]:.0%} of that, and {cpu / build[1]:.0%} of the CPU", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--only", choices=("time", "faults", "size"))
     parser.add_argument("--tables", type=int, default=300)
-    parser.add_argument("--dbt", default="v1")
     parser.add_argument("--seed", type=int, default=1)
     given = parser.parse_args()
     if given.only in (None, "time"):
-        print_time(given.tables, given.dbt)
+        print_time(given.tables)
     if given.only in (None, "faults"):
         print_faults(given.tables, given.seed)
     if given.only in (None, "size"):

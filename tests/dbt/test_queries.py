@@ -45,9 +45,10 @@ def postgres_target(postgres, **more):
 
 def test_a_slow_query_is_cancelled_in_the_warehouse(workspace, monkeypatch, postgres):
     connection = connection_of(workspace.with_project({}, postgres_target(postgres)), monkeypatch)
-    slow, quick = connection.run([Query("select pg_sleep(500)"), Query("select 1")], timeout=3)
+    with connection.reusing_dbt():
+        slow, quick = connection.run([Query("select pg_sleep(500)"), Query("select 1")], timeout=3)
+        (left,) = connection.run([Query("select count(*) from pg_stat_activity where wait_event = 'PgSleep'")])
     assert (slow.error, quick.rows) == ("it took over 3 s, and was cancelled", (("1",),))
-    (left,) = connection.run([Query("select count(*) from pg_stat_activity where wait_event = 'PgSleep'")])
     assert left.rows == (("0",),)
 
 

@@ -21,6 +21,7 @@ from dbtol.dbt.artifacts.run_results import read_results
 from dbtol.dbt.executable import find_dbt
 from dbtol.dbt.installed_version import Installation, inspect
 from dbtol.dbt.options import Options
+from dbtol.dbt.preloaded import PreloadedDbt
 from dbtol.dbt.project.profile import Profile, read_profile
 from dbtol.dbt.project.project_file import PROJECT_FILE, ProjectFile, read_project_file
 from dbtol.dbt.project.source_files import code_and_file_names, package_texts, source_texts
@@ -136,6 +137,7 @@ class Connection:
     options: Options
     project: ProjectFile
     profile: Profile
+    _preloaded: list[PreloadedDbt] = field(factory=list, init=False)
 
     @staticmethod
     def of(given: Options) -> "Connection":
@@ -196,6 +198,17 @@ class Connection:
             raise QueryError(f"dbt could not query the warehouse: {error}")
 
     @contextmanager
+    def reusing_dbt(self) -> Iterator[None]:
+        """Within it, each start of dbt Core v1 after the first takes half as long."""
+        with self.scratch_folder() as scratch:
+            self._preloaded.extend(filter(None, [PreloadedDbt.of(self.dbt, self._environment(scratch))]))
+            try:
+                yield
+            finally:
+                while self._preloaded:
+                    self._preloaded.pop().close()
+
+    @contextmanager
     def scratch_folder(self) -> Iterator[Path]:
         parent = self.options.settings.temp_dir
         with tempfile.TemporaryDirectory(prefix="dbt-ol-", dir=parent and make_private(parent)) as folder:
@@ -215,15 +228,18 @@ class Connection:
     @contextmanager
     def started(self, words: Sequence[str], project_dir: Path, scratch: Path) -> Iterator[RunningDbt]:
         """dbt writes only to `scratch`. It keeps our working directory, which a DuckDB path is relative to."""
+        # A flag that the user's own runs lack would make dbt Core v1 parse their whole project again. A command that
+        # reaches the warehouse is told its target all the same.
+        is_implied = words[0] in ("ls", "parse") and self.options.line.command != "retry"
         flags = {
             "--project-dir": project_dir,
             "--profiles-dir": self.profile.path.parent,
-            "--profile": self.profile.name,
-            "--target": self.profile.target_name,
+            "--profile": self.options.flag("--profile") if is_implied else self.profile.name,
+            "--target": self.options.flag("--target") if is_implied else self.profile.target_name,
             "--vars": self.project.variables and json.dumps(self.project.variables, default=str),
         }
         command = [self.dbt.path, *words, *(str(word) for pair in flags.items() if pair[1] for word in pair)]
-        running = RunningDbt(command, self._environment(scratch))
+        running = RunningDbt(command, self._environment(scratch), next(iter(self._preloaded), None))
         try:
             yield running
         finally:

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
+from dbtol.dbt.preloaded import PreloadedDbt
 from dbtol.errors import DbtOlError
 
 COLOUR = re.compile(r"\x1b\[[\d;]*m")
@@ -28,10 +29,11 @@ os.kill(pid, signal.SIGKILL)
 
 
 class RunningDbt:
-    def __init__(self, command: Sequence[str], env: Mapping[str, str]) -> None:
+    def __init__(self, command: Sequence[str], env: Mapping[str, str], preloaded: PreloadedDbt | None) -> None:
+        forked = preloaded.fork(command, env) if preloaded else None
         try:
             # In a session of its own, so that it gets one SIGINT, from us. A second would end it before it cancels.
-            self._process = subprocess.Popen(
+            self._process = forked or subprocess.Popen(
                 command,
                 env=env,
                 stdin=subprocess.DEVNULL,
@@ -86,7 +88,6 @@ class RunningDbt:
         with self._process.stdout as output:
             for line in output:
                 self._lines.put(line)
-        self._process.wait()
         self._lines.put(None)
 
 

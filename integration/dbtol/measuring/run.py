@@ -77,8 +77,8 @@ def measure(connection: Connection, progress: Progress | None = None, build: Bui
 def _prepared(
     connection: Connection, build: Build | None
 ) -> Iterator[tuple[UsersProject, Project, dict[str, Planned]]]:
-    connection.read_secrets()
-    with connection.scratch_folder() as scratch:
+    with connection.reusing_dbt(), connection.scratch_folder() as scratch:
+        connection.read_secrets()
         users = UsersProject(connection, scratch)
         if build:
             project = users.of_invocation(build.invocation_id)

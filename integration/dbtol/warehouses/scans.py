@@ -18,7 +18,7 @@ class SizeQuery:
 
 @frozen
 class Scans:
-    # It counts distinct values approximately, within a few per cent, and that costs far less.
+    # It counts distinct values approximately, which costs a tenth as much.
     approximates: bool = False
     # Formatted with a date or a timestamp. Needed where a session's settings decide how one reads as text.
     epoch_microseconds: str | None = None

@@ -46,9 +46,13 @@ WAREHOUSES: Mapping[str, Warehouse] = {
     "dremio": Warehouse(
         dialects.DREMIO, ns.dremio, ns.as_typed("dremio", "software_host"), placeholder_schema="no_schema"
     ),
-    # Its approximate count of distinct values is often a tenth off, and an exact one costs no money.
     "duckdb": Warehouse(
-        dialects.DUCKDB, ns.duckdb, attached=ns.duckdb_attached, layout_config=("indexes",), counts=_IN_RESULTS
+        dialects.DUCKDB,
+        ns.duckdb,
+        attached=ns.duckdb_attached,
+        scans=scans.APPROXIMATE,
+        layout_config=("indexes",),
+        counts=_IN_RESULTS,
     ),
     "fabric": Warehouse(
         dialects.FABRIC,
