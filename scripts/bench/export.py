@@ -18,7 +18,7 @@ import psutil
 from scripts.bench.catalog import fill, shell
 from scripts.bench.projects import SEED, built_project
 from scripts.bench.web import SHOWN
-from tests.mcp_server.support import assistant
+from tests.mcp.support import assistant
 from tests.web.support import chromium
 
 REPEATS = 5

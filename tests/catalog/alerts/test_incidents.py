@@ -14,9 +14,7 @@ from dbtol.catalog.store import tables
 from dbtol.mcp import tools
 from dbtol.web.app import create_app
 from tests.catalog.alerts.support import BROKEN, history, reasons, run, titles
-from tests.catalog.made import check, model, source, take
-
-on_sqlite = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+from tests.catalog.made import check, model, on_sqlite, source, take
 
 
 @pytest.fixture

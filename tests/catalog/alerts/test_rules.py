@@ -1,14 +1,11 @@
 """Routing, and changing a rule."""
 
-import pytest
 from msgspec.structs import replace
 
 from dbtol import model as m
 from dbtol.model.project import Group
 from tests.catalog.alerts.support import BROKEN, by_rule, run, shop, titles
-from tests.catalog.made import check, model, source, take
-
-on_sqlite = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+from tests.catalog.made import check, model, on_sqlite, source, take
 
 
 def test_an_edit_keeps_the_address_what_waits_and_the_recoveries(catalog, add, ask, inbox, told):

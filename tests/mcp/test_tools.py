@@ -3,8 +3,8 @@
 import os
 
 from dbtol.mcp.answers import MOST_CHARACTERS, bounded
-from tests.catalog.test_semantic_layer import IN_THE_NORTH, semantic_project
-from tests.mcp_server.support import assistant
+from tests.mcp.support import assistant
+from tests.support.semantic_project import IN_THE_NORTH, semantic_project
 from tests.support.workspace import Workspace
 
 

@@ -5,8 +5,8 @@ import json
 import pytest
 
 import dbtol
-from tests.catalog.test_semantic_layer import semantic_project
 from tests.governance.projects import exposure, govern, ref, short
+from tests.support.semantic_project import semantic_project
 from tests.support.workspace import Workspace
 
 BASE, OTHER = ref("base"), ref("other")
