@@ -30,6 +30,7 @@ MODELS = {
     "loses": incremental("id<, zip|>"),
     "gains": incremental("id<|, zip>"),
     "reads_new": f"select id<|, zip> from {ref('gains')}",
+    "names_new": incremental("id", f"from (select id<|, zip> from {ref('gains')})"),
     "refuses": incremental("id<|, zip>", settings=on("fail")),
     "appends": incremental("id<|, zip>", settings=on("append_new_columns")),
     "keeps": incremental("id<, zip|>", settings=on("append_new_columns")),
@@ -100,6 +101,7 @@ def test_the_plan_has_the_tables_that_a_deploy_leaves_wrong(releases, tmp_path):
 def test_a_planned_refresh_passes_and_leaves_what_a_build_from_nothing_does(releases, tmp_path):
     production, change = releases
     selector = change.run("govern", "diff", production.target, ".", "--format", "full-refresh").stdout.strip()
+    assert "names_new" in selector.split()
     report = govern(change, "diff", production.target, ".", "--full-refresh", selector, code=0)
     assert {short(row["unique_id"]) for row in report["deploy_plan"] if not row["planned"]} == {"protected", "history"}
     space = change.copy_to(tmp_path)

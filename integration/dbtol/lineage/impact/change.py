@@ -22,6 +22,8 @@ class Failure:
     reason: str
     # Those at fault.
     columns: tuple[str, ...] = ()
+    # Only a table that stands in the warehouse is in the way: its own, or a parent's.
+    until_refresh: bool = False
 
 
 @frozen

@@ -67,7 +67,7 @@ def deployed(node: Node, standing: Standing, table: Shape, selected: Reshape) ->
     ):
         if names and is_refused:
             reason = f"{problem.format(_listed(names))}, so it fails until a full refresh."
-            return selected, Failure(reason, tuple(names))
+            return selected, Failure(reason, tuple(names), until_refresh=True)
     if node.kind is Kind.SEED or not (dropped or gained or table.whole):
         return selected, None
     kept = frozenset(dropped if standing.to_dropped_column is Response.IGNORES else ())

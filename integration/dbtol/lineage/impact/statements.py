@@ -186,7 +186,8 @@ class SqlChange:
         )
         for table, reshape in self._reshapes.items():
             if found and (withheld := reshape.withheld.intersection(map(column_key, found.columns))):
-                return Failure(f"It reads {min(withheld)}, which {table} lacks until a full refresh.", found.columns)
+                reason = f"It reads {min(withheld)}, which {table} lacks until a full refresh."
+                return Failure(reason, found.columns, until_refresh=True)
         return found
 
     def _is_real(self, fault: SqlFault) -> bool:

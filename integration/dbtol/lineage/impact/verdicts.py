@@ -170,13 +170,16 @@ class Verdicts:
     def refreshes(self) -> Iterator[Refresh]:
         """The tables that would fail, or differ from a build from nothing, without a full refresh."""
         change, own = self._change, self.own
-        for unique_id, row in self._changed.items():
-            if (node := change.new.nodes.get(unique_id)) and (standing := standing_table(change, node)):
-                is_edited = unique_id in own.differences and unique_id not in self._origins
-                cause = None if is_edited else node_of(row.path[0], change.new.nodes)
-                table, selected = own.shapes.before(unique_id), own.selected.get(unique_id)
-                if reason := why_refresh(node, standing, table, selected, row.columns, cause):
-                    yield Refresh(unique_id, reason, refresh_warning(change, node))
+        for unique_id in dict.fromkeys([*self._changed, *own.failures]):
+            if not ((node := change.new.nodes.get(unique_id)) and (standing := standing_table(change, node))):
+                continue
+            row, failure = self._changed.get(unique_id), own.failures.get(unique_id)
+            is_edited = row is None or (unique_id in own.differences and unique_id not in self._origins)
+            cause = node_of(row.path[0], change.new.nodes) if row and not is_edited else None
+            table, selected = own.shapes.before(unique_id), own.selected.get(unique_id)
+            reason = why_refresh(node, standing, table, selected, row.columns if row else (), cause)
+            if reason := failure.reason if failure and failure.until_refresh else reason:
+                yield Refresh(unique_id, reason, refresh_warning(change, node))
 
 
 def _tested_columns(test: Node, parent: NodeImpact, is_reshaped: bool) -> tuple[str, ...]:
