@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from dbtol.api.column_lineage import trace_columns
     from dbtol.api.diff import diff
     from dbtol.api.measure import measure
+    from dbtol.api.review import review
     from dbtol.api.runs import run, send_events
     from dbtol.api.unused import unused
     from dbtol.delivery.results import SendResult
@@ -33,6 +34,7 @@ _MODULES = {
     "diff": "dbtol.api.diff",
     "measure": "dbtol.api.measure",
     "open_catalog": "dbtol.api.catalog",
+    "review": "dbtol.api.review",
     "run": "dbtol.api.runs",
     "send_events": "dbtol.api.runs",
     "trace_columns": "dbtol.api.column_lineage",
@@ -52,6 +54,7 @@ __all__ = [
     "diff",
     "measure",
     "open_catalog",
+    "review",
     "run",
     "send_events",
     "trace_columns",

@@ -41,7 +41,7 @@ def serving(answer):
             self.end_headers()
             self.wfile.write(body)
 
-        do_GET = do_HEAD = do_POST = do_PUT = handle_any
+        do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = handle_any
 
         def log_message(self, *_):
             pass

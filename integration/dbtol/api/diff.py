@@ -17,16 +17,18 @@ def diff(
     `old` may also be `catalog:`, `catalog:ENVIRONMENT` or `catalog:PROJECT/ENVIRONMENT`. `full_refresh` is a dbt
     selector for the models that the deploy will refresh.
     """
+    if str(new).startswith(_CATALOG):
+        raise DbtOlError("only the old release may be an environment of the catalog")
+    return reports.diff(old_release(old, env), new, rules=rules, full_refresh=full_refresh, env=env)
+
+
+def old_release(old: AnyPath, env: Env) -> AnyPath | Project:
     if old == "":
         # An unset shell variable. As a path it is this project, which would be compared with itself.
         raise DbtOlError("the old release's path is empty", hint="Give the folder with production's manifest.json.")
-    if str(new).startswith(_CATALOG):
-        raise DbtOlError("only the old release may be an environment of the catalog")
     if isinstance(old, str) and old.startswith(_CATALOG):
-        return reports.diff(
-            _environment(old.removeprefix(_CATALOG), env), new, rules=rules, full_refresh=full_refresh, env=env
-        )
-    return reports.diff(old, new, rules=rules, full_refresh=full_refresh, env=env)
+        return _environment(old.removeprefix(_CATALOG), env)
+    return old
 
 
 def _environment(name: str, env: Env) -> Project:

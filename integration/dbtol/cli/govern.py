@@ -1,4 +1,4 @@
-"""`dbt-ol govern`: the gate, the PII audit, the refs report, the diff and what is unused."""
+"""`dbt-ol govern`: the gate, the PII audit, the refs report, the diff, the review and what is unused."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -7,23 +7,19 @@ from typing import Any, TypeVar
 import click
 import msgspec
 
-from dbtol.cli.output import format_option, print_json, print_rows, print_table, print_text
+from dbtol.cli.output import format_option
+from dbtol.cli.reports import FINDINGS, PATH, full_refresh_option, rules_option, show
+from dbtol.cli.review import review
 from dbtol.dbt.options import Options
 from dbtol.dbt.version_options import local_options
 from dbtol.errors import DbtOlError
 from dbtol.governance import reports
-from dbtol.governance.formats.markdown import diff_to_markdown, to_markdown
-from dbtol.governance.formats.report import Report, shown
+from dbtol.governance.formats.markdown import diff_to_markdown
 from dbtol.governance.formats.sarif import to_sarif
 from dbtol.governance.policy import TeamsFrom
 from dbtol.messages import hide, log
 from dbtol.secrets.origins import ProjectSecrets
 
-FINDINGS = 1
-_PATH = click.Path(path_type=Path)
-_rules_option = click.option(
-    "--rules", type=_PATH, help="The file of rules and settings.  [default: the project's governance.yml]"
-)
 Callback = TypeVar("Callback", bound=Callable[..., Any])
 
 
@@ -45,18 +41,21 @@ class _Govern(click.Group):
 
 @click.group(cls=_Govern)
 def command() -> None:
-    """Check a dbt project from its artifacts, without a warehouse.
+    """Check a dbt project from its artifacts. Only `review` uses the warehouse.
 
     Each command exits 0 if it finds nothing, 1 if it has findings, and 2 if it cannot make its report.
     """
 
 
+command.add_command(review)
+
+
 def _project_options(callback: Callback) -> Callback:
     for option in (
-        _rules_option,
+        rules_option,
         click.option("--target-path", help="The folder that dbt writes its artifacts to, as in dbt."),
-        click.option("--project-dir", type=_PATH, help="The folder that holds dbt_project.yml, as in dbt."),
-        click.option("--manifest", type=_PATH, help="A manifest.json or its folder.  [default: the target directory]"),
+        click.option("--project-dir", type=PATH, help="The folder that holds dbt_project.yml, as in dbt."),
+        click.option("--manifest", type=PATH, help="A manifest.json or its folder.  [default: the target directory]"),
     ):
         callback = option(callback)
     return callback
@@ -66,10 +65,10 @@ def _project_options(callback: Callback) -> Callback:
 @_project_options
 @click.option(
     "--state",
-    type=_PATH,
+    type=PATH,
     help="The manifest from before the change, or its folder. Only new findings, and those on changed models, fail.",
 )
-@click.option("--sarif", type=_PATH, help="Also write the findings to this file, as SARIF.")
+@click.option("--sarif", type=PATH, help="Also write the findings to this file, as SARIF.")
 @format_option("markdown", "sarif")
 def check(state: Path | None, sarif: Path | None, output_format: str, **where: Any) -> int:
     """Check descriptions, owners and PII flags, as a CI gate.
@@ -82,7 +81,7 @@ def check(state: Path | None, sarif: Path | None, output_format: str, **where: A
             sarif.write_bytes(msgspec.json.encode(to_sarif(report)))
         except OSError as error:
             raise DbtOlError(f"{sarif} cannot be written: {error.strerror}") from error
-    return _show(report, output_format)
+    return show(report, output_format)
 
 
 @command.command()
@@ -93,7 +92,7 @@ def pii(output_format: str, **where: Any) -> int:
 
     It follows the columns that meta or tags mark as PII. Run `dbt compile` or a full build first.
     """
-    return _show(reports.audit_pii(**where), output_format)
+    return show(reports.audit_pii(**where), output_format)
 
 
 @command.command()
@@ -109,19 +108,14 @@ def refs(teams_from: str | None, output_format: str, **where: Any) -> int:
 
     Run `dbt parse` first. Exits 1 if one team refs another's model that is not public.
     """
-    return _show(reports.cross_team_refs(teams_from=teams_from, **where), output_format)
+    return show(reports.cross_team_refs(teams_from=teams_from, **where), output_format)
 
 
 @command.command()
 @click.argument("old")
-@click.argument("new", type=_PATH)
-@_rules_option
-@click.option(
-    "--full-refresh",
-    metavar="SELECTOR",
-    multiple=True,
-    help="The models that the deploy will fully refresh, so that their old tables are not in the way.",
-)
+@click.argument("new", type=PATH)
+@rules_option
+@full_refresh_option
 @format_option("markdown", "selector", "full-refresh")
 def diff(old: str, new: Path, rules: Path | None, full_refresh: tuple[str, ...], output_format: str) -> int:
     """Say what a change breaks or alters, and what to build.
@@ -148,7 +142,7 @@ def diff(old: str, new: Path, rules: Path | None, full_refresh: tuple[str, ...],
     elif output_format == "markdown":
         click.echo(diff_to_markdown(report).encode())
     else:
-        return _show(report, output_format)
+        return show(report, output_format)
     return 0 if report.is_clean else FINDINGS
 
 
@@ -165,28 +159,4 @@ def unused(output_format: str, **where: Any) -> int:
     """
     from dbtol.api.unused import unused
 
-    return _show(unused(**where), output_format)
-
-
-def _show(report: Report, output_format: str) -> int:
-    if output_format == "json":
-        print_json(report.as_document())
-    elif output_format == "sarif":
-        print_json(to_sarif(report))
-    elif output_format == "csv":
-        print_rows(*report.as_one_table(), "csv")
-    elif output_format == "markdown":
-        click.echo(to_markdown(report).encode())
-    else:
-        _print_tables(report)
-    return 0 if report.is_clean else FINDINGS
-
-
-def _print_tables(report: Report) -> None:
-    print_text(f"{report.title}: {report.stamp_line}")
-    for section in report.sections:
-        if section.rows:
-            print_text(f"\n{section.title}")
-            header = [name.replace("_", " ") for name in section.columns]
-            print_table(header, [[shown(row, name) for name in section.columns] for row in section.rows])
-    print_text(f"\n{report.summary}")
+    return show(unused(**where), output_format)

@@ -247,11 +247,14 @@ class Connection:
 
     def masked(self, message: str, sql: str = "") -> str:
         """What dbt or the warehouse said, fit to show and to store."""
-        said = _ABOUT_THE_NODE.sub("", COLOUR.sub("", message))
-        return one_line(self.profile.secrets.text(self._errors.mask(said, sql)))[:_QUOTED_LENGTH]
+        return self.quoted(self.errors.mask(_ABOUT_THE_NODE.sub("", COLOUR.sub("", message)), sql))
+
+    def quoted(self, message: str) -> str:
+        """For a message that `errors` has rid of row values."""
+        return one_line(self.profile.secrets.text(message))[:_QUOTED_LENGTH]
 
     @cached_property
-    def _errors(self) -> ErrorMasker:
+    def errors(self) -> ErrorMasker:
         project, public = self.project, self.profile.secrets.public
         return ErrorMasker(
             lambda: [*code_and_file_names(project.directory, self.options, project.effective_variables), *public]
@@ -347,12 +350,16 @@ def _assignment(name: str, query: Query | ColumnsOf) -> str:
     if isinstance(query, Query):
         if query.is_jinja:
             return f"{{% set {name} %}}{query.sql}{{% endset %}}"
-        return f"{{% set {name} = {_literal(query.sql)} %}}"
-    relation = query.relation
+        return f"{{% set {name} = {jinja_string(query.sql)} %}}"
+    return f"{{% set {name} = fromjson({jinja_string(json.dumps(relation_arguments(query.relation)))}) %}}"
+
+
+def relation_arguments(relation: Relation) -> dict[str, object]:
+    """For dbt's `api.Relation.create`."""
     parts = {"database": relation.database or None, "schema": relation.schema, "identifier": relation.identifier}
-    return f"{{% set {name} = fromjson({_literal(json.dumps(parts | {'quote_policy': quoting_of(relation)}))}) %}}"
+    return {**parts, "quote_policy": quoting_of(relation)}
 
 
-def _literal(text: str) -> str:
+def jinja_string(text: str) -> str:
     """A Jinja string, with nothing in it that dbt could take for Jinja."""
     return re.sub("[{}]", lambda brace: f"\\u{ord(brace[0]):04x}", json.dumps(text, ensure_ascii=False))

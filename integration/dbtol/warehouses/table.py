@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from dbtol.warehouses import billing, dialects, scans
+from dbtol.warehouses import billing, comparing, dialects, scans
 from dbtol.warehouses import namespaces as ns
 from dbtol.warehouses.row_counts import RowCounts
 from dbtol.warehouses.warehouse import Warehouse
@@ -19,6 +19,7 @@ WAREHOUSES: Mapping[str, Warehouse] = {
         replaces_seeds=True,
         counts=_IN_RESULTS,
         scans=scans.APPROXIMATE,
+        comparing=comparing.ATHENA,
     ),
     "bigquery": Warehouse(
         dialects.BIGQUERY,
@@ -30,8 +31,15 @@ WAREHOUSES: Mapping[str, Warehouse] = {
         counts=RowCounts(in_results=True, in_catalog=True),
         billing=billing.BIGQUERY,
         scans=scans.APPROXIMATE,
+        comparing=comparing.BIGQUERY,
     ),
-    "clickhouse": Warehouse(dialects.CLICKHOUSE, ns.clickhouse, ns.as_typed("clickhouse"), keeps_query=()),
+    "clickhouse": Warehouse(
+        dialects.CLICKHOUSE,
+        ns.clickhouse,
+        ns.as_typed("clickhouse"),
+        keeps_query=(),
+        comparing=comparing.CLICKHOUSE,
+    ),
     "databricks": Warehouse(
         dialects.DATABRICKS,
         lambda target: f"databricks://{ns.bare_host(ns.required(target, 'host'))}",
@@ -42,6 +50,7 @@ WAREHOUSES: Mapping[str, Warehouse] = {
         replaces_seeds=True,
         billing=billing.DATABRICKS,
         scans=scans.DATABRICKS,
+        comparing=comparing.DATABRICKS,
     ),
     "dremio": Warehouse(
         dialects.DREMIO, ns.dremio, ns.as_typed("dremio", "software_host"), placeholder_schema="no_schema"
@@ -60,6 +69,7 @@ WAREHOUSES: Mapping[str, Warehouse] = {
         lambda target: ns.as_typed("fabric-warehouse", "server", port="port" in target)(target),
         # A model is a batch of statements, and its `rows_affected` may be that of any of them.
         counts=RowCounts(in_catalog=True),
+        comparing=comparing.TSQL,
     ),
     "glue": Warehouse(dialects.SPARK, ns.glue, glue_names=True),
     "postgres": Warehouse(
@@ -71,6 +81,7 @@ WAREHOUSES: Mapping[str, Warehouse] = {
         drops_dependent_views=True,
         counts=_IN_RESULTS,
         scans=scans.POSTGRES,
+        comparing=comparing.POSTGRES,
     ),
     "presto": _PRESTO,
     "redshift": Warehouse(
@@ -82,6 +93,7 @@ WAREHOUSES: Mapping[str, Warehouse] = {
         # Its catalog counts deleted rows until a vacuum, which would look like a fall.
         counts=_IN_RESULTS,
         billing=billing.REDSHIFT,
+        comparing=comparing.REDSHIFT,
     ),
     "snowflake": Warehouse(
         dialects.SNOWFLAKE,
@@ -94,6 +106,7 @@ WAREHOUSES: Mapping[str, Warehouse] = {
         counts=RowCounts(in_results=True, in_catalog=True, has_status_row=True),
         billing=billing.SNOWFLAKE,
         scans=scans.SNOWFLAKE,
+        comparing=comparing.SNOWFLAKE,
     ),
     "spark": Warehouse(
         dialects.SPARK,
@@ -102,8 +115,14 @@ WAREHOUSES: Mapping[str, Warehouse] = {
         layout_config=("partition_by", "clustered_by"),
         replaces_seeds=True,
         scans=scans.SPARK,
+        comparing=comparing.SPARK,
     ),
-    "sqlserver": Warehouse(dialects.TSQL, ns.server("mssql", 1433, "host", "server"), ns.as_typed("mssql", "server")),
+    "sqlserver": Warehouse(
+        dialects.TSQL,
+        ns.server("mssql", 1433, "host", "server"),
+        ns.as_typed("mssql", "server"),
+        comparing=comparing.TSQL,
+    ),
     "trino": Warehouse(
         dialects.TRINO,
         ns.server("trino", 8080),
@@ -111,6 +130,7 @@ WAREHOUSES: Mapping[str, Warehouse] = {
         replaces_seeds=True,
         counts=_IN_RESULTS,
         scans=scans.APPROXIMATE,
+        comparing=comparing.TRINO,
     ),
     "watsonx_presto": _PRESTO,
     # Of the rest, we know only the SQL.

@@ -7,6 +7,7 @@ from attrs import field, frozen
 
 from dbtol.model import Usage
 from dbtol.warehouses.billing import Billing
+from dbtol.warehouses.comparing import Comparing
 from dbtol.warehouses.dialects import DialectRules
 from dbtol.warehouses.namespaces import Namespace, Target, generic
 from dbtol.warehouses.row_counts import RowCounts, count
@@ -50,6 +51,7 @@ class Warehouse:
     counts: RowCounts = field(factory=RowCounts)
     billing: Billing = field(factory=Billing)
     scans: Scans = field(factory=Scans)
+    comparing: Comparing = field(factory=Comparing)
 
     @property
     def has_naming_rule(self) -> bool:

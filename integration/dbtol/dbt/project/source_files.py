@@ -12,7 +12,7 @@ from dbtol.dbt.project.project_file import PROJECT_FILE, VARS_FILE, read_yaml
 from dbtol.errors import ProjectError
 from dbtol.model.project import EMPTY
 
-_DEFAULT_FOLDERS = {
+DEFAULT_FOLDERS = {
     "model-paths": "models",
     "macro-paths": "macros",
     "seed-paths": "seeds",
@@ -32,7 +32,7 @@ def source_folders(
 
     dbt_project.yml may name a folder with `env_var()` or `var()`. Paths are text: pathlib is slow for ten thousand.
     """
-    for top in _named_folders(project_dir, _DEFAULT_FOLDERS, Renderer(variables, env)):
+    for top in named_folders(project_dir, DEFAULT_FOLDERS, Renderer(variables, env)):
         for folder, subfolders, names in os.walk(top, followlinks=True):
             # A link to a folder above it would have no end.
             subfolders[:] = [each for each in subfolders if not _leads_back(os.path.join(folder, each))]
@@ -88,7 +88,7 @@ def package_dirs_of_run(project_dir: Path, options: Options) -> list[Path]:
 
 def package_dirs(project_dir: Path, env: Mapping[str, str]) -> list[Path]:
     with suppress(OSError):
-        (folder,) = _named_folders(project_dir, {"packages-install-path": "dbt_packages"}, Renderer({}, env))
+        (folder,) = named_folders(project_dir, {"packages-install-path": "dbt_packages"}, Renderer({}, env))
         return list(folder.iterdir())
     return []
 
@@ -97,7 +97,7 @@ def _leads_back(path: str) -> bool:
     return os.path.islink(path) and any(os.path.samefile(path, above) for above in Path(path).parents)
 
 
-def _named_folders(project_dir: Path, defaults: Mapping[str, str], renderer: Renderer) -> list[Path]:
+def named_folders(project_dir: Path, defaults: Mapping[str, str], renderer: Renderer) -> list[Path]:
     chosen: dict[str, object] = dict(defaults)
     with suppress(ProjectError):  # dbt reports a broken project file.
         settings = renderer.render(read_yaml(project_dir / PROJECT_FILE))

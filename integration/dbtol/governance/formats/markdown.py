@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection
 from typing import Any
 
+from attrs import evolve
+
 from dbtol.governance.formats.mermaid import impact_graph
 from dbtol.governance.formats.report import Report, Section, shown
 from dbtol.model import Kind
@@ -12,6 +14,9 @@ from dbtol.model.project import CONSUMER_KINDS, SEMANTIC_KINDS, TEST_KINDS
 # GitHub refuses a comment of more than 65,536 characters.
 _ROOM = 60_000
 _PLAIN_WORD = re.compile(r"\(?[^\W_]+(?:['-][^\W_]+)*\)?[,.:;]?|->")
+_PROSE_WORD = re.compile(r"(?:[^\W_]+(?:(?:['-]|_+|,(?=\d))[^\W_]+)*)?[,.:;]?")
+_NAME_IN_TEXT = re.compile(r"(?<!\S)(`\w[\w ]*`)(?=[,.]?(?:\s|$))")
+_PROSE_COLUMNS = frozenset({"difference", "note"})
 _SQL_COLUMNS = frozenset({"before", "after"})
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -44,6 +49,29 @@ def diff_to_markdown(report: Report) -> str:
     return _comment(report, shown_sections, impact_graph(impact.rows), graph_at=sum(bool(each.rows) for each in first))
 
 
+def review_to_markdown(report: Report) -> str:
+    """What happened to the data, the failures, the deploy plan and the gate's findings, and then what was left out."""
+    sections = {each.key: each for each in report.sections}
+    if data := sections.get("data"):
+        sections["data"] = evolve(data, rows=[row for row in data.rows if not row["same"] or row["note"]])
+    foreseen = [row for row in sections["impact"].rows if row["verdict"] == "breaks" and row.get("result") != "error"]
+    sections["failing"] = Section("failing", "Will fail", ("unique_id", "owner", "reason"), foreseen)
+    order = ("data", "failures", "failing", "deploy_plan", "findings", "breaks", "new_pii", "exposures", "left_out")
+    shown_sections = [sections[key] for key in order if key in sections and sections[key].rows]
+    # It names tables and columns, which are the user's text.
+    return _comment(evolve(report, summary=_prose(report.summary)), shown_sections)
+
+
+def _prose(text: str) -> str:
+    """As `_text`, but a name in backticks stays one code span, and a name with underscores needs none."""
+
+    def word(found: re.Match[str]) -> str:
+        return found[0] if _PROSE_WORD.fullmatch(found[0]) else _code(found[0])
+
+    parts = _NAME_IN_TEXT.split(_CONTROL.sub(" ", text))
+    return "".join(part if at % 2 else re.sub(r"\S+", word, part) for at, part in enumerate(parts))
+
+
 def _comment(report: Report, sections: list[Section], graph: str = "", graph_at: int = 0) -> str:
     parts = []
     room = _ROOM - len(graph)
@@ -73,6 +101,8 @@ def _row(cells: list[str]) -> str:
 
 def _cell(column: str, text: str) -> str:
     """An SQL expression is one code span, not one for each word."""
+    if column in _PROSE_COLUMNS:
+        return _prose(text)
     words = _CONTROL.sub(" ", text).split()
     return _code(" ".join(words)) if column in _SQL_COLUMNS and len(words) > 1 else _text(text)
 

@@ -1,0 +1,1 @@
+"""`govern review`: builds a change beside production, and compares their data."""
