@@ -40,6 +40,10 @@ def test_each_fault_comes_with_its_fix(shop):
     [
         ("transport:\n  apiKey: a-long-key-1: x\n", {}, "openlineage.yml, line 2"),
         ("transport: {url: 'http://backend.invalid'}", {}, "has no `type`"),
+        ("transport: {type: composite}", {}, "work: the composite transport has no `transports`"),
+        ("transport: {type: composite, transports: [{url: x}]}", {}, "a transport has no `type`"),
+        ("transport: {type: composite, transports: [http]}", {}, "a transport has no `type`"),
+        ("transport: {type: kafka, topic: t}", {}, "the Kafka transport has no `config`"),
         ("", {"OPENLINEAGE_CONFIG": "missing.yml"}, "names missing.yml, which is not a file"),
         ("", {"OPENLINEAGE_URL": "http://backend.invalid/api/v1/lineage"}, "has /api/v1 twice"),
     ],

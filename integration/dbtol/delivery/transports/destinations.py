@@ -43,15 +43,21 @@ class Destination:
 
 
 def destinations_of(config: Config) -> Iterator[Destination]:
-    kind = _kind(str(config["type"]))
+    kind = _kind(str(_required(config, "type", "a transport")))
     if kind == "composite":
         yield from _composite(config)
     elif kind == "transform":
         transform = _transform(config)
-        for inner in destinations_of(config["transport"]):
+        for inner in destinations_of(_required(config, "transport", "the transform transport")):
             yield evolve(inner, transforms=(transform, *inner.transforms))
     elif kind != "noop":
         yield _BUILDERS.get(kind, _other)({**config, "type": kind})
+
+
+def _required(config: Config, key: str, whose: str) -> Any:
+    if not (isinstance(config, Mapping) and config.get(key) is not None):
+        raise DbtOlError(f"{whose} has no `{key}`")
+    return config[key]
 
 
 def _kind(typed: str) -> str:
@@ -86,10 +92,10 @@ def _bare_url(url: str) -> str:
 
 
 def _composite(config: Config) -> Iterator[Destination]:
-    children = config["transports"]
+    children = config.get("transports") or ()
     children = [child for child in (children.values() if isinstance(children, dict) else children) if child]
     if not children:
-        raise ValueError("the composite transport has no `transports`")
+        raise DbtOlError("the composite transport has no `transports`")
     if config.get("sort_transports"):
         children.sort(key=lambda child: -int(child.get("priority", 0)))
     found = [destination for child in children for destination in destinations_of(child)]
@@ -160,8 +166,9 @@ def _kafka(config: Config) -> Destination:
     if find_spec("confluent_kafka") is None:
         raise ValueError("the Kafka transport needs the extra `dbt-ol[kafka]`")
     errors = ProducerErrors()
-    sender = KafkaSender(partial(_create, {**config, "config": errors.producer_config(config["config"])}), errors)
-    brokers = config["config"].get("bootstrap.servers") or config["config"].get("metadata.broker.list")
+    producer = _required(config, "config", "the Kafka transport")
+    sender = KafkaSender(partial(_create, {**config, "config": errors.producer_config(producer)}), errors)
+    brokers = producer.get("bootstrap.servers") or producer.get("metadata.broker.list")
     return _destination(f"Kafka topic {sender.topic} at {brokers}", sender)
 
 
