@@ -3,6 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.workspace import Workspace
+
 pytestmark = pytest.mark.slow
 
 PHONE = {"width": 375, "height": 700}
@@ -63,3 +65,16 @@ def test_back_shows_nothing_after_signing_out(broken_shop, serve, browser_page):
         page.go_back()
         expect(page.locator("[name=token]")).to_be_visible()
         assert "stg_orders" not in page.content()
+
+
+def test_a_long_project_name_leaves_room_for_the_search_on_a_phone(tmp_path, serve, browser):
+    space = Workspace(tmp_path, "v2")
+    space.with_project({"models/a.sql": "select nope"}, name="northwind_logistics_analytics_platform").run("run")
+    page = browser.new_page(viewport=PHONE)
+    page.goto(serve(space))
+    assert page.evaluate("[...document.querySelectorAll('main, .name')].every(e => e.scrollWidth <= e.clientWidth)")
+    page.locator("#scope summary").click()
+    for each in ("#search", "#scope .menu"):
+        box = page.locator(each).bounding_box()
+        assert box["width"] >= 100 and box["x"] + box["width"] <= PHONE["width"]
+    page.close()
