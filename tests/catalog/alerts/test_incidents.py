@@ -271,3 +271,32 @@ def test_a_change_of_columns_that_stands_is_closed_too(catalog, add, told, monke
     monkeypatch.setattr("dbtol.catalog.alerts.incidents.now", lambda: now() + timedelta(days=8))
     (closing,) = told()
     assert closing["type"] == "success" and "has stood for a week" in closing["message"]
+
+
+@on_sqlite
+def test_a_seed_with_new_rows_is_suspected_before_an_edit_off_the_columns_path(catalog, ask):
+    def built(days, checksum, rate, **more):
+        fees = replace(model("fees"), unique_id="seed.p.fees", kind=m.Kind.SEED, raw_sql="", checksum=checksum)
+        fees = replace(fees, compiled_sql=None, seed_header=("id", "fee"))
+        rates = model("rates", sql=f"select 1 as id, {rate} as rate")
+        paid = model("paid", rates, fees, sql="select f.fee from db.s.fees f join db.s.rates r on f.id = r.id")
+        made = run(days, [fees, rates, paid, check("filled", paid, column="fee")], **more)
+        return replace(made, results=(replace(made.results[0], unique_id=fees.unique_id), *made.results))
+
+    take(catalog, built(2, "a", 1), built(0, "b", 2, statuses={"filled": "fail"}))
+    assert [each["words"] for each in suspects(ask)] == ["fees was edited (rows)", "rates was edited (SQL)"]
+
+
+@on_sqlite
+def test_an_operation_whose_macro_is_gone_is_not_resolved_by_another_job(catalog, add, told):
+    def publish(**more):
+        return run(only=[], command="run-operation", selection=("publish",), **more)
+
+    take(catalog, run(1), publish())
+    add()
+    take(catalog, publish(outcome=m.Outcome.ERROR, error="no macro named publish"))
+    assert [each["type"] for each in told()] == ["failure"]
+    take(catalog, run())
+    assert told() == []
+    take(catalog, publish())
+    assert [each["type"] for each in told()] == ["success"]

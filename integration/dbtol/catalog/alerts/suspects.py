@@ -28,7 +28,7 @@ _DIFF_LINES, _DIFF_WIDTH = 40, 300
 # difflib may take quadratic time.
 _LONGEST_COMPARED_LINES = 5000
 # A description or a tag breaks nothing.
-_EDITS = ("SQL", "dependencies", "materialization", "relation", "config")
+_EDITS = ("SQL", "rows", "dependencies", "materialization", "relation", "config")
 # A comment matches outside the group.
 _TOKEN = re.compile(r"""--[^\n]*|/\*.*?(?:\*/|\Z)|('[^']*'|"[^"]*"|\w+|\S)""", re.DOTALL)
 # An error and a line of SQL may share these, and have nothing to do with each other.

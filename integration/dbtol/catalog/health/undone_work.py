@@ -30,18 +30,24 @@ def undone_work(
     runs = tables.runs
     query = select(runs.c.id, runs.c.summary).filter_by(environment_id=environment_id).where(tables.is_invocation)
     query = query.where(runs.c.started_at > since) if since else query
-    found = []
+    found: list[UndoneWork | None] = []
     settled: set[object] = set()
     # The commands of the later runs in which dbt got to its end.
     ended: set[str] = set()
     with nodes.database.reading() as connection:
         rows = fetch(connection, query.order_by(runs.c.started_at.desc()))
         history = [(run_id, decode_run(summary)) for run_id, summary in rows]
+        have_worked = {run.job for _, run in history if run.status == "success"}
         for index, (run_id, run) in enumerate(history):
             work = (run.job, run.exclusion, run.other_filters)
             if _went_wrong(run) and work not in settled:
-                first_id, first = _first_try(islice(history, index, None)) or (run_id, run)
-                found.append(_undone(nodes, run, first, _planned(nodes, selector, connection, first_id, first), ended))
+                if run.command == OPERATION and (run.job in have_worked or _has_macro(nodes, run)):
+                    # No other job does a macro's work, even if the macro is gone. A mistyped one had none to do.
+                    found.append(UndoneWork(run, [], is_exact=False))
+                else:
+                    first_id, first = _first_try(islice(history, index, None)) or (run_id, run)
+                    plan = _planned(nodes, selector, connection, first_id, first)
+                    found.append(_undone(nodes, run, first, plan, ended))
             if _went_wrong(run) or not run.models.skipped:
                 settled.add(work)
             if not run.was_cut_short:
@@ -69,6 +75,11 @@ def _went_wrong(run: RunSummary) -> bool:
     return run.status != "success" or bool(run.tests.failed and run.models.skipped)
 
 
+def _has_macro(nodes: AppliedNodes, run: RunSummary) -> bool:
+    macros = {each.name for each in nodes.defined.values() if each.kind is Kind.MACRO}
+    return any("." in each or each in macros for each in run.selection)
+
+
 def _first_try(history: Iterator[tuple[int, RunSummary]]) -> tuple[int, RunSummary] | None:
     """If the newest of these runs is a retry that was cut short, the run whose work it was to finish."""
     _, run = next(history)
@@ -85,10 +96,6 @@ def _undone(
     planned, is_exact = plan
     if not planned:
         dbt_works = ended - {"freshness"} or run.command in ended
-        # No other job does a macro's work. A mistyped macro had none to do.
-        macros = (each.name for each in nodes.defined.values() if each.kind is Kind.MACRO)
-        if run.command == OPERATION and any("." in each or each in macros for each in run.selection):
-            return UndoneWork(run, [], is_exact=False)
         return UndoneWork(run, [], is_exact=False) if run.was_cut_short and not dbt_works else None
     waiting = _waiting(nodes, first_try, planned)
     return UndoneWork(run, waiting, is_exact) if waiting else None

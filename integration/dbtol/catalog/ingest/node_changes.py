@@ -17,6 +17,8 @@ def what_changed(old: Node, new: Node) -> list[str]:
     before, after = _fingerprint(old), _fingerprint(new)
     if old.semantic is None or old.semantic.label is None:
         after["definition"] = before["definition"]  # Earlier releases stored none, or only a part.
+    if old.checksum is None:
+        after["rows"] = before["rows"]  # Earlier releases stored none.
     return [word for word in before if before[word] != after[word]]
 
 
@@ -31,6 +33,7 @@ def _fingerprint(node: Node) -> dict[str, object]:
     meta = _as_v1_reads({**node.source.meta, **node.meta} if node.source else node.meta)
     return {
         "SQL": None if is_generic_test else node.raw_sql.strip().splitlines(),
+        "rows": node.checksum if node.kind is Kind.SEED else None,
         "dependencies": sorted(node.depends_on),
         "description": [node.description.strip(), node.source and node.source.description.strip()],
         "columns": [[_column(each, node.tags, meta) for each in node.columns], node.seed_header],
