@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, delete, or_, select
 
 from dbtol.catalog.anomalies.records import SCHEMA_SERIES
 from dbtol.catalog.store import tables
@@ -20,5 +20,5 @@ def forget_old_incidents(connection: Connection, environment_id: int, oldest: da
         delete(mutes).filter_by(environment_id=environment_id, is_end_told=True).where(mutes.c.ends_at < oldest)
     )
     of_no_incident = ~select(tables.incident_messages).filter_by(message_id=messages.c.id).exists()
-    own = delete(messages).filter_by(environment_id=environment_id)
+    own = delete(messages).where(or_(messages.c.environment_id == environment_id, messages.c.environment_id.is_(None)))
     connection.execute(own.where(messages.c.sent_at < oldest, of_no_incident))

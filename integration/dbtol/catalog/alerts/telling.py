@@ -4,21 +4,18 @@ That is worked out from what is stored, so a new or edited rule, a mute that end
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 from functools import cached_property
 
-import msgspec
-from attrs import frozen
 from msgspec.structs import replace
-from sqlalchemy import Connection, insert, or_, select, update
+from sqlalchemy import Connection, select, update
 
 from dbtol.catalog.alerts import composing
 from dbtol.catalog.alerts.coverage import Coverage, hides
-from dbtol.catalog.alerts.layouts import Notification
+from dbtol.catalog.alerts.messages import UNSETTLED, Messages, Told, by_opening
 from dbtol.catalog.alerts.records import (
     Cause,
-    MessageRole,
     StoredIncident,
     StoredRule,
     mark_alerts_changed,
@@ -30,20 +27,9 @@ from dbtol.catalog.anomalies.queries import current_anomalies
 from dbtol.catalog.environment_view import EnvironmentView
 from dbtol.catalog.projects.environments import now
 from dbtol.catalog.store import tables
-from dbtol.catalog.store.database import fetch
-from dbtol.catalog.store.documents import encode
 from dbtol.model.graph_walks import reachable
 
 _AFTER_A_MUTE = "still open after a mute"
-
-
-@frozen
-class _Told:
-    """What one rule has said of one incident."""
-
-    opening_id: int
-    # Of the latest message. None while that waits.
-    sent_at: datetime | None
 
 
 def queue_messages(connection: Connection, view: EnvironmentView, current: Mapping[str, Cause]) -> None:
@@ -57,9 +43,7 @@ class _Teller:
         self._view = view
         self._current = current
         self._now = now()
-        table = tables.incidents
-        self._unsettled = or_(table.c.ended_at.is_(None), table.c.news.is_not(None))
-        incidents = read_incidents(connection, view.environment.id, self._unsettled)
+        incidents = read_incidents(connection, view.environment.id, UNSETTLED)
         self._open = [self._as_it_is_now(each) for each in incidents if each.ended_at is None]
         self._ended = [each for each in incidents if each.ended_at]
         self._mutes = read_mutes(connection, view.environment.id, ~tables.mutes.c.is_end_told)
@@ -67,12 +51,13 @@ class _Teller:
     def tell(self) -> None:
         environment, connection = self._view.environment, self._connection
         for rule in read_rules(connection) if self._open or self._ended else ():
-            told = self._told_by(rule)
-            self._tell_recoveries(rule, told)
+            messages = Messages(connection, environment.id, rule)
+            told = messages.told()
+            self._tell_recoveries(messages, told)
             if rule.scope.covers(environment):
                 coverage = Coverage(self._view, rule.scope)
-                self._tell_untold(rule, coverage, told)
-                self._tell_again(rule, coverage, told)
+                self._tell_untold(rule, messages, coverage, told)
+                self._tell_again(rule, messages, coverage, told)
         news = update(tables.incidents).filter_by(environment_id=environment.id)
         connection.execute(news.where(tables.incidents.c.news.is_not(None)).values(news=None))
         if over := [each.id for each in self._mutes if each.ends_at <= self._now]:
@@ -84,25 +69,15 @@ class _Teller:
         latest = self._current.get(incident.cause.key, incident.cause)
         return replace(incident, cause=replace(latest, at=incident.cause.at))
 
-    def _told_by(self, rule: StoredRule) -> dict[int, _Told]:
-        links, messages = tables.incident_messages, tables.alert_messages
-        query = select(links.c.incident_id, messages.c.id, messages.c.sent_at).join_from(links, messages)
-        query = query.join(tables.incidents, tables.incidents.c.id == links.c.incident_id).where(self._unsettled)
-        query = query.where(messages.c.environment_id == self._view.environment.id, messages.c.rule_id == rule.id)
-        told: dict[int, _Told] = {}
-        for incident_id, message_id, sent_at in fetch(self._connection, query.order_by(messages.c.id)):
-            told[incident_id] = _Told(told[incident_id].opening_id if incident_id in told else message_id, sent_at)
-        return told
-
-    def _tell_recoveries(self, rule: StoredRule, told: Mapping[int, _Told]) -> None:
+    def _tell_recoveries(self, messages: Messages, told: Mapping[int, Told]) -> None:
         """Whatever the rule covers by now, and through a mute: a page that was opened must be closed."""
-        still_open = _by_opening(self._open, told)
-        for opening_id, ended in _by_opening(self._ended, told).items():
-            count, thread = len(still_open.get(opening_id, ())), self._thread_of(opening_id)
+        still_open = by_opening(self._open, told)
+        for opening_id, ended in by_opening(self._ended, told).items():
+            count, thread = len(still_open.get(opening_id, ())), messages.thread_of(opening_id)
             notification = composing.recovery(self._view, ended, self._current.values(), count, thread)
-            self._queue(rule, "recovery", notification, ended)
+            messages.queue("recovery", notification, ended)
 
-    def _tell_untold(self, rule: StoredRule, coverage: Coverage, told: Mapping[int, _Told]) -> None:
+    def _tell_untold(self, rule: StoredRule, messages: Messages, coverage: Coverage, told: Mapping[int, Told]) -> None:
         view, since = self._view, max(rule.created_at, self._imported_at or rule.created_at)
         came_and_went = [
             each
@@ -111,7 +86,7 @@ class _Teller:
             if not self._is_muted(each, each.ended_at or self._now)
         ]
         if came_and_went:
-            self._queue(rule, "recovery", composing.came_and_went(view, came_and_went), came_and_went)
+            messages.queue("recovery", composing.came_and_went(view, came_and_went), came_and_went)
         untold = [each for each in self._open if each.id not in told and coverage.covers(each.cause)]
         repeats = self._repeated_falls(coverage) if any(each.cause.kind == "volume" for each in untold) else ()
         by_occasion = defaultdict(list)
@@ -121,9 +96,9 @@ class _Teller:
             is_new = each.news == "opened" and each.cause.at > since
             by_occasion["" if is_new else _AFTER_A_MUTE if self._was_muted(each) else "already open"].append(each)
         for occasion, incidents in sorted(by_occasion.items(), reverse=True):
-            self._queue(rule, "opening", composing.opening(view, incidents, occasion), incidents)
+            messages.queue("opening", composing.opening(view, incidents, occasion), incidents)
 
-    def _tell_again(self, rule: StoredRule, coverage: Coverage, told: Mapping[int, _Told]) -> None:
+    def _tell_again(self, rule: StoredRule, messages: Messages, coverage: Coverage, told: Mapping[int, Told]) -> None:
         """After a mute, or as a reminder. Never while the last message waits, so an outage piles none up."""
         pause = timedelta(seconds=rule.remind_seconds) if rule.remind_seconds else None
 
@@ -135,10 +110,10 @@ class _Teller:
 
         due = [each for each in self._open if is_due(each) and coverage.covers(each.cause)]
         due = [each for each in due if not self._is_muted(each, self._now)]
-        for opening_id, incidents in _by_opening(due, told).items():
+        for opening_id, incidents in by_opening(due, told).items():
             occasion = _AFTER_A_MUTE if any(map(self._was_muted, incidents)) else "reminder"
-            notification = composing.opening(self._view, incidents, occasion, self._thread_of(opening_id))
-            self._queue(rule, "reminder", notification, incidents)
+            notification = composing.opening(self._view, incidents, occasion, messages.thread_of(opening_id))
+            messages.queue("reminder", notification, incidents)
 
     def _is_muted(self, incident: StoredIncident, at: datetime) -> bool:
         return any(
@@ -162,32 +137,3 @@ class _Teller:
         query = select(tables.projects).filter_by(name=self._view.environment.project)
         project = self._connection.execute(query).one()
         return project.created_at if project.place else None
-
-    def _thread_of(self, message_id: int) -> str:
-        message = self._connection.execute(select(tables.alert_messages).filter_by(id=message_id)).one()
-        return msgspec.json.decode(message.body, type=Notification).thread
-
-    def _queue(
-        self, rule: StoredRule, role: MessageRole, notification: Notification, incidents: Sequence[StoredIncident]
-    ) -> None:
-        adding = insert(tables.alert_messages).values(
-            environment_id=self._view.environment.id,
-            rule_id=rule.id,
-            rule=rule.name,
-            role=role,
-            created_at=self._now,
-            attempts=0,
-            body=encode(notification),
-        )
-        message_id = self._connection.scalar(adding.returning(tables.alert_messages.c.id))
-        links = [{"incident_id": each.id, "message_id": message_id} for each in incidents]
-        self._connection.execute(insert(tables.incident_messages), links)
-        mark_alerts_changed(self._connection)
-
-
-def _by_opening(incidents: Iterable[StoredIncident], told: Mapping[int, _Told]) -> dict[int, list[StoredIncident]]:
-    found = defaultdict(list)
-    for each in incidents:
-        if each.id in told:
-            found[told[each.id].opening_id].append(each)
-    return dict(sorted(found.items()))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from attrs import evolve
 from sqlalchemy import Connection, delete, select, update
 
+from dbtol.catalog.alerts.closing import before_removing, close_incidents
 from dbtol.catalog.alerts.renaming import follow_environment, move_incidents
 from dbtol.catalog.fields import FieldOptions, field_options, set_field_options
 from dbtol.catalog.fields.options import unused_key_warnings
@@ -224,6 +225,8 @@ def set_environment_type(database: Database, environment: Environment, kind: Env
         alike = {"project_id": project_id, "parent": environment.name, "type": environment.type}
         for each in (environment.id, *fetch_values(connection, select(tables.environments.c.id).filter_by(**alike))):
             mark_changed(connection, each, type=kind)
+            if kind == "ci":
+                close_incidents(connection, each, "the environment is now a CI one")
         if kind != "ci":  # Its runs were left out, and the next sync should look at them again.
             connection.execute(delete(tables.folders).filter_by(project_id=project_id, outcome="ci"))
         relink(connection)
@@ -254,6 +257,7 @@ def delete_project(database: Database, name: str) -> None:
     with database.writing() as connection:
         connection.execute(update(tables.projects).filter_by(id=project.id, name=name).values(deleted_at=now()))
         connection.execute(delete(tables.connections).filter_by(project_id=project.id))
+        before_removing(connection, fetch_values(connection, own), "the project was deleted from the catalog")
         relink(connection)
     with project_lock(database, project.id, _SYNC_STOP_SECONDS) as free:
         if not free:

@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, case, delete, func, select, update
 
+from dbtol.catalog.alerts.closing import before_removing
 from dbtol.catalog.alerts.retention import forget_old_incidents
 from dbtol.catalog.projects.cross_project_links import relink
 from dbtol.catalog.projects.environments import Environment, list_projects, mark_changed, now
@@ -66,10 +67,14 @@ def _short_lived(connection: Connection, at: datetime) -> list[int]:
 
 
 def forget_short_lived(connection: Connection, project_id: int, at: datetime) -> None:
-    for batch in batches(_short_lived(connection, at)):
-        connection.execute(
-            delete(tables.environments).filter_by(project_id=project_id).where(tables.environments.c.id.in_(batch))
-        )
+    own = fetch_values(connection, select(tables.environments.c.id).filter_by(project_id=project_id))
+    _remove_unused(connection, sorted(set(own).intersection(_short_lived(connection, at))))
+
+
+def _remove_unused(connection: Connection, environment_ids: list[int]) -> None:
+    before_removing(connection, environment_ids, "the environment had no more runs and was removed from the catalog")
+    for batch in batches(environment_ids):
+        connection.execute(delete(tables.environments).where(tables.environments.c.id.in_(batch)))
 
 
 def stale_environments(database: Database) -> list[Environment]:
@@ -84,7 +89,7 @@ def prune(database: Database) -> list[Environment]:
     projects, environments = tables.projects, tables.environments
     with database.writing() as connection:
         stale = stale_environments(database)
-        connection.execute(delete(environments).where(environments.c.id.in_([each.id for each in stale])))
+        _remove_unused(connection, [each.id for each in stale])
         emptied = projects.c.name.in_({each.project for each in stale})
         empty = projects.c.id.not_in(select(environments.c.project_id))
         # Saving any setting gives a project such a row.

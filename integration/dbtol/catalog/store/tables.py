@@ -22,7 +22,7 @@ from sqlalchemy import (
     false,
 )
 
-REVISION = "0009"
+REVISION = "0010"
 # Of our own, so that the catalog can share a PostgreSQL schema with another program that uses Alembic.
 VERSION_TABLE = "catalog_version"
 metadata = MetaData()
@@ -363,7 +363,8 @@ alert_messages = Table(
     "catalog_alert_messages",
     metadata,
     Column("id", Integer, primary_key=True),
-    owner_key("environment_id", "environments"),
+    # None once the environment is removed, if the message had not been sent by then.
+    Column("environment_id", Integer, ForeignKey("catalog_environments.id", ondelete="CASCADE")),
     # None once the rule is removed. Its name stays.
     Column("rule_id", Integer, ForeignKey("catalog_alert_rules.id", ondelete="SET NULL")),
     Column("rule", Text, nullable=False),
