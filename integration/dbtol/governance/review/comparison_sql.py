@@ -156,5 +156,5 @@ def _rounded(value: str, tolerance: float | None) -> str:
     """By its logarithm, so that a step is a share of its size and no round number lies at the edge of one."""
     if tolerance is None:
         return value
-    steps = f"round((ln(abs({value}) + {_SMALL}) - ln({_SMALL})) * {round(1 / tolerance)}, 0)"
+    steps = f"floor((ln(abs({value}) + {_SMALL}) - ln({_SMALL})) * {round(1 / tolerance)} + 0.5)"
     return f"sign({value}) * {steps} + 0"

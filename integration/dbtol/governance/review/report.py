@@ -217,11 +217,21 @@ def _about_the_rest(found: Findings, failures: Sequence[Row], left_out: Sequence
         if names := [row["unique_id"] for row in left_out if row["step"] == step]:
             yield f"{words}: {_names(names)}."
     if not found.diff.is_clean:
-        yield f"The diff fails: {found.diff.summary}"
-    elif refreshes := found.diff.answers["deploy"]["full_refresh"]:
+        yield f"The diff fails: {_why_the_diff_fails(found.diff)}."
+    if refreshes := found.diff.answers["deploy"]["full_refresh"]:
         yield f"The deploy needs a full refresh of {_names(refreshes)}."
     if not found.gate.is_clean:
         yield f"The gate fails: {found.gate.summary.removeprefix('Failed: ')}"
+
+
+def _why_the_diff_fails(diff: Report) -> str:
+    failing = sum(row["verdict"] == "breaks" for row in diff.rows("impact"))
+    counts = {
+        "breaking change": len(diff.rows("breaks")) + failing,
+        "new PII finding": len(diff.rows("new_pii")),
+        "unjudged model": len(diff.answers["not_judged"]),
+    }
+    return ", ".join(counted(count, noun) for noun, count in counts.items() if count)
 
 
 def _names(unique_ids: Sequence[str]) -> str:
