@@ -300,3 +300,19 @@ def test_an_operation_whose_macro_is_gone_is_not_resolved_by_another_job(catalog
     assert told() == []
     take(catalog, publish())
     assert [each["type"] for each in told()] == ["success"]
+
+
+@on_sqlite
+def test_an_incident_of_another_environment_is_pointed_to(catalog, ask, listed):
+    take(catalog, run(statuses=BROKEN), run(target_name="dev"))
+    (incident,) = listed("--environment", "prod")
+    done = ask("incident", "ack", incident["id"], "--by", "Ann", "--environment", "dev")
+    assert done.code and "It is in the project p, environment prod." in done.stderr
+
+
+@on_sqlite
+@pytest.mark.parametrize("selector", ["stock ordrs", "stock orders --exclude ordrs"])
+def test_a_mute_with_one_mistyped_name_is_refused(catalog, ask, selector):
+    take(catalog, run())
+    done = ask("mute", "add", selector, "--until", "1h")
+    assert done.code and "Did you mean orders?" in done.stderr

@@ -28,8 +28,11 @@ def add_mute(view: EnvironmentView, selector: str, until: str | datetime, by: st
     pasted = read_pasted(selector)
     if pasted.ignored:
         raise DbtOlError(f"a mute cannot read {pasted.ignored[0]}", hint="It takes --select and --exclude.")
+    # One mistyped name among several would page someone during the work, or hide what was to be left out.
+    if mistyped := unmatched([view], f"{pasted.select} {pasted.exclude}"):
+        raise NotFoundError(mistyped[0])
     if selector and not view.selector.select(pasted.select, pasted.exclude):
-        raise NotFoundError(next(iter(unmatched([view], pasted.select)), f"{selector!r} selects nothing"))
+        raise NotFoundError(f"{selector!r} selects nothing")
     by, note = checked_signature(by, note)
     values = {"selector": selector, "started_at": now(), "ends_at": ends_at, "author": by, "note": note}
     adding = insert(tables.mutes).values(environment_id=view.environment.id, is_end_told=False, **values)

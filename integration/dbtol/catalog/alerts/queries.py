@@ -182,11 +182,15 @@ def _set_acknowledgement(view: EnvironmentView, incident_id: int, given: Acknowl
 
 
 def _find(connection: Connection, view: EnvironmentView, incident_id: int) -> StoredIncident:
-    environment = view.environment
+    environment, hint = view.environment, None
     if 0 < incident_id <= _LARGEST_ID:
         for found in read_incidents(connection, environment.id, tables.incidents.c.id == incident_id):
             return found
-    raise NotFoundError(f"there is no incident {incident_id} in {environment.project} ({environment.name})")
+        query = select(tables.projects.c.name, tables.environments.c.name).select_from(tables.incidents)
+        query = query.join(tables.environments).join(tables.projects).where(tables.incidents.c.id == incident_id)
+        if place := connection.execute(query).first():
+            hint = f"It is in the project {place[0]}, environment {place[1]}."
+    raise NotFoundError(f"there is no incident {incident_id} in {environment.project} ({environment.name})", hint=hint)
 
 
 def _described(connection: Connection, view: EnvironmentView, incidents: Sequence[StoredIncident]) -> list[Incident]:
