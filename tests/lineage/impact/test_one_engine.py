@@ -41,6 +41,7 @@ def snapshot(check_cols):
 
 
 EPHEMERAL = config("materialized='ephemeral'")
+MICROBATCH = "incremental_strategy='microbatch', event_time='loaded_on', batch_size='year', begin='2026-01-01'"
 # Each case has models of its own. Its `base` loses what stands between < and >, which is the column `amount`.
 CASES = {
     "named": {"middle": f"select id, amount from {BASE}", "spares_it": SPARES_IT},
@@ -74,6 +75,10 @@ CASES = {
     "own_table": {"base": f"{incremental()} select {COLUMNS}", "middle": f"select id from {BASE}"},
     "watermark": {
         "middle": incremental() + f"select id from {BASE} {{% if is_incremental() %}} where amount > 50 {{% endif %}}"
+    },
+    "batched": {
+        "base": config("event_time='amount'") + "select <now() as amount, >current_date as loaded_on",
+        "middle": incremental(more=f", {MICROBATCH}") + f"select loaded_on from {BASE}",
     },
     "history": {"middle": snapshot("['id']"), **BELOW},
     "checked": {"middle": snapshot("['amount']")},

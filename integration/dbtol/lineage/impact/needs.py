@@ -98,6 +98,8 @@ def failure_beside_sql(change: Change, shapes: Shapes, node: Node, parents: Sequ
         for place, code in statements:
             if mentions(code, key) and any(mentions(code, name) for name in names):
                 return Failure(f"Its {place} names {table}.{key}.", (key,))
+        if (node.incremental or {}).get("strategy") == "microbatch" and parent.config.get("event_time") == key:
+            return Failure(f"dbt picks its batches by {table}.{key}.", (key,))
         others = [shapes.after(each) for each in node.depends_on if each != table and each in parents]
         if key in in_branches and all(each.whole and key not in each.keys for each in others):
             return Failure(f"It names {table}.{key} in a branch that another run may take.", (key,))
