@@ -209,6 +209,17 @@ def test_a_freshness_error_is_told_with_its_cause_and_what_it_feeds(catalog, add
     assert message["message"].splitlines() == [title, detail, "Below it: 1 model"]
 
 
+@on_sqlite
+def test_a_freshness_check_that_is_removed_does_not_say_that_the_data_came(catalog, add, told):
+    nodes = [source("orders"), model("paid")]
+    add()
+    take(catalog, run(0.0, nodes), run(0.0, nodes, only=[], command="freshness", freshness={"orders": "error"}))
+    assert len(told()) == 1
+    take(catalog, run(0.0, [source("orders", checked=False), model("paid")]))
+    (message,) = told()
+    assert message["message"] == "raw.orders no longer has a freshness check, so it may still be late."
+
+
 def test_only_what_has_ended_and_been_sent_is_forgotten(catalog, add, told, monkeypatch):
     add()
     for statuses in ({"stock": "error"}, {}, BROKEN):

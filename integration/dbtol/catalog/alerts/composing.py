@@ -83,6 +83,8 @@ def _concerns(view: EnvironmentView, cause: Cause) -> list[str]:
 def _ending(view: EnvironmentView, cause: Cause, ended_at: datetime) -> str:
     if cause.unique_id and cause.unique_id not in view.defined:
         return f"{cause.name} is no longer in the project."
+    if cause.unique_id and cause.kind in ("freshness", "warning") and _lost_its_check(view, cause.unique_id):
+        return f"{cause.name} no longer has a freshness check, so it may still be late."
     if ended_at - cause.at >= LAPSES_AFTER and cause.kind == "schema":
         return f"The change to the columns of {cause.name} has stood for a week, and now counts as normal."
     if ended_at - cause.at >= LAPSES_AFTER and cause.kind == "values":
@@ -90,6 +92,11 @@ def _ending(view: EnvironmentView, cause: Cause, ended_at: datetime) -> str:
     if ended_at - cause.at >= LAPSES_AFTER and cause.kind in ("volume", "duration"):
         return f"The {cause.kind} of {cause.name} is as before, or has stayed at a level that now counts as normal."
     return f"Resolved: {cause.headline}. It began at {_moment(cause.at)}."
+
+
+def _lost_its_check(view: EnvironmentView, unique_id: str) -> bool:
+    last = view.states[unique_id].freshness
+    return last is not None and last.status != "pass" and not view.defined[unique_id].checks_freshness
 
 
 def _headline(incidents: Sequence[StoredIncident]) -> str:
