@@ -13,8 +13,9 @@ from dbtol.dbt.query_bounds import bounds_of, is_turned_off
 from dbtol.dbt.table_listing import ListedTable, Listing, list_tables
 from dbtol.errors import DbtOlError
 from dbtol.governance.diff.nodes import renamed
+from dbtol.governance.review.building import Build
 from dbtol.governance.review.comparison_sql import Pair, Tables, by_key_sql, count_sql, pair_of, whole_rows_sql
-from dbtol.governance.review.keys import declared_keys
+from dbtol.governance.review.keys import declared_keys, tested_columns
 from dbtol.governance.review.run_time_columns import RunTimeColumns
 from dbtol.lineage.trace_cache import TraceCache
 from dbtol.model import Column, Kind, Node, Project
@@ -63,12 +64,17 @@ class Comparison:
     columns: dict[str, Pair]
     keys: list[tuple[str, ...]]
     found: DataChange
+    # The columns that the build's own tests have shown to be keys of the new table.
+    tested: Collection[str] = ()
 
     def sql(self) -> str:
         if self.found.rows_before is None:
             return count_sql(self.tables)
         if self.keys:
-            return by_key_sql(self.tables, [self.columns[each] for each in self.keys[0]], self._others())
+            key = [self.columns[each] for each in self.keys[0]]
+            # A cast could make two values one.
+            is_tested = len(key) == 1 and self.keys[0][0] in self.tested and key[0].name not in self.found.retyped
+            return by_key_sql(self.tables, key, self._others(), is_tested=is_tested)
         return whole_rows_sql(self.tables, list(self.columns.values()))
 
     def take(self, answer: Answer) -> bool:
@@ -103,10 +109,10 @@ class Compared:
 
 
 def compare_tables(
-    connection: Connection, change: Project, production: Project, built: Collection[str], traces: TraceCache | None
+    connection: Connection, change: Project, production: Project, built: Build, traces: TraceCache | None
 ) -> Compared:
     compared, nodes = Compared(), []
-    for node in (change.nodes[each] for each in sorted(built)):
+    for node in (change.nodes[each] for each in sorted(built.tables)):
         if reason := _why_not(node):
             compared.left_out[node.unique_id] = reason
         else:
@@ -115,7 +121,7 @@ def compare_tables(
     waiting = {}
     for node in nodes:
         try:
-            waiting[node.unique_id] = planner.plan(node)
+            waiting[node.unique_id] = planner.plan(node, built)
         except DbtOlError as error:
             compared.left_out[node.unique_id] = error.message
     while waiting:
@@ -157,7 +163,7 @@ class _Planner:
         both = (*nodes, *(self._old[each.unique_id] for each in nodes if each.unique_id in self._old))
         self._listing: Listing = list_tables(connection, (each.relation for each in both if each.relation))
 
-    def plan(self, node: Node) -> Comparison:
+    def plan(self, node: Node, built: Build) -> Comparison:
         """Raises with the reason if it must not be read."""
         old = self._old.get(node.unique_id)
         sides = [
@@ -186,7 +192,9 @@ class _Planner:
             left_out={after[name].name: reason for name, reason in left_out.items()},
             filtered=bool(tables.condition),
         )
-        return Comparison(tables, pairs, [key for key in keys if pairs.keys() >= set(key)], found)
+        passed = (each for each in self._tests[node.unique_id] if built.results.get(each.unique_id) == "success")
+        usable = [key for key in keys if pairs.keys() >= set(key)]
+        return Comparison(tables, pairs, usable, found, tested_columns(passed))
 
     def _holds_run_time(self, old: Node, new: Node, column: str) -> bool:
         before, after = self._clocks

@@ -91,15 +91,18 @@ def count_sql(tables: Tables) -> str:
     return f"select count(*) as n {tables.rows_of('after')}"
 
 
-def by_key_sql(tables: Tables, key: Sequence[Pair], others: Sequence[Pair]) -> str:
+def by_key_sql(tables: Tables, key: Sequence[Pair], others: Sequence[Pair], *, is_tested: bool) -> str:
     """Gives the rows before and after, those joined from each side, those in both, and a count for each of `others`.
 
-    A side whose key repeats or is null joins no rows. That tells us so, and a join on it could have any size.
+    The key is sound if each side has as many rows in the join as in its table. A join on one that repeats on both sides
+    could have any size, so the new table joins no rows unless its key is unique, or `is_tested` to be.
     """
 
     def side(name: str) -> str:
         keys = [getattr(each, name) for each in key]
         values = ", ".join(f"{getattr(each, name)} as c{at}" for at, each in enumerate((*key, *others)))
+        if name == "before" or is_tested:
+            return f"select {values} {tables.rows_of(name)}"
         faults = " or ".join(["count(*) > 1", *(f"count({each}) = 0" for each in keys)])
         repeated = f"select 1 as one {tables.rows_of(name)} group by {', '.join(keys)} having {faults}"
         return f"select {values} {tables.rows_of(name, f'(select count(*) from ({repeated}) dbt_ol_keys) = 0')}"
@@ -153,8 +156,8 @@ def _grouped(tables: Tables, columns: Sequence[Pair], *, with_values: bool = Fal
 
 
 def _rounded(value: str, tolerance: float | None) -> str:
-    """By its logarithm, so that a step is a share of its size and no round number lies at the edge of one."""
+    """By its logarithm, so that a step is a share of its size. The odd offset keeps round numbers off the edges."""
     if tolerance is None:
         return value
-    steps = f"floor((ln(abs({value}) + {_SMALL}) - ln({_SMALL})) * {round(1 / tolerance)} + 0.5)"
+    steps = f"floor((ln(abs({value}) + {_SMALL}) - ln({_SMALL})) * {round(1 / tolerance)} + 0.318)"
     return f"sign({value}) * {steps} + 0"

@@ -1,16 +1,28 @@
 """The keys that a project declares for a table."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from dbtol.model import Node
 
 Key = tuple[str, ...]
+_STRICT = {"where": None, "limit": None, "error_if": "!= 0", "fail_calc": "count(*)"}
 
 
 def declared_keys(node: Node, tests: Iterable[Node]) -> list[Key]:
     """In lower case, the likeliest first. None is trusted until the warehouse has checked it."""
     keys = (tuple(name.strip().strip('"`[]').lower() for name in key) for key in _keys(node, tests))
     return list(dict.fromkeys(filter(None, keys)))
+
+
+def tested_columns(passed: Iterable[Node]) -> set[str]:
+    """Those that these tests of one table have just found unique and never null, in all its rows. In lower case."""
+    found: dict[str | None, set[str]] = defaultdict(set)
+    for node in passed:
+        is_strict = all(node.config.get(key, default) == default for key, default in _STRICT.items())
+        if is_strict and node.test and node.test.column and node.test.severity == "error" and not node.test.package:
+            found[node.test.generic_name].add(node.test.column.lower())
+    return found["unique"] & found["not_null"]
 
 
 def _keys(node: Node, tests: Iterable[Node]) -> Iterator[Iterable[str]]:

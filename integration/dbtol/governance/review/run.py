@@ -84,11 +84,10 @@ class _Review:
             # Its Jinja may have asked for a table or a column that only the build has made.
             change, error = _compiled(checkout)
             diff, gate = self._judged(before, change, checkout)
-        tables = built.tables
         log.info("comparing their data with production's")
         with trace_cache(self._settings, production, change) as traces:
-            compared = compare_tables(connection, change, production, tables, traces)
-        runs = run_incrementally(connection, checkout, production, tables, refreshed)
+            compared = compare_tables(connection, change, production, built, traces)
+        runs = run_incrementally(connection, checkout, production, built.tables, refreshed)
         if show and self._request.sample:
             releases = (production, change)
             for sample in samples_of(connection, compared.tables, releases, self._policy, self._request.sample):
