@@ -186,6 +186,10 @@ GUARDED = {
     "models/own_hook.sql": hooked("{{ zero(this) }}"),
     "models/in_jinja.sql": """{% if execute %}{% do run_query('insert into audit.log values (3)') %}{% endif %}
         select id from {{ ref('base') }}""",
+    "models/below_jinja.sql": "select id from {{ ref('in_jinja') }}",
+    "snapshots/own_history.sql": """{% snapshot own_history %}
+        {{ config(unique_key='id', strategy='check', check_cols='all') }}
+        select {{ target.schema }}.twice(id) as id from {{ ref('base') }} {% endsnapshot %}""",
     "macros/hooks.sql": """
         {% macro note() %}
           {% if execute %}{% do run_query('insert into audit.log values (2)') %}{% endif %}
@@ -203,6 +207,7 @@ GUARDED = {
 @both_versions
 def test_nothing_writes_to_production(tmp_path, dbt):
     starts = ["create schema if not exists {{ target.schema }}", "insert into audit.log values (5)", "{{ note() }}"]
+    starts.append("create or replace macro {{ target.schema }}.twice(n) as 2 * n")
     space = with_targets(Workspace(tmp_path, dbt), GUARDED, **{"on-run-start": starts})
     execute(space, "create schema audit; create table audit.log (n int)")
     deploy(space).write(side_of(GUARDED, 2))
@@ -212,8 +217,8 @@ def test_nothing_writes_to_production(tmp_path, dbt):
     rows, after = impact(done), contents(space)
     assert outside_ci(after) == before
     assert {name: row["result"] for name, row in rows.items()} == {
-        **dict.fromkeys(["base", "kept", "logs", "by_ref", "by_macro", "own_hook"], "success"),
-        **dict.fromkeys(["history", "from_history", "in_jinja"], "skipped"),
+        **dict.fromkeys(["base", "kept", "logs", "by_ref", "by_macro", "own_hook", "own_history"], "success"),
+        **dict.fromkeys(["history", "from_history", "in_jinja", "below_jinja"], "skipped"),
     }
     assert after["ci.own_hook"] == [(0,)]
     left_out = {row["unique_id"].split(".")[2]: row for row in done.json["left_out"]}
