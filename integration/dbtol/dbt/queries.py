@@ -70,7 +70,8 @@ _MACRO = """
 {% macro dbt_ol_columns(relation) %}
   {% set rows = [] %}
   {% for column in adapter.get_columns_in_relation(api.Relation.create(**relation)) %}
-    {% do rows.append([column.name, column.dtype]) %}
+    {% set is_array = target.type == 'bigquery' and column.mode == 'REPEATED' %}
+    {% do rows.append([column.name, 'ARRAY<' ~ column.dtype ~ '>' if is_array else column.dtype]) %}
   {% endfor %}
   {% do return([['name', 'type'], rows]) %}
 {% endmacro %}

@@ -28,6 +28,8 @@ class ListedTable:
     facts: TableFacts
     # In the warehouse's words, in lower case, such as `base table`. Empty if it did not say.
     table_type: str
+    # The warehouse tells sizes, but the query for this one failed.
+    size_failed: bool = False
 
     @property
     def unbounded_kind(self) -> str | None:
@@ -36,6 +38,8 @@ class ListedTable:
             return "a view"
         if re.search("external|foreign", self.table_type) and not self.facts.size_bytes:
             return "an external table"
+        if self.size_failed:
+            return "of unknown size"
         return None if self.table_type else "of unknown kind and size"
 
 
@@ -48,8 +52,18 @@ class Listing:
 
 def list_tables(connection: Connection, relations: Iterable[Relation]) -> Listing:
     """Starts dbt once, again where sizes take queries of their own, and again if the catalog lacks some tables."""
-    if not (wanted := list(dict.fromkeys(relations))):
-        return Listing({}, {})
+    wanted = list(dict.fromkeys(relations))
+    # Adapters put names into SQL strings unescaped, and one that breaks the query would leave the others unlisted.
+    odd = {each for each in wanted if re.search(r"['\\]", each.dotted)}
+    tables = _catalogued(connection, [each for each in wanted if each not in odd])
+    tables |= _catalogued(connection, [each for each in wanted if each in odd])
+    unlisted = _asked_one_by_one(connection, [each for each in wanted if each not in tables])
+    return Listing(tables | unlisted.tables, unlisted.errors)
+
+
+def _catalogued(connection: Connection, wanted: Sequence[Relation]) -> dict[Relation, ListedTable]:
+    if not wanted:
+        return {}
     words = ["compile", "--write-catalog"] if connection.dbt.is_v2 else ["docs", "generate"]
     with connection.scratch_project({"models/sources.yml": _sources(wanted)}) as folder:
         with connection.started(words, folder, folder) as dbt:
@@ -62,10 +76,10 @@ def list_tables(connection: Connection, relations: Iterable[Relation]) -> Listin
     tables = {}
     for unique_id, facts in found.items():
         relation = wanted[int(unique_id.rpartition(".t")[2])]
-        size = sizes.get(relation, facts.size_bytes)
-        tables[relation] = ListedTable(replace(facts, relation=relation, size_bytes=size), types[unique_id].lower())
-    unlisted = _asked_one_by_one(connection, [each for each in wanted if each not in tables])
-    return Listing(tables | unlisted.tables, unlisted.errors)
+        size = sizes.get(relation)
+        sized = replace(facts, relation=relation, size_bytes=facts.size_bytes if size is None else size)
+        tables[relation] = ListedTable(sized, types[unique_id].lower(), relation in sizes and sized.size_bytes is None)
+    return tables
 
 
 def _asked_one_by_one(connection: Connection, relations: Sequence[Relation]) -> Listing:
@@ -97,15 +111,18 @@ def _as_text(name: str) -> str:
     return re.sub(r"\{(?=[{%#])", "{{ '{' }}", name)
 
 
-def _sizes(connection: Connection, relations: Collection[Relation]) -> dict[Relation, int]:
-    """A table whose query fails has none. If the connection does, the listing tells."""
+def _sizes(connection: Connection, relations: Collection[Relation]) -> dict[Relation, int | None]:
+    """None for a table whose query fails. If the connection does, the listing tells why."""
     size_query = warehouse_for(connection.location.adapter).scans.size_query
-    sizes = {}
+    sizes: dict[Relation, int | None] = {}
     if size_query:
+        sizes = dict.fromkeys(relations)
         with suppress(QueryError):
             queries = [Query(size_query.sql(relation)) for relation in relations]
             answers = connection.run(queries, connection.options.settings.query_timeout)
             for relation, answer in zip(relations, answers, strict=True):
                 if answer.rows and (size := answer.records[0].get(size_query.column)):
                     sizes[relation] = int(float(size))
+                elif not answer.error:
+                    del sizes[relation]
     return sizes

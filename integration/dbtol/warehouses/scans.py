@@ -26,12 +26,11 @@ class Scans:
 
 
 def _postgres_size(relation: Relation) -> str:
-    """A partitioned table has no size of its own."""
+    """A partitioned table has no size of its own. `relpages` would be 0 for a table that has just been built."""
     name = "to_regclass('{}')".format(relation.rendered.replace("'", "''"))
     return (
         f"with recursive parts(id) as (select {name}::oid union select inhrelid from pg_inherits, parts "
-        "where inhparent = id) select sum(relpages) * current_setting('block_size')::bigint as bytes "
-        "from pg_class join parts on oid = id"
+        "where inhparent = id) select sum(pg_table_size(id)) as bytes from parts"
     )
 
 

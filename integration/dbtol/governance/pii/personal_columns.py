@@ -35,13 +35,15 @@ class PersonalColumns:
         }
 
 
-def personal_columns(project: Project, policy: Policy) -> PersonalColumns:
+def personal_columns(project: Project, policy: Policy, *, with_origins: bool = False) -> PersonalColumns:
+    """`with_origins` adds the columns that a flagged one is made from, since many flag only their models."""
     tables = (node for node in project.nodes.values() if node.kind in TABLE_KINDS)
     if not any(flagged_parts(node, policy.pii_keys) for node in tables):
         return PersonalColumns({}, {})
     graph = manifest_graph(project)
     reached = defaultdict(set)
-    for column in PiiReach(project, graph, policy).reached:
+    reach = PiiReach(project, graph, policy)
+    for column in reach.with_origins() if with_origins else reach.reached:
         reached[column.node].add(column.column.strip('"`[]'))
     readers = {child: graph.lineage(child) for each in reached for child in graph.nodes.children(each)}
     traced = {each: set(map(column_key, found.columns)) for each, found in readers.items() if found and found.whole}

@@ -1,5 +1,6 @@
 """All that a project's flagged columns reach. Breadth-first searches only, so the number of paths does not matter."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
@@ -12,6 +13,8 @@ from dbtol.lineage.graph.node_lineage import ALL_COLUMNS
 from dbtol.model import EdgeKind, Kind, Project
 from dbtol.model.graph_walks import path_to, reachable
 from dbtol.model.project import TABLE_KINDS
+
+_TOTAL = re.compile(r"(?i)(?:(?:coalesce|round|cast)\()*(?:sum|count|avg)\(")
 
 
 class PathToExposure(NamedTuple):
@@ -60,6 +63,21 @@ class PiiReach:
 
     def upstream(self, columns: Iterable[ColumnId]) -> dict[ColumnId, ColumnId | None]:
         return reachable(columns, self._before.__getitem__)
+
+    def with_origins(self) -> Iterable[ColumnId]:
+        """`reached`, the columns that a flagged one takes its values from, and all else that is made from those."""
+        origins = reachable((column for column in self.flags if column.column != ALL_COLUMNS), self._taken_from)
+        return reachable([*self.flags, *origins], lambda column: (after for after, _ in self._steps(column)))
+
+    def _taken_from(self, column: ColumnId) -> list[ColumnId]:
+        """A total has none of its inputs' values. Where lineage does not tell, a parent's column of the same name."""
+        if (edges := self._graph.inputs(column)) is not None:
+            found = [edge.source for edge in edges if not _TOTAL.match(edge.formula or "")]
+        else:
+            parents = self._project.nodes[column.node].depends_on if self._graph.untraced_reason(column.node) else ()
+            found = [ColumnId(each, column.column) for each in parents]
+        found += [ColumnId(each, column.column) for each in self._graph.nodes.same_table(column.node)]
+        return [each for each in found if each.node in self._project.nodes]
 
     def flags_behind(self, columns: Iterable[ColumnId]) -> set[ColumnId]:
         return self.flags.keys() & self.upstream(columns).keys()
