@@ -12,7 +12,7 @@ from scripts.bench.projects import TOOLS
 from scripts.environments import QUIET_DBT, bin_folder
 from tests.support.workspace import DBT_OL, ROOT
 
-CASES = (*sorted(TOOLS.parent.glob("cases/impact*.json")), *sorted((ROOT / "tests/governance").glob("impact_*.json")))
+CASES = (*sorted(TOOLS.parent.glob("cases/impact*.json")), ROOT / "tests/governance/diff/impact_transit.json")
 
 
 def main() -> int:
