@@ -95,8 +95,14 @@ def test_a_plain_password_does_not_spoil_our_messages(echoing):
 
 def test_no_dbt_on_path(tmp_path):
     alone = f"import sys; sys.executable = '{tmp_path}/python'; from dbtol.cli import run; run()"
-    done = Workspace(tmp_path, dbt=None).run("-c", alone, "run", program=sys.executable, PATH=tmp_path)
-    assert done.code == 127 and "no `dbt` on PATH" in done.stderr
+    space = Workspace(tmp_path, dbt=None)
+    for word in ("run", "--version"):
+        done = space.run("-c", alone, word, program=sys.executable, PATH=tmp_path)
+        assert done.code == 127 and "no `dbt` on PATH" in done.stderr
+    for words in (["--help"], ["build", "-h"], []):
+        done = space.run("-c", alone, *words, program=sys.executable, PATH=tmp_path)
+        assert (done.code, done.stderr) == (0, "")
+        assert "send-events" in done.stdout and "No dbt was found" in done.stdout
 
 
 def test_help_and_version_add_ours(tmp_path):

@@ -32,6 +32,7 @@ Flags that dbt-ol adds:
   --consume-structured-logs        Name each node's job by its unique id, not by its table
   --ol-measure                     After the build, measure the tables that it made, and their sources
   --ol-skip-parse                  On dbt Core v2, skip the background `dbt parse` (START events lose their inputs)"""
+_HELP_WITHOUT_DBT = "No dbt was found, so dbt's own commands are not listed."
 
 
 def run_dbt(line: CommandLine, settings: Settings, on_result: "OnResult" = lambda result: None) -> int:
@@ -56,8 +57,11 @@ def run_dbt(line: CommandLine, settings: Settings, on_result: "OnResult" = lambd
             return run_compile(path, line, settings)
         return exec_dbt(path, words)
     except DbtNotFoundError as error:
-        if addition:
-            _print(addition.strip())
+        if addition == _HELP:
+            _print(f"{_HELP.strip()}\n\n{_HELP_WITHOUT_DBT}")
+            return 0
+        if addition:  # A script asks for the version to learn whether dbt is there, so that still fails.
+            _print(addition)
         log.error("%s", error)
         return _NOT_FOUND
     except OSError as error:
