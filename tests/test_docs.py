@@ -44,7 +44,7 @@ def test_the_settings_page_has_every_variable_and_no_page_has_another():
 def test_the_settings_page_has_every_command_with_its_flags(name):
     groups = re.findall(r"(?m)^\| (\w+ flags) (.*)", page("settings.md"))
     for path, command in commands(name, importlib.import_module(OWN_COMMANDS[name]).command):
-        (row,) = re.findall(rf"(?m)^\| `{path}[ `].*", page("settings.md"))
+        (row,) = re.findall(rf"(?m)^\| \[?`{path}[ `].*", page("settings.md"))
         row += "".join(flags for group, flags in groups if group in row)
         flags = {flag for each in command.params if isinstance(each, click.Option) for flag in each.opts}
         assert {flag for flag in flags if flag.startswith("--")} <= set(re.findall(r"--[\w-]+", row)), path

@@ -15,7 +15,7 @@ from tests.support.workspace import DBT_OL, ROOT, Workspace
 pytestmark = pytest.mark.slow
 
 NAMESPACE = "https://airflow.example.com/prod"
-# The other ways that docs/airflow.md names, as more tasks of its first DAG.
+# The other ways that docs/orchestrators.md names, as more tasks of its first DAG.
 MORE_TASKS = """
     from airflow.providers.standard.operators.bash import BashOperator
     from dbtol.orchestrators.airflow import TEMPLATED_ENV
@@ -38,8 +38,8 @@ def shop(tmp_path):
     return shop
 
 
-def recipes(page):
-    return re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"))
+def recipes():
+    return re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/orchestrators.md").read_text("utf-8"))
 
 
 def save(code, shop):
@@ -107,7 +107,7 @@ def in_airflow(shop, airflow_home, dag_file, dag):
 
 
 def test_each_way_finds_the_run_that_airflow_reports(shop, airflow_home):
-    _, ours = in_airflow(shop, airflow_home, save(recipes("airflow.md")[0] + MORE_TASKS, shop), "nightly")
+    _, ours = in_airflow(shop, airflow_home, save(recipes()[0] + MORE_TASKS, shop), "nightly")
     tasks = {event["run"]["facets"]["parent"]["run"]["runId"]: event["job"]["name"] for event in of_invocation(ours)}
     assert sorted(tasks.values()) == [f"nightly.{task}.dbt" for task in "build mapped mapped plain templated".split()]
 
@@ -148,7 +148,7 @@ def test_the_example_builds_in_three_tasks_and_flushes(shop, airflow_home):
 
 
 def test_cosmos_gives_a_full_builds_lineage_and_each_table_one_producer(shop, airflow_home, shop_after):
-    theirs, ours = in_airflow(shop, airflow_home, save(recipes("airflow.md")[1], shop), "shop_cosmos")
+    theirs, ours = in_airflow(shop, airflow_home, save(recipes()[1], shop), "shop_cosmos")
     producers = defaultdict(set)
     for event in (*theirs.values(), *ours):
         for output in event["outputs"]:
@@ -168,7 +168,7 @@ def test_dagster_gives_a_full_builds_lineage_under_its_run(shop, shop_after):
     # dbt is the one beside dbt-ol.
     shop.variables |= {"DAGSTER_HOME": shop.root / "dagster", "OPENLINEAGE_DBT_EXECUTABLE": None}
     assert shop.run("parse").code == 0
-    recipe = save(recipes("dagster.md")[0], shop)
+    recipe = save(recipes()[2], shop)
     materialize = ["asset", "materialize", "-f", recipe, "--select"]
     early = 'key:"stg_*" or key:"int_*" or key:"countries"'
     events = []

@@ -139,7 +139,7 @@ def test_with_an_unreadable_home_events_are_still_sent(tmp_path, unshare):
 
 
 def test_the_airflow_recipe_fails_when_events_were_lost(tmp_path, unshare):
-    (recipe,) = re.findall(r"```sh\n(.*flush.*)\n```", (ROOT / "docs/airflow.md").read_text())
+    (recipe,) = re.findall(r"```sh\n(.*flush.*)\n```", (ROOT / "docs/orchestrators.md").read_text())
     space, backend = Workspace(tmp_path, "v2").with_project(MODEL), Backend()
     space.variables = backend.variables | {"PATH": f"{bin_folder('v2')}:{Path(DBT_OL).parent}:{os.defpath}"}
     space.home.mkdir()
