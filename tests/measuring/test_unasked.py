@@ -125,3 +125,19 @@ def test_bigquery_gets_no_sum_of_an_array(tmp_path, engines):
         {"name": "list", "data_type": "ARRAY<INT64>", "nulls": 0},
         {"name": "seen", "data_type": "TIMESTAMP", "nulls": 1, "distinct": 1, "newest": "2026-01-02T03:04:05Z"},
     ], done.stderr
+
+
+def test_a_tests_rows_stay_masked_under_a_harmless_columns_name(tmp_path):
+    people = flagged("people", "email")
+    people["columns"] += [{"name": "id"}, {"name": "team"}]
+    files = {
+        "tests/renamed.sql": f"select email as id, team from {PEOPLE}",
+        "tests/united.sql": f"select team from {PEOPLE} union all select email from {PEOPLE}",
+        "models/sources.yml": sources("main", people),
+    }
+    space = Workspace(tmp_path, "v2").with_project(files)
+    with duckdb.connect(space.project / "tiny.duckdb") as connection:
+        connection.execute("create table people as select 1 as id, 'red' as team, 'kestrel@example.com' as email")
+    space.run("test")
+    assert space.run("catalog", "rows", "renamed", "--format", "json").json == [{"id": "*****", "team": "red"}]
+    assert space.run("catalog", "rows", "united", "--format", "json").json == [{"team": "*****"}] * 2

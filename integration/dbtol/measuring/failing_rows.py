@@ -2,8 +2,10 @@
 
 import re
 
+import sqlglot
 from attrs import frozen
 from sqlglot import exp
+from sqlglot.errors import SqlglotError
 
 from dbtol.dbt.queries import Connection, Query
 from dbtol.errors import DbtOlError
@@ -66,9 +68,25 @@ def _may_be_personal(column: str, test: Node, project: Project, personal: Person
     # dbt's own tests rename only the column under test.
     if tested and column.lower() in ("unique_field", "value_field", "from_field"):
         column = tested.strip('"`[]')
-    elif not tested and not any(_has(project.nodes[each], column, personal) for each in test.depends_on):
-        return True
+    elif not tested:
+        is_known = any(_has(project.nodes[each], column, personal) for each in test.depends_on)
+        if not is_known or _may_rename_to(column, test.compiled_sql or "", warehouse_for(project.adapter).sql.dialect):
+            return True
     return any(personal.among(each, [column]) for each in holders)
+
+
+def _may_rename_to(column: str, sql: str, dialect: str) -> bool:
+    """As in `email as id`, or by position, in a union or a list of column names."""
+    try:
+        query = sqlglot.parse_one(sql, dialect)
+    except SqlglotError:
+        return True
+    aliases = (each for each in query.find_all(exp.Alias) if each.alias.lower() == column.lower())
+    return (
+        any(not isinstance(each.this, exp.Column) or each.this.name.lower() != column.lower() for each in aliases)
+        or any(each.columns for each in query.find_all(exp.TableAlias))
+        or query.find(exp.Union) is not None
+    )
 
 
 def _has(table: Node, column: str, personal: PersonalColumns) -> bool:
