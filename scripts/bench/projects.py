@@ -14,7 +14,7 @@ from scripts.bench.realistic_project import write_realistic_project
 from scripts.environments import CACHE, QUIET_DBT, bin_folder
 
 TOOLS = Path(os.environ.get("DBT_OL_TOOLS") or Path(__file__).resolve().parents[3] / "shared" / "tools")
-SEED = int(os.environ.get("DBT_OL_BENCH_SEED", "41"))
+SEED = int(os.environ.get("DBT_OL_BENCH_SEED", "53"))
 # dbt Core v1 takes half an hour to build 10,000 models.
 _MOST_BUILT = 1000
 _MODEL_NAME = re.compile(r"(?<![a-z0-9])m(\d+)(?![a-z0-9])")
