@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import pytest
 from filelock import FileLock
 
+from tests.support.backend import Backend
 from tests.support.engines import running_engine
 from tests.support.programs import running_postgres
 from tests.support.workspace import ROOT, Workspace
@@ -46,6 +47,12 @@ def shop_after(tmp_path_factory):
             return shop, pickle.loads(saved.read_bytes())
 
     return after
+
+
+@pytest.fixture
+def backend():
+    with Backend() as running:
+        yield running
 
 
 @pytest.fixture(scope="session")

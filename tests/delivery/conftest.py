@@ -1,13 +1,5 @@
 import pytest
 
-from tests.support.backend import Backend
-
-
-@pytest.fixture
-def backend():
-    with Backend() as running:
-        yield running
-
 
 @pytest.fixture
 def shop(shop_after, tmp_path):

@@ -33,8 +33,9 @@ def assert_all_arrived(space, events, count=EVENTS):
     assert status(space) == []
 
 
+@pytest.mark.promise
 def test_down_and_then_up(shop):
-    backend = Backend()
+    shop.dbt, backend = "v1", Backend()
     done = shop.run("build", **backend.variables)
     assert done.code == 0
     assert f"{EVENTS} kept in {shop.home / 'outbox'}" in done.stderr.splitlines()[-1]
@@ -77,6 +78,7 @@ def test_a_restart_in_the_middle_of_a_run(tmp_path, backend):
     assert_all_arrived(space, backend.distinct_events(), 8)
 
 
+@pytest.mark.promise
 def test_three_in_ten_answers_are_500(shop, backend):
     chance = random.Random(1)
     backend.answer = lambda *_: 500 if chance.random() < 0.3 else 201
@@ -97,6 +99,7 @@ def test_429_is_tried_again_no_sooner_than_asked(shop, backend):
     assert_all_arrived(shop, backend.events)
 
 
+@pytest.mark.promise
 def test_a_hung_backend_does_not_hold_the_task(shop, backend):
     released = threading.Event()
     backend.answer = lambda *_: 201 if released.is_set() else released.wait() and 503
@@ -126,6 +129,7 @@ def test_a_refusal_keeps_the_events_and_is_told_once(shop, backend, refusal):
     assert_all_arrived(shop, backend.events)
 
 
+@pytest.mark.promise
 def test_a_rejected_event_is_set_aside_and_blocks_nothing(shop, backend):
     backend.answer = lambda event, _: 422 if node_of(event) == "seed.shop.countries" else 201
     assert shop.run("send-events", **backend.variables).code == 1
@@ -149,8 +153,9 @@ def test_an_event_too_large_goes_without_its_largest_facets(shop, backend):
     assert len(end["inputs"]) == 3
 
 
+@pytest.mark.promise
 def test_the_runs_of_a_killed_wrapper_are_aborted_but_not_those_of_a_living_one(tmp_path, backend):
-    space = with_slow_model(Workspace(tmp_path, "v2"))
+    space = with_slow_model(Workspace(tmp_path, "v1"))
     process = space.start("run", **backend.variables)
     wait_for_slow_model(lambda: backend.events)
     assert space.run("flush", **backend.variables).code == 0

@@ -23,7 +23,7 @@ BROKEN_TEST = ("build", "--vars", "{break_test: true}")
 RELATIONSHIP = "relationships_stg_orders_customer_id__customer_id__ref_stg_customers_"
 
 
-@pytest.fixture(params=["v1", "1.12", "v2"])
+@pytest.fixture(params=["v1", pytest.param("1.12", marks=pytest.mark.slow), "v2"])
 def after(request, shop_after):
     return lambda *words: shop_after(*words, dbt=request.param)
 

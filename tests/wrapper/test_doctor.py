@@ -6,6 +6,13 @@ from scripts.environments import bin_folder
 from tests.support.backend import Backend
 
 
+@pytest.fixture
+def shop(shop_after, tmp_path):
+    copy = shop_after("build", dbt="v2")[0].copy_to(tmp_path)
+    copy.variables["OPENLINEAGE_DBT_STALL_TIMEOUT"] = "0.5"
+    return copy
+
+
 def checks(space, *words, **variables):
     done = space.run("doctor", "--format", "json", *words, **variables)
     return done.code, {check["subject"]: check for check in done.json}

@@ -50,7 +50,7 @@ class Hangs(EventTransformer):
 """
 
 
-@pytest.fixture(params=["v1", "v2"])
+@pytest.fixture(params=[pytest.param("v1", marks=pytest.mark.promise), "v2"])
 def space(request, tmp_path):
     return with_slow_model(Workspace(tmp_path, request.param))
 

@@ -72,7 +72,7 @@ def test_like_is_compared_with_like(catalog, case):
 @pytest.mark.parametrize(
     "setting, meant, warning",
     [
-        ("Off ", Tuning(False, False, False, False), None),
+        ("Off ", Tuning(False, False, False, False, False), None),
         ({"Volume": "no", "schema": 0, "duration": None}, Tuning(volume=False, schema=False), None),
         ({"volume": {"min-change": "60 %", "sigmas": "4"}}, Tuning(volume=VolumeTuning(0.6, 4)), None),
         ({"volume": False, "duratoin": False}, Tuning(volume=False), ".duratoin is ignored. The keys are volume,"),
