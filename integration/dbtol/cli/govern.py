@@ -15,7 +15,7 @@ from dbtol.dbt.version_options import local_options
 from dbtol.errors import DbtOlError
 from dbtol.governance import reports
 from dbtol.governance.formats.markdown import diff_to_markdown
-from dbtol.governance.formats.sarif import to_sarif
+from dbtol.governance.gate.sarif import to_sarif
 from dbtol.governance.policy import TeamsFrom
 from dbtol.messages import hide, log
 from dbtol.secrets.origins import ProjectSecrets

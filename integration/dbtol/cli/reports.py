@@ -7,7 +7,7 @@ import click
 from dbtol.cli.output import print_json, print_rows, print_table, print_text
 from dbtol.governance.formats.markdown import to_markdown
 from dbtol.governance.formats.report import Report, shown
-from dbtol.governance.formats.sarif import to_sarif
+from dbtol.governance.gate.sarif import to_sarif
 
 FINDINGS = 1
 PATH = click.Path(path_type=Path)

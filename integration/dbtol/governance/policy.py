@@ -7,9 +7,9 @@ from enum import Enum
 from attrs import field, frozen
 
 from dbtol.errors import DbtOlError
-from dbtol.governance.pii.flags import KEYS, folded
 from dbtol.model import Kind, Project
 
+_PII_KEYS = frozenset({"pii", "sensitive", "gdpr"})
 _PERSONAL_WORDS = (
     "email e_mail emailaddress phone phonenumber telephone cellphone mobile_number msisdn "
     "national_id nationalid national_insurance social_security ssn nino passport tax_id"
@@ -48,7 +48,7 @@ class Policy:
 
     @property
     def pii_keys(self) -> frozenset[str]:
-        return KEYS.union(map(folded, self.extra_pii_keys))
+        return _PII_KEYS.union(map(str.casefold, self.extra_pii_keys))
 
     def judged_packages(self, project: Project) -> set[str]:
         """An installed package's models are not this project's to fix, unless the rule file lists it."""
@@ -69,4 +69,4 @@ class Policy:
         return f"Not judged: every model is in an installed package. Add `packages: [{names}]` to governance.yml."
 
     def is_intermediate(self, name: str) -> bool:
-        return any(folded(name).startswith(folded(prefix)) for prefix in self.intermediate_prefixes)
+        return any(name.casefold().startswith(prefix.casefold()) for prefix in self.intermediate_prefixes)

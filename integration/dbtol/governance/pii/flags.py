@@ -10,7 +10,6 @@ from dbtol.model import Column, Node
 
 KEY = "pii"
 TYPE_KEY = "pii_type"
-KEYS = frozenset({KEY, "sensitive", "gdpr"})
 # dbt Core v2 keeps an unquoted `no` as text, where v1 makes it false.
 _NO = frozenset({"false", "no", "n", "0", ""})
 
