@@ -1,7 +1,7 @@
 """How one table's columns, and their lineage, differ between two releases."""
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from attrs import frozen
 
@@ -99,7 +99,8 @@ def lineage_changes(unique_id: str, old: Release, new: Release) -> Iterator[Line
         )
 
 
-class _Facts(NamedTuple):
+@frozen
+class _Facts:
     data_type: str | None = None
     description: str = ""
     is_pii: bool = False

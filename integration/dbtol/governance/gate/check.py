@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from attrs import frozen
 from msgspec.structs import replace
@@ -33,7 +33,8 @@ class GateFinding:
     fix: str
 
 
-class _Breach(NamedTuple):
+@frozen
+class _Breach:
     rule: str
     node: Node
     problem: Violation
@@ -150,7 +151,7 @@ def _is_changed_model(node: Node, state: Project) -> bool:
 
 
 def _finding(breach: _Breach, project: Project, policy: Policy) -> GateFinding:
-    rule, node, problem, _ = breach
+    rule, node, problem = breach.rule, breach.node, breach.problem
     # A ref is in the code. All else is in the YAML, if there is any.
     file = node.path if rule == "intermediate-use" else node.yaml_path or node.path
     if node.package != project.name and not file.startswith("dbt_packages/"):

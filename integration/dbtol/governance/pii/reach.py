@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from typing import NamedTuple
 
 from dbtol.governance.pii.flags import LabelledPart, flagged_parts, labelled_parts
 from dbtol.governance.policy import Policy
@@ -15,13 +14,6 @@ from dbtol.model.graph_walks import path_to, reachable
 from dbtol.model.project import TABLE_KINDS
 
 _TOTAL = re.compile(r"(?i)(?:(?:coalesce|round|cast)\()*(?:sum|count|avg)\(")
-
-
-class PathToExposure(NamedTuple):
-    """A shortest way from a flag to an exposure, and a certain one if there is any."""
-
-    path: list[ColumnId]
-    doubt: str | None
 
 
 class PiiReach:
@@ -47,8 +39,8 @@ class PiiReach:
         flagged_columns = (column for column in self.flags if column.column != ALL_COLUMNS)
         self.surely_reached = reachable(flagged_columns, self._surely_after.__getitem__)
 
-    def paths(self) -> Iterator[PathToExposure]:
-        """One for each flag and exposure that it reaches."""
+    def paths(self) -> Iterator[tuple[list[ColumnId], str | None]]:
+        """A shortest way from each flag to each exposure that it reaches, with its doubt. A sure one is preferred."""
         for end in self.exposures():
             surely = reachable([end], self._surely_before)
             maybe = self.upstream([end])
@@ -56,7 +48,7 @@ class PiiReach:
                 path = path_to(start, surely if start in surely else maybe)[::-1]
                 doubts = filter(None, (self._before[after][before] for before, after in pairwise(path)))
                 own = "The flag is on the whole table." if start.column == ALL_COLUMNS else None
-                yield PathToExposure(path, own or next(doubts, None))
+                yield path, own or next(doubts, None)
 
     def exposures(self) -> list[ColumnId]:
         return [column for column in self.reached if Kind.of(column.node) is Kind.EXPOSURE]

@@ -89,7 +89,8 @@ def unused_report(
     rows.sort(key=lambda each: (-(each.cost or 0), -(each.query_seconds or 0), each.table))
     unused = [each for each in rows if each.table not in usage.tested_nodes]
     only_tested = [each for each in rows if each.table in usage.tested_nodes]
-    names, mentioned = usage.columns(needs)
+    of_columns = usage.columns(needs)
+    names, mentioned = of_columns.unused, of_columns.only_named
     judged = {node.unique_id for node in tables}
     only_named = [NamedColumn(*each, tuple(by)) for each, by in sorted(mentioned.items()) if each.node in judged]
     columns = [

@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import NamedTuple
+
+from attrs import frozen
 
 from dbtol.governance.unused.mentions import Mentions
 from dbtol.lineage.code.run_dependence import branch_words, macro_code
@@ -24,7 +25,8 @@ _NOT_CODE = frozenset({"meta", "tags", "docs", "column_types"})
 _GRAIN_USES = (Use.GROUP_BY, Use.SORT, Use.DISTINCT)
 
 
-class ColumnUsage(NamedTuple):
+@frozen
+class ColumnUsage:
     # Names by the unique id of their table.
     unused: dict[str, list[str]]
     # Unused too, but the SQL of these nodes fails without them. Columns are spelt as their tables spell them.

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
+
+from attrs import frozen
 
 from dbtol.lineage.code.hidden_reads import JINJA, hooks_of
 from dbtol.model import Node, Project
@@ -38,7 +39,8 @@ _STAR = re.compile(r"(?:\bselect|\bdistinct|[,.])\s*(\*)")
 _WORD = re.compile(r"\w+")
 
 
-class RunBlock(NamedTuple):
+@frozen
+class RunBlock:
     """An `{% if %}` on `is_incremental()` or the target."""
 
     code: str

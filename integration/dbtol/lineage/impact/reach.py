@@ -2,7 +2,6 @@
 
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
 
 from attrs import frozen
 
@@ -31,7 +30,8 @@ _ROW_REASONS = {
 }
 
 
-class _Origin(NamedTuple):
+@frozen
+class _Origin:
     node: str
 
 

@@ -4,8 +4,9 @@ import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import cached_property, lru_cache
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from dbtol.lineage.tables.memory import Memory, seen_table
@@ -15,7 +16,9 @@ from dbtol.model.project import TABLE_KINDS
 from dbtol.warehouses.dialects import DialectRules
 
 
-class ColumnNames(NamedTuple):
+class ColumnNames(Struct, frozen=True, gc=False, array_like=True):
+    """The key of a stored trace is made from these."""
+
     columns: tuple[str, ...]
     whole: bool
     # From catalog.json, so the table may have gained columns since.
@@ -140,7 +143,7 @@ class KnownColumns:
         built = self._own_names(builder)
         if built.whole and not own.whole:
             return built
-        return own._replace(columns=_respelt(own.columns, built.columns))
+        return replace(own, columns=_respelt(own.columns, built.columns))
 
     def _own_names(self, table: Table) -> ColumnNames:
         """The newest knowledge wins: this run's build, else the later of an earlier build and a catalog.json."""

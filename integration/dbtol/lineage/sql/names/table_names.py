@@ -95,14 +95,14 @@ class StatementTables:
     def _rows_of(self, number: int) -> RowSchema:
         if number not in self._rows:
             table = self.all[number]
-            names, whole, dated = self._known.names(table)
+            known = self._known.names(table)
             meaning = self._meanings[number]
-            fields = [SqlColumn(name, {(number, name): UNCHANGED}) for name in names]
+            fields = [SqlColumn(name, {(number, name): UNCHANGED}) for name in known.columns]
             for each in fields if self._in_full else ():
                 each.meaning, each.copied = self.column_meaning(meaning, each.name), ((number, each.name),)
             before, _, ephemeral = table.relation.dotted.partition(CTE_PREFIX)
             base = OpenTable(number, ephemeral or before, number == self.own_number)
-            reason = UnlistedReason.DATED if whole else UnlistedReason.OPEN
-            unlisted = () if whole and not dated else (UnlistedColumns(reason, (base,), meaning=meaning),)
+            reason = UnlistedReason.DATED if known.whole else UnlistedReason.OPEN
+            unlisted = () if known.whole and not known.dated else (UnlistedColumns(reason, (base,), meaning=meaning),)
             self._rows[number] = RowSchema(fields, unlisted, meaning=meaning)
         return self._rows[number]
