@@ -239,6 +239,10 @@ class Project(Struct, frozen=True):
     # Digests of the values that it had, by `var:NAME` or `env_var:NAME`. Only for `govern`, and if dbt-ol ran it.
     variables: Mapping[str, str] | None = None
 
+    def comes_with_dbt(self, node: Node) -> bool:
+        """Whether it is one of dbt's own macros, or of its adapter's."""
+        return node.package in ("dbt", f"dbt_{self.adapter}")
+
     def owners(self, node: Node) -> tuple[str, ...]:
         """`meta.owner`, else an exposure's owner, else the owner of the node's group."""
         if named := _names(node.meta.get("owner")):

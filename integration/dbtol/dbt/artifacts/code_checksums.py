@@ -1,7 +1,6 @@
 """A checksum of the code that decides a node's columns. It shows that a node was edited, without compiling it."""
 
 import hashlib
-import re
 from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
@@ -14,8 +13,6 @@ from dbtol.model import Kind, Node
 from dbtol.model.graph_walks import parents_first, reachable
 from dbtol.secrets.origins import variables_in
 
-_ANY_CALL = re.compile(rb"var\(")
-
 
 class CodeChecksums:
     """Of a model's or snapshot's file, parents and macros, and of the ephemeral models that it takes in."""
@@ -26,12 +23,13 @@ class CodeChecksums:
         # The names of the vars that the same code reads. `by_node` completes them.
         self.vars_read: dict[str, frozenset[str]] = {}
 
-    def note(self, node: Node, raw: Raw, entry: RawNode) -> None:
+    def note(self, node: Node, entry: RawNode, detail: RawDetail | None) -> None:
+        """`detail` is needed only if it may read a var."""
         if node.kind in (Kind.MODEL, Kind.SNAPSHOT) and isinstance(entry.checksum, dict):
             macros = tuple((entry.depends_on and entry.depends_on.macros) or ())
             self._files[node.unique_id] = str(entry.checksum.get("checksum")), macros
-            if _ANY_CALL.search(raw):
-                self.vars_read[node.unique_id] = _vars_in(decode(raw, RawDetail, self._path).code)
+            if detail:
+                self.vars_read[node.unique_id] = _vars_in(detail.code)
 
     def by_node(self, nodes: Mapping[str, Node], manifest: Manifest) -> dict[str, str]:
         # dbt adds its own macros to a node's list as it runs it.

@@ -1,5 +1,6 @@
 """manifest.json, as a Project."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -24,27 +25,29 @@ from dbtol.dbt.artifacts.semantic_definitions import RawSemanticNode, to_semanti
 from dbtol.model import Group, Kind, Node, Project, Relation
 from dbtol.model.project import BUILT_KINDS, SEMANTIC_KINDS
 
+_ANY_CALL = re.compile(rb"var\(")
+
 
 def read_manifest(path: Path, *, detail: bool = False, project_dir: Path | None = None) -> Project:
     """`detail` adds raw SQL, configs, macros and disabled nodes. `project_dir` tells of secrets in YAML files."""
     nodes: dict[str, Node] = {}
     turned_off: list[str] = []
     versioned: dict[str, bytes] = {}
-    secrets = NamedSecrets(path, project_dir)
+    secrets = NamedSecrets(project_dir)
     code = CodeChecksums(path)
     for manifest in read_parts(path):
         for unique_id, raw in manifest.resources().items():
             entry = decode(raw, RawNode, path)
             node = nodes[unique_id] = _node(unique_id, raw, entry, manifest, path, detail=detail)
-            secrets.note(unique_id, raw, entry)
-            code.note(node, raw, entry)
+            secrets.note(unique_id, entry, with_vars := _if_it_reads_vars(raw, path))
+            code.note(node, entry, with_vars)
             # dbt leaves the tests of a disabled or deleted model among the nodes.
             if node.test and entry.config and entry.config.enabled is False:
                 turned_off.append(unique_id)
             if node.version is not None:
                 versioned[unique_id] = bytes(raw)
     for unique_id, raw in (manifest.macros or {}).items():
-        secrets.note(unique_id, raw, entry := decode(raw, RawNode, path))
+        secrets.note(unique_id, entry := decode(raw, RawNode, path), _if_it_reads_vars(raw, path))
         # dbt Core v2 also lists each snapshot block among the macros.
         if detail and unique_id.startswith("macro."):
             nodes[unique_id] = _node(unique_id, raw, entry, manifest, path, detail=True)
@@ -65,6 +68,10 @@ def read_manifest(path: Path, *, detail: bool = False, project_dir: Path | None 
         dbt_version=manifest.metadata.dbt_version,
     )
     return with_configured_pointers(project, versioned, manifest, path)
+
+
+def _if_it_reads_vars(raw: Raw, path: Path) -> RawDetail | None:
+    return decode(raw, RawDetail, path) if _ANY_CALL.search(raw) else None
 
 
 def _node(unique_id: str, raw: Raw, entry: RawNode, manifest: Manifest, path: Path, *, detail: bool) -> Node:

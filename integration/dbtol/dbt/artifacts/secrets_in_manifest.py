@@ -10,7 +10,6 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from msgspec import Raw
 from msgspec.structs import replace
 
 from dbtol.dbt.artifacts.files import decode, read, read_bytes
@@ -21,7 +20,6 @@ from dbtol.model.run import SecretPlaces
 from dbtol.secrets import Secrets
 from dbtol.secrets.origins import TYPED_PREFIX, built_names, is_credential_name, reads_any_variable, variables_in
 
-_ANY_CALL = re.compile(rb"var\(")
 _VAR_DEFINITION = re.compile(r"""(?m)^[ \t]*['"]?([\w.-]+)['"]?:(.*)""")
 # Stands for a variable whose name the code does not show.
 _ANY_VARIABLE = "*"
@@ -30,8 +28,7 @@ _ANY_VARIABLE = "*"
 class NamedSecrets:
     """By the names in the project's code. dbt keeps no Jinja of a YAML file, so those are read from `project_dir`."""
 
-    def __init__(self, path: Path, project_dir: Path | None) -> None:
-        self._path = path
+    def __init__(self, project_dir: Path | None) -> None:
         self._project_dir = project_dir
         self._is_credential = cache(lambda name: is_credential_name(name, os.environ))
         self._names_in_file = cache(lambda path: self._names_in(text) if (text := self._read(path)) else None)
@@ -47,8 +44,8 @@ class NamedSecrets:
         # By the macro or ephemeral model whose code ends up in them.
         self._users: dict[str, list[str]] = defaultdict(list)
 
-    def note(self, unique_id: str, raw: Raw, entry: RawNode) -> None:
-        """Call for every resource and macro."""
+    def note(self, unique_id: str, entry: RawNode, detail: RawDetail | None) -> None:
+        """Call for every resource and macro. `detail` is needed only if it may read a variable."""
         for macro in (entry.depends_on and entry.depends_on.macros) or ():
             self._users[macro].append(unique_id)
         for file in (entry.patch_path or "", entry.original_file_path):
@@ -60,8 +57,7 @@ class NamedSecrets:
                     self.unread_yaml.add(unique_id)
                 elif names:
                     self._in_properties[unique_id].update(names)
-        if _ANY_CALL.search(raw):
-            detail = decode(raw, RawDetail, self._path)
+        if detail:
             arguments = entry.test_metadata.kwargs if entry.test_metadata else ""
             hooks = self._names_in(json.dumps(detail.config))  # dbt renders these last, so they are still Jinja.
             code = set(self._names_in(f"{detail.code} {arguments}") - hooks)

@@ -14,7 +14,6 @@ from dbtol.model.graph_walks import reachable
 
 # Adding these is the clean-up that the gate asks for, so it must not bring a model's other debt due.
 _GOVERNANCE_CONFIG = frozenset({"access", "docs", "group", "meta", "tags"})
-_CALL = re.compile(r"(?<![\w.])(?:(\w+)\.)?(\w+)\s*\(")
 
 
 def code_changed(old: Node, new: Node) -> bool:
@@ -69,18 +68,14 @@ def with_all_macros(project: Project, other: Project) -> Project:
     """dbt lists the macros that it saw a node call, which leaves out those of a branch that it did not render."""
 
     def named(node: Node) -> Iterator[str]:
-        code = " ".join(JINJA.findall(" ".join([node.raw_sql, *hooks_of(node)])))
-        for package, name in _CALL.findall(code):
-            yield from (f"macro.{each}.{name}" for each in ([package] if package else [node.package, project.name]))
-        if node.kind is Kind.MACRO and "dispatch" in code:
+        if node.kind is Kind.MACRO and any("dispatch" in tag for tag in JINJA.findall(node.raw_sql)):
             yield from (f"macro.{node.package}.{each}__{node.name}" for each in ("default", project.adapter))
-        yield from macros_passed(project, node)
+        yield from macros_passed(project, node, called_too=True)
         if (twin := other.nodes.get(node.unique_id)) and twin.raw_sql == node.raw_sql:
             yield from twin.macros
 
     nodes = dict(project.nodes)
-    built_in = ("dbt", f"dbt_{project.adapter}")
-    for node in (each for each in project.nodes.values() if each.package not in built_in):
+    for node in (each for each in project.nodes.values() if not project.comes_with_dbt(each)):
         if more := {each for each in named(node) if each in nodes} - {node.unique_id, *node.macros}:
             nodes[node.unique_id] = replace(node, macros=(*node.macros, *sorted(more)))
     return replace(project, nodes=nodes)
@@ -108,9 +103,10 @@ def dispatched_name(macro_id: str) -> str:
 
 
 def _users_macros(project: Project) -> dict[str, Node]:
-    built_in = ("dbt", f"dbt_{project.adapter}")
     return {
-        each: node for each, node in project.nodes.items() if node.kind is Kind.MACRO and node.package not in built_in
+        each: node
+        for each, node in project.nodes.items()
+        if node.kind is Kind.MACRO and not project.comes_with_dbt(node)
     }
 
 
@@ -128,13 +124,13 @@ def renamed(old: Project, new: Project) -> dict[str, Node]:
 
 def is_dropped(column: str, unique_id: str, old: Project, new: Project) -> bool:
     """Whether a column that left the YAML also left the table: code at or above it no longer names it."""
-    word = re.compile(rf"(?<!\w){re.escape(column)}(?!\w)", re.IGNORECASE)
+    key = column.casefold()
 
     def names_it(node: Node | None) -> bool:
-        return bool(node and word.search(node.raw_sql))
+        return bool(node and mentions(node.raw_sql, key))
 
     if (header := new.nodes[unique_id].seed_header) is not None:
-        return not any(map(word.fullmatch, header))
+        return key not in map(str.casefold, header)
 
     def behind_a_star(each: str) -> tuple[str, ...]:
         return old.nodes[each].depends_on if each in old.nodes and not names_it(old.nodes[each]) else ()

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from dbtol.governance.pii.flags import LabelledPart, flagged_parts, folded
+from dbtol.lineage.code.hidden_reads import mentions
 from dbtol.lineage.graph.node_lineage import ALL_COLUMNS
 from dbtol.model import Node, Project
 from dbtol.model.project import TABLE_KINDS
@@ -40,8 +41,7 @@ class RemovedFlags:
 
 def _names(node: Node, column: str) -> bool:
     listed = [each.name for each in node.columns] + list(node.seed_header or ())
-    in_code = re.search(rf"(?<!\w){re.escape(column)}(?!\w)", node.raw_sql, re.IGNORECASE)
-    return folded(column) in map(folded, listed) or bool(in_code)
+    return folded(column) in map(folded, listed) or mentions(node.raw_sql, column.casefold())
 
 
 def _readers(project: Project, table: Node) -> set[str]:

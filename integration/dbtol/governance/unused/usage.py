@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from attrs import frozen
 
 from dbtol.governance.unused.mentions import Mentions
+from dbtol.lineage.code.hidden_reads import WordsIn
 from dbtol.lineage.code.run_dependence import branch_words, macro_code
 from dbtol.lineage.code.tables_named_in_code import NamedTables
 from dbtol.lineage.graph.column_graph import ColumnGraph, ColumnId, column_key
@@ -19,7 +20,6 @@ from dbtol.model.declared_nodes import declared_nodes
 from dbtol.model.graph_walks import reachable
 from dbtol.model.project import CONSUMER_KINDS, SEMANTIC_KINDS, TABLE_KINDS
 
-_WORD = re.compile(r"\w+")
 _CALL = re.compile(r"""\b(?:ref|source)\(\s*(?:['"][^'"]*['"]\s*,\s*)?['"]([^'"]+)['"]""")
 _NOT_CODE = frozenset({"meta", "tags", "docs", "column_types"})
 _GRAIN_USES = (Use.GROUP_BY, Use.SORT, Use.DISTINCT)
@@ -161,6 +161,4 @@ def _is_consumer(node: Node) -> bool:
 
 
 def _named_in(text: str, columns: Collection[str]) -> set[str]:
-    text = text.casefold()
-    words = set(_WORD.findall(text))
-    return {key for key in columns if key in words or (not _WORD.fullmatch(key) and key in text)}
+    return set(filter(WordsIn(text).__contains__, columns))

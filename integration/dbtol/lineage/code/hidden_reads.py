@@ -13,18 +13,35 @@ _WORD = re.compile(r"\w+")
 _WRITES_THIS = re.compile(r"\b(?:update|into|overwrite)\s+(?:table\s+)?\{\{-?\s*this\b", re.IGNORECASE)
 _WRITES_ANY = re.compile(r"\b(?:update|into|overwrite)\s+(?:table\s+)?\{\{", re.IGNORECASE)
 _ARGUMENT = re.compile(r"[(,=]\s*(?:(\w+)\.)?(\w+)\s*(?=[,)]|-?%\})")
+_CALL = re.compile(r"(?<![\w.])(?:(\w+)\.)?(\w+)\s*\(")
 _GIVES_THIS = re.compile(r"[(,=]\s*this\s*[,)]")
 
 
 def mentions(text: str, column: str) -> bool:
     """Whether the column's key stands in the text as a whole word."""
-    text = text.casefold()
-    return column in text and re.search(rf"(?<!\w){re.escape(column)}(?!\w)", text) is not None
+    text, start = text.casefold(), -1
+    # A pattern for each name would take longer to compile than the search does.
+    while (start := text.find(column, start + 1)) >= 0:
+        end = start + len(column)
+        if not _WORD.search(text[start - 1 : start] + text[end : end + 1]):
+            return True
+    return False
 
 
 def words_in(text: str) -> set[str]:
     """Case-folded."""
     return set(_WORD.findall(text.casefold()))
+
+
+class WordsIn:
+    """For many searches of one text. A name of several words counts wherever it stands."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text.casefold()
+        self._words = words_in(text)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._words or (not _WORD.fullmatch(key) and key in self._text)
 
 
 def without_comments(sql: str) -> str:
@@ -40,7 +57,7 @@ def unseen_parents(node: Node, lineage: Lineage) -> set[str]:
         table.unique_id
         for table in lineage.tables
         if table.unique_id and not (table.relation.rendered and table.relation.rendered in sql)
-        if not re.search(rf"(?<!\w){re.escape(table.relation.identifier)}(?!\w)", sql, re.IGNORECASE)
+        if not mentions(sql, table.relation.identifier.casefold())
     }
 
 
@@ -69,9 +86,10 @@ def hooks_with_macros(project: Project, node: Node) -> Iterator[tuple[str, str]]
         yield hook, "\n".join([hook, *(project.nodes[each].raw_sql for each in macros if each in project.nodes)])
 
 
-def macros_passed(project: Project, node: Node) -> Iterator[str]:
+def macros_passed(project: Project, node: Node, *, called_too: bool = False) -> Iterator[str]:
     """Those that its code or its hooks hand on as values, as in `apply(rate)`. dbt lists only those that are called."""
-    for package, name in _ARGUMENT.findall(" ".join(JINJA.findall(" ".join([node.raw_sql, *hooks_of(node)])))):
+    code = " ".join(JINJA.findall(" ".join([node.raw_sql, *hooks_of(node)])))
+    for package, name in _ARGUMENT.findall(code) + (_CALL.findall(code) if called_too else []):
         found = (f"macro.{each}.{name}" for each in ([package] if package else [node.package, project.name]))
         yield from filter(project.nodes.__contains__, found)
 

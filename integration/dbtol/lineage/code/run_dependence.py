@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from attrs import frozen
 
-from dbtol.lineage.code.hidden_reads import JINJA, hooks_of
+from dbtol.lineage.code.hidden_reads import JINJA, hooks_of, words_in
 from dbtol.model import Node, Project
 from dbtol.model.graph_walks import reachable
 
@@ -36,7 +36,6 @@ _PRINTS_TARGET = re.compile(r"\{\{-?\s*target\.\w+\s*-?\}\}")
 _TAG = re.compile(r"\{#.*?#\}|\{%[-+]?\s*(if|elif|else|endif|for|endfor)\b(.*?)[-+]?%\}", re.DOTALL)
 _HARMLESS_STATEMENT = re.compile(r"(?i)\s*(?:(?:grant|revoke|analyze|vacuum|comment\s+on)\b[^;]*(?:;\s*|$))*")
 _STAR = re.compile(r"(?:\bselect|\bdistinct|[,.])\s*(\*)")
-_WORD = re.compile(r"\w+")
 
 
 @frozen
@@ -97,10 +96,9 @@ def macro_code(project: Project, node: Node) -> str:
 
 def called_macros(project: Project, node: Node) -> list[Node]:
     """At any depth, but for those that come with dbt."""
-    built_in = ("dbt", f"dbt_{project.adapter}")
 
     def called(by: Node) -> list[str]:
-        return [each for each in by.macros if each in project.nodes and project.nodes[each].package not in built_in]
+        return [each for each in by.macros if each in project.nodes and not project.comes_with_dbt(project.nodes[each])]
 
     used = reachable(called(node), lambda each: called(project.nodes[each])) if node.macros else ()
     return [project.nodes[each] for each in used]
@@ -117,12 +115,12 @@ def has_hooks(node: Node) -> bool:
 
 def branch_words(node: Node) -> set[str]:
     """The names in branches that another run may take, and `*` if one selects it."""
-    branches = " ".join(branch for block in run_blocks(node.raw_sql) for branch in block.branches).casefold()
-    return {*_WORD.findall(branches), *_STAR.findall(branches)}
+    branches = " ".join(branch for block in run_blocks(node.raw_sql) for branch in block.branches)
+    return {*words_in(branches), *_STAR.findall(branches.casefold())}
 
 
 def merge_words(node: Node) -> set[str]:
     """The names by which an incremental model's settings pick the rows to replace."""
     keys = ("unique_key", "incremental_predicates", "event_time", "partition_by")
     settings = node.incremental or {}
-    return set(_WORD.findall(" ".join(str(settings[key]) for key in keys if key in settings).casefold()))
+    return words_in(" ".join(str(settings[key]) for key in keys if key in settings))

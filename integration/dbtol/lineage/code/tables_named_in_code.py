@@ -10,8 +10,10 @@ from dbtol.model.project import TABLE_KINDS
 
 _QUOTES = str.maketrans("", "", '"`[]')
 # What can stand before a table's name: a keyword, a schema, or the Jinja that makes a schema.
-_BARE = re.compile(r"\b(?:from|join)\s+'?([\w$]+)(?![\w$.(])")
+# A pattern that began with `\b` would be tried at every character.
+_BARE = re.compile(r"(?:from|join)(?<!\w....)\s+'?([\w$]+)(?![\w$.(])")
 _DOTTED = re.compile(r"\.([\w$]+)")
+_AFTER_COMMA = re.compile(r"""(?:,|\*/)\s*["`\[]?(\w+)""")
 _CREATED = re.compile(r"(?i)\bcreate\s+(?:\w+\s+){0,3}?(?:table|view)\s+(?:if\s+not\s+exists\s+)?(?:\{\{.*?\}\}|\S)+")
 _WITH_QUERY = re.compile(r"\b([\w$]+)\s+as\s*\(")
 
@@ -38,6 +40,11 @@ class NamedTables:
             for schema, table in self._by_identifier[name]
             if table is not node and (name in bare or f"{schema}.{name}" in code or f"}}}}.{name}" in code)
         ]
+
+    def after_commas(self, sql: str) -> list[str]:
+        """Those that a list in FROM may name. Most of them are columns that have a table's name."""
+        names = self._by_identifier.keys() & _AFTER_COMMA.findall(sql.lower())
+        return [table.unique_id for name in names for _, table in self._by_identifier[name]]
 
     def read_in(self, code: str, node: Node) -> list[str]:
         """For a hook or a test, which fails without these. It needs no table that it only creates."""

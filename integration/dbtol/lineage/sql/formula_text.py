@@ -9,13 +9,10 @@ from sqlglot.errors import ErrorLevel
 from sqlglot.tokenizer_core import Token, TokenType
 
 from dbtol.lineage.sql.row_schema import ELLIPSIS, MAX_FORMULA
+from dbtol.lineage.sql.syntax.tokens import DEPTH
 
-_DEPTH = {
-    **dict.fromkeys((TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE), 1),
-    **dict.fromkeys((TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE), -1),
-}
 _BEFORE_ITEM = frozenset({TokenType.COMMA, TokenType.SELECT})
-_SIGNS = frozenset({*_DEPTH, *_BEFORE_ITEM, TokenType.PIPE_GT, TokenType.GT})
+_SIGNS = frozenset({*DEPTH, *_BEFORE_ITEM, TokenType.PIPE_GT, TokenType.GT})
 # Their first item follows a word that the tokenizer takes for a name.
 _AFTER_PLAIN_WORDS = (exp.MatchRecognizeMeasure, exp.SemanticView, exp.TableAlias)
 _START = attrgetter("start")
@@ -65,7 +62,7 @@ class Formulas:
         for at in range(end - 1, -1, -1):
             if (kind := tokens[at].token_type) not in _SIGNS:
                 continue
-            depth += _DEPTH.get(kind, 0)
+            depth -= DEPTH.get(kind, 0)
             if depth < 0 or (depth == 0 and kind in _BEFORE_ITEM):
                 start = at + 1
                 break

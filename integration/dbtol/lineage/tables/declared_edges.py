@@ -1,17 +1,14 @@
 """Tells the edges that rest on YAML alone, which may list columns that are long gone, from those that are known."""
 
-import re
 from collections.abc import Mapping, Sequence
 from functools import cache
 
 from msgspec.structs import replace
 
-from dbtol.lineage.code.hidden_reads import without_comments
+from dbtol.lineage.code.hidden_reads import WordsIn, without_comments
 from dbtol.lineage.graph.node_lineage import ColumnInput
 from dbtol.lineage.tables.known_columns import KnownColumns
 from dbtol.model import Edge, EdgeKind, Lineage, Table
-
-_WORD = re.compile(r"\w+")
 
 
 def with_declared_edges(lineage: Lineage, own: Table | None, sql: str, known: KnownColumns) -> Lineage:
@@ -22,13 +19,13 @@ def with_declared_edges(lineage: Lineage, own: Table | None, sql: str, known: Kn
         return lineage
     own_names = known.names(own) if own else None
     own_real = {name.lower() for name in own_names.columns} - own_yaml if own_names else set()
-    named = _NamesInSql(sql)
+    named = WordsIn(without_comments(sql))
     listed = cache(lambda table: {name.lower() for name in known.names(table).columns})
 
     def is_declared(edge: Edge) -> bool:
         name = edge.column.lower()
         unconfirmed = name in only_in_yaml[edge.table] or (name in own_yaml and name not in listed(edge.table))
-        return unconfirmed and name not in own_real and name not in named
+        return unconfirmed and name not in own_real and name.casefold() not in named
 
     columns = {}
     for name, edges in lineage.columns.items():
@@ -46,12 +43,3 @@ def is_only_declared(edges: Sequence[Edge | ColumnInput]) -> bool:
 
 def only_declared(columns: Mapping[str, Sequence[Edge | ColumnInput]]) -> list[str]:
     return [name for name, edges in columns.items() if is_only_declared(edges)]
-
-
-class _NamesInSql:
-    def __init__(self, sql: str) -> None:
-        self._sql = without_comments(sql).lower()
-        self._words = set(_WORD.findall(self._sql))
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._words or (not _WORD.fullmatch(name) and name in self._sql)

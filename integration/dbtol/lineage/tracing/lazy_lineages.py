@@ -1,8 +1,6 @@
 """A project's lineage, traced only as far as it is asked for."""
 
-import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from functools import cached_property
 from itertools import chain
 
 from dbtol.lineage.code.hidden_reads import hooks_with_macros, writing_hooks
@@ -14,10 +12,7 @@ from dbtol.lineage.tracing.semantic_layer import semantic_lineages
 from dbtol.lineage.tracing.tracer import Tracer
 from dbtol.model import Lineage, Node, Project
 from dbtol.model.graph_walks import parents_first, reachable
-from dbtol.model.project import TABLE_KINDS
 from dbtol.model.tables_read import table_parents
-
-_AFTER_COMMA = re.compile(r"""(?:,|\*/)\s*["`\[]?(\w+)""")
 
 
 class LazyLineages(Mapping[str, NodeLineage]):
@@ -105,9 +100,7 @@ class LazyLineages(Mapping[str, NodeLineage]):
     def _named_by_hand(self, node: Node) -> list[str]:
         """Better too many than too few."""
         if node.unique_id not in self._named:
-            named = self._named_tables.in_code_of(node)
-            for name in self._by_identifier.keys() & _AFTER_COMMA.findall((node.compiled_sql or "").lower()):
-                named += self._by_identifier[name]
+            named = self._named_tables.in_code_of(node) + self._named_tables.after_commas(node.compiled_sql or "")
             if hooks := writing_hooks(self._project, node):
                 named += self._named_tables.in_code(hooks, node)
             for _, code in hooks_with_macros(self._project, node):
@@ -115,11 +108,3 @@ class LazyLineages(Mapping[str, NodeLineage]):
             declared = {node.unique_id, *(parent.unique_id for parent in table_parents(self._project, node))}
             self._named[node.unique_id] = [each for each in named if each not in declared]
         return self._named[node.unique_id]
-
-    @cached_property
-    def _by_identifier(self) -> dict[str, list[str]]:
-        by_identifier: dict[str, list[str]] = {}
-        for node in self._project.nodes.values():
-            for relation in node.relations if node.kind in TABLE_KINDS else ():
-                by_identifier.setdefault(relation.identifier.lower(), []).append(node.unique_id)
-        return by_identifier
