@@ -1,5 +1,6 @@
 """The unused tables and columns of a project, with what the catalog knows of their cost and their readers."""
 
+import os
 from importlib.util import find_spec
 
 from dbtol.errors import DbtOlError
@@ -7,6 +8,7 @@ from dbtol.governance import reports
 from dbtol.governance.formats.report import Report
 from dbtol.governance.reports import AnyPath, Env
 from dbtol.governance.unused.report import BuildCost, CatalogEvidence
+from dbtol.runfolders.archive import archive_folder
 from dbtol.settings import Settings
 
 
@@ -22,12 +24,19 @@ def unused(
     """What reaches no exposure, metric or public model. `environment` is the catalog's; by default, production."""
 
     def evidence(dbt_project: str) -> CatalogEvidence | None:
-        found = _evidence(Settings(env), dbt_project, environment) if find_spec("sqlalchemy") else None
+        settings = Settings(env)
+        found = _evidence(settings, dbt_project, environment) if _may_have_runs(settings) else None
         if environment and found is None:
             raise DbtOlError(f"the catalog has no runs of {dbt_project} in an environment {environment!r}")
         return found
 
     return reports.unused(project_dir, evidence, manifest=manifest, rules=rules, target_path=target_path, env=env)
+
+
+def _may_have_runs(settings: Settings) -> bool:
+    """In CI there are often none, and to create an empty catalog takes longer than a small project's report."""
+    places = filter(None, (settings.catalog_file, archive_folder(settings)))
+    return bool(find_spec("sqlalchemy") and (settings.catalog_url or any(map(os.path.exists, places))))
 
 
 def _evidence(settings: Settings, dbt_project: str, name: str | None) -> CatalogEvidence | None:

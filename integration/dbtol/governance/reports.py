@@ -31,7 +31,6 @@ from dbtol.settings import Settings
 
 if TYPE_CHECKING:
     from dbtol.governance.unused.report import CatalogEvidence
-    from dbtol.lineage.graph.node_lineage import NodeLineage
 
 AnyPath = str | os.PathLike[str]
 # Variables on top of the process's own. A value of None unsets one.
@@ -56,7 +55,7 @@ def check(
 def check_of(artifacts: Artifacts, before: Project | None, policy: Policy, settings: Settings) -> Report:
     with trace_cache(settings, artifacts.project, before or artifacts.project) as cache:
         report = apply_rules(artifacts.project, policy, before, cache)
-    return _finished(report, artifacts, settings)
+    return _finished(report, artifacts, _secrets(artifacts, settings))
 
 
 def audit_pii(
@@ -70,13 +69,14 @@ def audit_pii(
     """Which exposures hold personal data, and by what path."""
     from dbtol.governance.pii.audit import PiiAudit
     from dbtol.governance.pii.kept_columns import with_kept_columns
-    from dbtol.lineage.tracing.manifest_graph import manifest_graph
+    from dbtol.lineage.tracing.manifest_graph import manifest_graph, project_lineages
 
     settings, artifacts, policy = _read_inputs(project_dir, manifest, rules, target_path, env)
-    project = artifacts.project
-    lineages = with_kept_columns(project, _lineages(settings, project), _remembered_tables(settings, artifacts))
-    graph = manifest_graph(project, lineages)
-    return _finished(PiiAudit(project, graph, policy).report(), artifacts, settings)
+    project, secrets = artifacts.project, _secrets(artifacts, settings)
+    with trace_cache(settings, project) as cache:
+        lineages = project_lineages(project, cache)
+    lineages = with_kept_columns(project, lineages, _remembered_tables(settings, artifacts, secrets))
+    return _finished(PiiAudit(project, manifest_graph(project, lineages), policy).report(), artifacts, secrets)
 
 
 def cross_team_refs(
@@ -93,7 +93,7 @@ def cross_team_refs(
         check_choice("teams_from", teams_from, [each.value for each in TeamsFrom])
     settings, artifacts, policy = _read_inputs(project_dir, manifest, rules, target_path, env)
     policy = evolve(policy, teams_from=TeamsFrom(teams_from or policy.teams_from))
-    return _finished(cross_team.cross_team_refs(artifacts.project, policy), artifacts, settings)
+    return _finished(cross_team.cross_team_refs(artifacts.project, policy), artifacts, _secrets(artifacts, settings))
 
 
 def diff(
@@ -122,7 +122,7 @@ def diff_of(
     releases = masked_like(before, after.project, secrets), masked_like(after.project, before, secrets)
     with trace_cache(settings, before, after.project) as cache:
         report = compare(*releases, _policy(rules, after), cache, selected_for_refresh(after.project, full_refresh))
-    return _finished(report, after, settings, {f"old_{key}": value for key, value in asdict(stamp).items()}, secrets)
+    return _finished(report, after, secrets, {f"old_{key}": value for key, value in asdict(stamp).items()})
 
 
 def unused(
@@ -143,7 +143,7 @@ def unused(
     with trace_cache(settings, project) as cache:
         lineages, needs = lineages_and_needs(project, cache)
     report = unused_report(project, manifest_graph(project, lineages), needs, policy, evidence_of(project.name))
-    return _finished(report, artifacts, settings)
+    return _finished(report, artifacts, _secrets(artifacts, settings))
 
 
 def _secrets(artifacts: Artifacts, settings: Settings) -> ProjectSecrets:
@@ -160,20 +160,15 @@ def _read_inputs(
     return settings, artifacts, _policy(rules, artifacts)
 
 
-def _lineages(settings: Settings, project: Project) -> dict[str, "NodeLineage"]:
-    from dbtol.lineage.tracing.manifest_graph import project_lineages
-
-    with trace_cache(settings, project) as cache:
-        return project_lineages(project, cache)
-
-
-def _remembered_tables(settings: Settings, artifacts: Artifacts) -> dict[str, tuple[BuiltTable, PackedLineage]]:
+def _remembered_tables(
+    settings: Settings, artifacts: Artifacts, secrets: ProjectSecrets
+) -> dict[str, tuple[BuiltTable, PackedLineage]]:
     """The tables that builds keep, as dbt-ol last built them. Only its record of a run says which warehouse that is."""
     project, record = artifacts.project, read_record(artifacts.folder)
     if record is None or record.location is None:
         return {}
     with closing(LineageStore(settings)) as store:
-        memory = StoredMemory(store, record.location, _secrets(artifacts, settings))
+        memory = StoredMemory(store, record.location, secrets)
         return {
             unique_id: found
             for unique_id, node in project.nodes.items()
@@ -201,14 +196,9 @@ def _policy(rules: AnyPath | None, artifacts: Artifacts) -> Policy:
 
 
 def _finished(
-    report: Report,
-    artifacts: Artifacts,
-    settings: Settings,
-    more: Mapping[str, Any] | None = None,
-    secrets: ProjectSecrets | None = None,
+    report: Report, artifacts: Artifacts, secrets: ProjectSecrets, more: Mapping[str, Any] | None = None
 ) -> Report:
     stamp = {"date": datetime.now(timezone.utc).replace(microsecond=0), **asdict(artifacts.stamp()), **(more or {})}
-    secrets = secrets or _secrets(artifacts, settings)
     stamped = evolve(report, stamp=stamp, project_dir=artifacts.project_dir)
     # It is made of names and formulas, and a name must stay as it is.
     return stamped.plain(None if secrets.is_empty else secrets.sql)

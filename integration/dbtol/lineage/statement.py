@@ -18,7 +18,7 @@ UNLISTED = "*"
 FIXED: TableColumn = ("", "")
 
 
-class Need(Enum):
+class Need(str, Enum):
     """What becomes of a statement when a column goes. The gravest is first."""
 
     # It fails.

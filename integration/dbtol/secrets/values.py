@@ -31,7 +31,7 @@ _SHORTEST = 4
 _LONG_WORD = 8
 _RUN = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
 
-_TOKEN = re.compile(
+_TOKEN = (
     r"(?<![\w-])(?:A[KS]IA[A-Z\d]{16}\b|AIza[\w-]{35}|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]+|dapi[a-f\d]{32}"
     r"|(?:gh[pousr]_|github_pat_|glpat-|xox[abps]-|[sr]k_(?:live|test)_|sk-|dbt[cu]_)(?=[\w-]{0,40}\d)[\w-]{20,})"
     r"|(?<=hooks\.slack\.com/services/)[\w/]+|(?<=Bearer )[\w.+/=~-]{16,}"
@@ -39,12 +39,12 @@ _TOKEN = re.compile(
 _KEY = r"(?:\w{0,30}(?:password|pwd|secret|token|(?:account|access|api)_?key|signature)|sig)="
 _SETTING = r"""(?:'([^'\n]{1,200})'|"([^"\n]{1,200})"|\{([^{}\n]{1,200})\}|([^;&='"\n]{1,200});|([^\s&;'"]+))"""
 _KEY_MARKS = "password= pwd= secret= token= tkey= t_key= skey= s_key= ikey= i_key= sig= signature="
-# Each form has text to look for first, which is many times quicker than its pattern.
+# Each form has text to look for first, which is many times quicker than to compile and run its pattern.
 _FORMS = [
-    (marks.split(), re.compile(pattern))
+    (marks.split(), pattern)
     for marks, pattern in {
         "akia asia aiza eyj dapi ghp_ gho_ ghu_ ghs_ ghr_ _pat_ glpat- xox k_live_ k_test_ sk- dbtc_ dbtu_ slack.com "
-        "bearer": f"({_TOKEN.pattern})",
+        "bearer": f"({_TOKEN})",
         "key-----": r"PRIVATE KEY-----([\sA-Za-z\d+/=\\]{40,})",
         "://": r"://[^/:@\s]*:([^/\s]+)@",
         "jdbc:oracle: @tcp(": r"""(?:jdbc:oracle:\w+:\w+/|:(?=[^\s:]{1,200}@tcp\())([^\s'"]{1,200})@""",
@@ -115,6 +115,6 @@ def credentials_by_form(text: str) -> Iterator[tuple[str, str]]:
     """Vendors' tokens, private keys, and the passwords in addresses. Each comes with the text around it."""
     lower = text.lower()
     for marks, pattern in _FORMS:
-        for found in pattern.finditer(text) if any(mark in lower for mark in marks) else ():
+        for found in re.finditer(pattern, text) if any(map(lower.__contains__, marks)) else ():
             if not _PLACEHOLDER.search(value := found[found.lastindex or 0]):
                 yield from ((each, found[0]) for each in {value, unquote(value)})

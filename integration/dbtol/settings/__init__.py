@@ -119,6 +119,11 @@ class Settings:
         return (self.archive or "").lower() in ("off", "false")
 
     @property
+    def catalog_file(self) -> Path:
+        """Unless `catalog_url` names another database."""
+        return self.home / "catalog.db"
+
+    @property
     def home(self) -> Path:
         """Create it with `make_private`."""
         temporary = self.temp_dir or self.system_temp_dir

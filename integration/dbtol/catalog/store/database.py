@@ -105,7 +105,7 @@ def _revision(connection: Connection) -> str | None:
 
 def _address(settings: Settings) -> URL:
     if (url := settings.catalog_url) is None:
-        return URL.create("sqlite", database=str(settings.home / "catalog.db"))
+        return URL.create("sqlite", database=str(settings.catalog_file))
     try:
         address = make_url(url)
         if address.drivername == "sqlite" and address.database:

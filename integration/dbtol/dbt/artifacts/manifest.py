@@ -1,6 +1,5 @@
 """manifest.json, as a Project."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -24,8 +23,6 @@ from dbtol.dbt.artifacts.secrets_in_manifest import NamedSecrets
 from dbtol.dbt.artifacts.semantic_definitions import RawSemanticNode, to_semantic_definition
 from dbtol.model import Group, Kind, Node, Project, Relation
 from dbtol.model.project import BUILT_KINDS, SEMANTIC_KINDS
-
-_ANY_CALL = re.compile(rb"var\(")
 
 
 def read_manifest(path: Path, *, detail: bool = False, project_dir: Path | None = None) -> Project:
@@ -71,7 +68,7 @@ def read_manifest(path: Path, *, detail: bool = False, project_dir: Path | None 
 
 
 def _if_it_reads_vars(raw: Raw, path: Path) -> RawDetail | None:
-    return decode(raw, RawDetail, path) if _ANY_CALL.search(raw) else None
+    return decode(raw, RawDetail, path) if b"var(" in bytes(raw) else None
 
 
 def _node(unique_id: str, raw: Raw, entry: RawNode, manifest: Manifest, path: Path, *, detail: bool) -> Node:

@@ -1,6 +1,5 @@
 """One entry of the manifest, as a Node."""
 
-import posixpath
 import re
 from collections.abc import Mapping
 from functools import lru_cache
@@ -15,6 +14,7 @@ from dbtol.model import Column, Exposure, FreshnessRule, Kind, Node, Owner, Rela
 from dbtol.model.project import EMPTY, TABLE_KINDS, TEST_KINDS
 
 _NO_CONFIG = Config()
+_UNSET: tuple[object, ...] = (None, [], {})
 _COMPILED_KINDS = (Kind.MODEL, Kind.SNAPSHOT, Kind.TEST, Kind.FUNCTION)
 _SNAPSHOT_COLUMNS = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to")
 _QUOTED = re.compile(r"""['"]([^'"]+)['"]""")
@@ -65,7 +65,7 @@ def with_detail(node: Node, detail: RawDetail) -> Node:
         raw_sql=detail.code,
         fqn=tuple(map(intern, detail.fqn or ())),
         yaml_path=detail.patch_path.split("://")[-1].replace("\\", "/") if detail.patch_path else None,
-        config={intern(key): value for key, value in (detail.config or {}).items() if value not in (None, [], {})},
+        config={intern(key): value for key, value in (detail.config or {}).items() if value not in _UNSET},
         unrendered_config=_unrendered_config(detail),
         checksum=_checksum(detail.checksum) if node.kind is Kind.SEED else None,
         macros=tuple(map(intern, (detail.depends_on and detail.depends_on.macros) or ())),
@@ -103,8 +103,8 @@ def relation_of(kind: Kind, raw: RawNode) -> Relation | None:
         return None
     identifier = (raw.identifier if kind is Kind.SOURCE else raw.alias) or raw.name
     # Users quote a source's parts by hand where the warehouse needs it.
-    database, schema, identifier = (part.strip('"`') for part in (raw.database or "", raw.schema or "", identifier))
-    return Relation(intern(database), intern(schema), intern(identifier), raw.relation_name or "")
+    database, schema = (raw.database or "").strip('"`'), (raw.schema or "").strip('"`')
+    return Relation(intern(database), intern(schema), intern(identifier.strip('"`')), raw.relation_name or "")
 
 
 def _implied(kind: Kind) -> str | None:
@@ -113,7 +113,7 @@ def _implied(kind: Kind) -> str | None:
 
 def _compiled_path(raw: RawNode) -> str:
     original, path = raw.original_file_path.replace("\\", "/"), raw.path.replace("\\", "/")
-    own_file = posixpath.basename(original) == posixpath.basename(path)
+    own_file = original.rpartition("/")[2] == path.rpartition("/")[2]
     return f"compiled/{raw.package_name}/{original}" + ("" if own_file else f"/{path}")
 
 

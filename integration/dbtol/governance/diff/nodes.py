@@ -103,11 +103,8 @@ def dispatched_name(macro_id: str) -> str:
 
 
 def _users_macros(project: Project) -> dict[str, Node]:
-    return {
-        each: node
-        for each, node in project.nodes.items()
-        if node.kind is Kind.MACRO and not project.comes_with_dbt(node)
-    }
+    macros = (node for node in project.nodes.values() if node.kind is Kind.MACRO)
+    return {node.unique_id: node for node in macros if not project.comes_with_dbt(node)}
 
 
 def renamed(old: Project, new: Project) -> dict[str, Node]:

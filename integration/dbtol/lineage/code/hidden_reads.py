@@ -14,6 +14,7 @@ _WRITES_THIS = re.compile(r"\b(?:update|into|overwrite)\s+(?:table\s+)?\{\{-?\s*
 _WRITES_ANY = re.compile(r"\b(?:update|into|overwrite)\s+(?:table\s+)?\{\{", re.IGNORECASE)
 _ARGUMENT = re.compile(r"[(,=]\s*(?:(\w+)\.)?(\w+)\s*(?=[,)]|-?%\})")
 _CALL = re.compile(r"(?<![\w.])(?:(\w+)\.)?(\w+)\s*\(")
+_COLUMN_TESTS = ("unique", "not_null", "accepted_values", "relationships")
 _GIVES_THIS = re.compile(r"[(,=]\s*this\s*[,)]")
 
 
@@ -59,6 +60,13 @@ def unseen_parents(node: Node, lineage: Lineage) -> set[str]:
         if table.unique_id and not (table.relation.rendered and table.relation.rendered in sql)
         if not mentions(sql, table.relation.identifier.casefold())
     }
+
+
+def is_column_test(node: Node) -> bool:
+    """Whether it is one of dbt's own tests, whose result depends only on the columns that they name."""
+    if node.test is None or node.test.generic_name not in _COLUMN_TESTS:
+        return False
+    return all(each.startswith("macro.dbt.") for each in node.macros if ".test_" in each or "__test_" in each)
 
 
 def unrendered_words(node: Node) -> set[str]:

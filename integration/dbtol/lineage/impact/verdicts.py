@@ -7,7 +7,7 @@ from typing import Literal
 
 from attrs import frozen
 
-from dbtol.lineage.code.hidden_reads import mentions
+from dbtol.lineage.code.hidden_reads import is_column_test, mentions
 from dbtol.lineage.graph.column_graph import ColumnId, column_key
 from dbtol.lineage.graph.node_lineage import ALL_COLUMNS
 from dbtol.lineage.impact.change import Change, Difference
@@ -19,8 +19,6 @@ from dbtol.model.project import BUILT_KINDS, TEST_KINDS
 from dbtol.wording import listed
 
 Verdict = Literal["breaks", "changes"]
-# dbt's own tests, whose result depends only on the columns that they name.
-_COLUMN_TESTS = ("unique", "not_null", "accepted_values", "relationships")
 
 
 @frozen
@@ -186,8 +184,7 @@ def _tested_columns(test: Node, parent: NodeImpact, is_reshaped: bool) -> tuple[
     """Those of the parent's changed columns that the test may read."""
     if parent.verdict == "breaks" or ALL_COLUMNS in parent.columns:
         return (ALL_COLUMNS,)
-    is_replaced = any(".test_" in each and not each.startswith("macro.dbt.") for each in test.macros)
-    if test.test is None or test.test.generic_name not in _COLUMN_TESTS or is_replaced:
+    if test.test is None or not is_column_test(test):
         return parent.columns or ((ALL_COLUMNS,) if is_reshaped else ())
     text = f"{test.test.column} {test.test.arguments.get('field')} {test.config.get('where')}"
     return tuple(name for name in parent.columns if mentions(text, column_key(name)))

@@ -118,7 +118,8 @@ def placed(rows: RowSchema, place: int, scope: Scope) -> RowSchema:
     # Lineage alone needs that only to leave out `a.id` and keep `b.id`.
     if scope.context.findings is None and not scope.context.formulas.has_star_options:
         return rows
-    fields = [each.meaning_as(digest(place, each.meaning), each.copied) for each in rows.fields]
+    # A hash for each column would be a tenth of the walk.
+    fields = [each.meaning_as(f"{place}\1{each.meaning}", each.copied) for each in rows.fields]
     unlisted = tuple(evolve(each, meaning=digest(place, each.meaning)) for each in rows.unlisted)
     return evolve(rows, fields=fields, unlisted=unlisted, by_key=None)
 
@@ -141,7 +142,7 @@ def of_join(join: exp.Expr, left: RowSchema, right: RowSchema, using: Sequence[s
 def of_select(node: exp.Expr, selected: RowSchema, scope: Scope, findings: Findings) -> RowSchema:
     findings.allow_only(node, _SELECT_PARTS)
     args, rows = node.args, scope.rows.meaning
-    values = [each.meaning for each in selected.fields]
+    values = [each.meaning for each in selected.fields if each.meaning in findings.traits]
     if where := args.get("where"):
         scope.clause = "where"
         rows = digest("where", rows, of_expression(where.this, scope))
@@ -151,11 +152,10 @@ def of_select(node: exp.Expr, selected: RowSchema, scope: Scope, findings: Findi
         rows = digest("grouped", rows, keys, of_expression(args.get("having"), scope))
     if generated := sorted(each for each in values if findings.has(each, Trait.GENERATES_ROWS)):
         rows = digest("generated", rows, generated)
-    fields = [
-        each.meaning_as(digest(rows, each.meaning)) if findings.has(each.meaning, Trait.READS_OTHER_ROWS) else each
-        for each in selected.fields
-    ]
-    findings.deciding.update(each.meaning for each in fields if each.name.lower() in findings.watched)
+    by_rows = {each: digest(rows, each) for each in values if findings.has(each, Trait.READS_OTHER_ROWS)}
+    fields = [each.meaning_as(by_rows[each.meaning]) if each.meaning in by_rows else each for each in selected.fields]
+    if findings.watched:
+        findings.deciding.update(each.meaning for each in fields if each.name.lower() in findings.watched)
     if qualify := args.get("qualify"):
         rows = digest("qualify", rows, of_expression(qualify.this, scope))
     if distinct := args.get("distinct"):

@@ -239,9 +239,9 @@ class RowSchema:
 
     def named(self, name: str) -> list[SqlColumn]:
         """All the fields of that name. Case matters only between those that differ in nothing else."""
-        key = name.lower()
-        if key not in self.by_key or len(self.by_key) == len(self.fields):
-            return [self.by_key[key]] if key in self.by_key else []
+        key, by_key = name.lower(), self._by_key or self.by_key
+        if key not in by_key or len(by_key) == len(self.fields):
+            return [by_key[key]] if key in by_key else []
         if self._by_name is None:
             self._by_name = {}
             for each in self.fields:
