@@ -38,16 +38,17 @@ _TOKEN = (
 )
 _KEY = r"(?:\w{0,30}(?:password|pwd|secret|token|(?:account|access|api)_?key|signature)|sig)="
 _SETTING = r"""(?:'([^'\n]{1,200})'|"([^"\n]{1,200})"|\{([^{}\n]{1,200})\}|([^;&='"\n]{1,200});|([^\s&;'"]+))"""
-_KEY_MARKS = "password= pwd= secret= token= tkey= t_key= skey= s_key= ikey= i_key= sig= signature="
-# Each form has text to look for first, which is many times quicker than to compile and run its pattern.
+_KEY_ENDS = ("password", "pwd", "secret", "token", "[tsi]key", "[tsi]_key", "sig", "signature")
+_KEY_MARKS = f"=(?:{'|'.join(f'(?<={end}=)' for end in _KEY_ENDS)})"
+# Each form has marks to look for first. A mark starts with a fixed character, so a search for it is many times quicker.
 _FORMS = [
-    (marks.split(), pattern)
+    (list(map(re.compile, marks.split())), pattern)
     for marks, pattern in {
-        "akia asia aiza eyj dapi ghp_ gho_ ghu_ ghs_ ghr_ _pat_ glpat- xox k_live_ k_test_ sk- dbtc_ dbtu_ slack.com "
+        r"a(?:kia|sia|iza) eyj d(?:api|bt[cu]_) g(?:h[pousr]_|lpat-) _pat_ xox k_(?:live|test)_ s(?:k-|lack\.com) "
         "bearer": f"({_TOKEN})",
         "key-----": r"PRIVATE KEY-----([\sA-Za-z\d+/=\\]{40,})",
         "://": r"://[^/:@\s]*:([^/\s]+)@",
-        "jdbc:oracle: @tcp(": r"""(?:jdbc:oracle:\w+:\w+/|:(?=[^\s:]{1,200}@tcp\())([^\s'"]{1,200})@""",
+        "jdbc:oracle: @tcp": r"""(?:jdbc:oracle:\w+:\w+/|:(?=[^\s:]{1,200}@tcp\())([^\s'"]{1,200})@""",
         # A URL's query, a later setting of a connection string, and a first one. SQL has `a.token=b.token` too.
         _KEY_MARKS: (
             rf"""(?i)[?&]{_KEY}([^\s&'"]+)|(?:; ?|(?:host|user|dbname)=[^\s=]{{1,200}} ){_KEY}{_SETTING}"""
@@ -115,6 +116,6 @@ def credentials_by_form(text: str) -> Iterator[tuple[str, str]]:
     """Vendors' tokens, private keys, and the passwords in addresses. Each comes with the text around it."""
     lower = text.lower()
     for marks, pattern in _FORMS:
-        for found in re.finditer(pattern, text) if any(map(lower.__contains__, marks)) else ():
+        for found in re.finditer(pattern, text) if any(mark.search(lower) for mark in marks) else ():
             if not _PLACEHOLDER.search(value := found[found.lastindex or 0]):
                 yield from ((each, found[0]) for each in {value, unquote(value)})
