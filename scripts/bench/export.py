@@ -1,12 +1,15 @@
 """The static site and the MCP tools at scale: `python -m scripts.bench.export [MODELS] [--keep FOLDER]`.
 
 The catalog holds three runs of the whole project. Each page and call is tried five times, on random resources.
+Up to 1,000 models, the export is set beside `dbt docs generate --static --no-compile`, once dbt has parsed the project.
 """
 
 import argparse
 import os
 import random
+import shutil
 import statistics
+import subprocess
 import tempfile
 import time
 from collections.abc import Callable
@@ -15,9 +18,10 @@ from pathlib import Path
 
 import psutil
 
-from scripts.bench.catalog import fill, shell
+from scripts.bench.catalog import DBT_OL, fill
 from scripts.bench.projects import SEED, built_project
 from scripts.bench.web import SHOWN
+from scripts.environments import QUIET_DBT, bin_folder
 from tests.mcp.support import assistant
 from tests.web.support import chromium
 
@@ -63,6 +67,29 @@ def measure(name: str, work: Callable[[], tuple[float, float]], repeats: int = R
 
 def server_cpu() -> float:
     return sum(sum(each.cpu_times()[:2]) for each in psutil.Process().children())
+
+
+def timed_run(command: list[str | Path], cwd: Path) -> tuple[float, float]:
+    before, start = os.times(), time.perf_counter()
+    subprocess.run(command, cwd=cwd, env=os.environ | QUIET_DBT, check=True, capture_output=True)
+    return time.perf_counter() - start, sum(os.times()[2:4]) - sum(before[2:4])
+
+
+def time_export(project: Path, site: Path, scratch: Path) -> None:
+    """The two programs take turns, and each has its best of three."""
+    ours = partial(timed_run, [DBT_OL, "catalog", "export", site], scratch)
+    if (project / "models").exists():
+        copy = shutil.copytree(project, scratch / "project")
+        dbts = partial(timed_run, [bin_folder("v1") / "dbt", "docs", "generate", "--static", "--no-compile"], copy)
+        dbts()
+        turns = [(ours(), dbts()) for _ in range(3)]
+        times = [tuple(map(min, zip(*each, strict=True))) for each in zip(*turns, strict=True)]
+        outputs = [site.rglob("*.*"), [copy / "target/static_index.html"]]
+    else:  # A larger project has only its artifacts.
+        times, outputs = [ours()], [site.rglob("*.*")]
+    for name, (wall, cpu), files in zip(("catalog export", "dbt docs generate"), times, outputs, strict=False):
+        sizes = [path.stat().st_size for path in files]
+        print(f"{wall:7.2f} s {cpu:7.2f} s CPU {sum(sizes) / 1e6:6.1f} MB in {len(sizes):,} files  {name}", flush=True)
 
 
 def time_pages(site: Path, models: int, rng: random.Random) -> None:
@@ -120,9 +147,7 @@ def main() -> None:
         if not (folder / "home").exists():
             fill(project / "target", 3)
         if given.only in (None, "export"):
-            shell("export", folder / "site")
-            sizes = [path.stat().st_size for path in (folder / "site").rglob("*.*")]
-            print(f"{sum(sizes) / 1e6:7.0f} MB in {len(sizes):,} files", flush=True)
+            time_export(project, folder / "site", Path(scratch))
         if given.only in (None, "pages"):
             time_pages(folder / "site", given.models, rng)
         if given.only in (None, "tools"):

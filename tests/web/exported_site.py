@@ -1,15 +1,16 @@
 """Exporting a site, and reading its files."""
 
+import json
 import re
 from html.parser import HTMLParser
 from urllib.parse import urlsplit
 
 
 class Parsed(HTMLParser):
-    def __init__(self, path):
+    def __init__(self, markup):
         super().__init__()
         self.links, self.ids, self.text = [], set(), ""
-        self.feed(path.read_text("utf-8"))
+        self.feed(markup)
 
     def handle_starttag(self, tag, attributes):
         found = dict(attributes)
@@ -23,8 +24,10 @@ class Parsed(HTMLParser):
 
 def crawl(site):
     """Follows every link from the first page. Gives each page's text."""
-    pages = {path: Parsed(path) for path in site.rglob("*.html")}
-    icons = set(re.findall(r'symbol id=\\"([\w-]+)', (site / "static/site.js").read_text("utf-8")))
+    shared = json.loads(re.search("const SHARED = (.*);", (site / "static/site.js").read_text("utf-8"))[1])
+    frames = {site / "resources": shared["frame"]}
+    pages = {path: Parsed(frames.get(path.parent, "") + path.read_text("utf-8")) for path in site.rglob("*.html")}
+    icons = set(re.findall(r'symbol id="([\w-]+)', shared["icons"]))
     waiting = [site / "index.html"]
     reached = set(waiting)
     for path in waiting:

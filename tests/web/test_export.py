@@ -89,7 +89,7 @@ def test_chromium_walks_it(browser, address):
 
     page.locator("#search").fill("stg_orders.order_id")
     page.locator("#suggestions .chip").first.click()
-    expect(page.locator("tr:target td.name")).to_have_text("order_id")
+    expect(page.locator("tr:target td:first-child")).to_have_text("order_id")
     page.locator("#search").fill("Dim_Customers")
     page.keyboard.press("Enter")
     expect(page.locator("#hits strong").first).to_have_text("dim_customers")
@@ -129,7 +129,7 @@ def test_other_projects_and_odd_names_leave_no_dead_link(company, tmp_path):
         for unique_id in (each for each, node in view.nodes.items() if not node.test):
             assert below.get(unique_id, []) == impact(view, unique_id).exposures
     catalog.database.close()
-    assert 'href="../resources/model.p.orders.html"' in (tmp_path / "web/resources/model.web.report.html").read_text()
+    assert 'href="model.p.orders.html"' in (tmp_path / "web/resources/model.web.report.html").read_text()
     assert "Open in p" not in (tmp_path / "web/resources/model.p.orders.html").read_text()
     assert MARKUP.encode() not in b"".join(path.read_bytes() for path in tmp_path.rglob("*.html"))
 
@@ -177,6 +177,28 @@ def test_no_sql_leaves_no_code_or_message_in_any_file(catalog_here, tmp_path):
         assert ({"index.html", "model.p.staged.html", "source.p.raw.orders.html"} <= holders) if sql else not holders
         assert ("metric.p.sales.html" in holders) == sql
         assert 'id="stopped"' in (tmp_path / "site/index.html").read_text("utf-8"), "the run that gave an error"
+
+
+def test_only_called_macros_and_tests_that_need_one_have_a_page(catalog_here, tmp_path):
+    def macro(name, *calls):
+        package, short = name.split(".")
+        return Node(f"macro.{name}", Kind.MACRO, short, package, macros=tuple(f"macro.{each}" for each in calls))
+
+    macros = [macro("p.own", "utils.star"), macro("utils.star", "utils.inner"), macro("utils.inner")]
+    macros += [macro("utils.idle"), macro("dbt.is_incremental", "dbt.inside"), macro("dbt.inside")]
+    orders = replace(made.model("orders"), macros=("macro.dbt.is_incremental",))
+    tests = [made.check(name, orders, column="id") for name in ("passes", "fails")]
+    tests = [
+        replace(each, test=replace(each.test, generic_name="accepted", arguments={"values": ["paid"]}))
+        for each in tests
+    ]
+    made.take(catalog_here, made.run([orders, *tests, *macros], statuses={"fails": "fail"}))
+    export_site(catalog_here, catalog_here.view(), tmp_path / "site")
+    pages = crawl(tmp_path / "site")
+    names = {name.split(".")[2] for name in pages if name.startswith("resources/")}
+    assert names == {"orders", "fails", "own", "star", "inner", "is_incremental"}
+    assert 'values: ["paid"]' in pages["resources/model.p.orders.html"]
+    assert re.search(r"model.p.orders.html#test-\d+\W+passes", (tmp_path / "site/data/search.js").read_text())
 
 
 def test_a_box_has_room_for_its_name(browser, catalog_here, tmp_path):

@@ -81,7 +81,7 @@ def test_the_tree_opens_a_resource_beside_it(page, shop_url):
     expect(pane.locator("code")).to_contain_text("{{ ref('stg_orders') }}")
     link(pane, "Compiled").click()
     expect(pane.locator("code")).to_contain_text('"shop"."main"."stg_orders"')
-    expect(page.reload() and pane.locator("code .k").first).to_have_text("with")
+    expect(page.reload() and pane.locator("code b").first).to_have_text("with")
 
     pane.get_by_role("link", name="Tests").click()
     expect(pane).to_contain_text("unique_fct_orders_order_id")

@@ -8,13 +8,7 @@ from functools import lru_cache
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markupsafe import Markup, escape
-from pygments import highlight
-from pygments.formatters import HtmlFormatter
-from pygments.lexers import get_lexer_by_name
 
-# Longer code would keep the page waiting, so it is shown without colours.
-_LONGEST_HIGHLIGHTED = 50_000
-_FORMATTER = HtmlFormatter(nowrap=True)
 _SAFE_LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
 # Punctuation after it belongs to the sentence, and a bracket is its own only as one of a pair.
 _BARE_LINK = re.compile(r"""(\bhttps?://(?:[^\s<>"()]|\([^\s<>"()]*\))+(?<![.,;:!?'\]]))""", re.IGNORECASE)
@@ -41,7 +35,7 @@ def markdown(text: str) -> Markup:
         if style := token.attrs.pop("style", None):
             token.attrs["class"] = str(style).replace("text-align:", "align-")
         token.children = token.children and list(_with_bare_links(token.children))
-    return Markup(_MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {}))
+    return Markup(_MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {}).rstrip())
 
 
 def _with_bare_links(tokens: list[Token]) -> Iterator[Token]:
@@ -57,13 +51,6 @@ def _with_bare_links(tokens: list[Token]) -> Iterator[Token]:
                 yield from (Token("link_open", "a", 1, {"href": part}), text, Token("link_close", "a", -1))
             else:
                 yield text
-
-
-@lru_cache(256)
-def highlighted(code: str, language: str = "sql") -> Markup:
-    if len(code) > _LONGEST_HIGHLIGHTED:
-        return escape(code)
-    return Markup(highlight(code, get_lexer_by_name(language), _FORMATTER).rstrip("\n"))
 
 
 def with_code(message: str) -> Markup:

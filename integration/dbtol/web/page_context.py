@@ -110,6 +110,10 @@ class Page:
         return {"project": found.project, "environment": found.name} if found else {}
 
     @property
+    def sections(self) -> Sequence[NavigationItem]:
+        return NAVIGATION
+
+    @property
     def is_filling(self) -> bool:
         return bool(self.request.app.state.scheduler.is_importing)
 
@@ -168,7 +172,7 @@ class Page:
         return self.url("/lineage", select=select, node=unique_ids[0], **parameters)
 
     def render(self, template: str, status: int = 200, /, **context: Any) -> HTMLResponse:
-        return HTMLResponse(templates.get_template(template).render(context, page=self, sections=NAVIGATION), status)
+        return HTMLResponse(templates.get_template(template).render(context, page=self), status)
 
     @cached_property
     def _scope_query(self) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from dbtol import wording
-from dbtol.web import dates, markup
+from dbtol.web import dates, highlighting, markup
 
 STATIC_FOLDER = Path(__file__).parent / "static"
 _CONTENT = b"".join(path.read_bytes() for path in sorted(STATIC_FOLDER.rglob("*.*")))
@@ -26,8 +26,8 @@ templates.tests["safe_link"] = markup.is_safe_link
 _FILTERS = (
     dates.ago,
     dates.day,
+    highlighting.highlighted,
     markup.as_text,
-    markup.highlighted,
     markup.markdown,
     markup.with_code,
     wording.amount,
@@ -47,4 +47,3 @@ def compile_templates() -> None:
     """So that no page is slow the first time."""
     for name in templates.list_templates():
         templates.get_template(name)
-    markup.highlighted("select {{ 1 }}", "sql+jinja")

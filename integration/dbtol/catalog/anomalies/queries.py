@@ -13,7 +13,7 @@ from dbtol.catalog.anomalies.records import (
     Anomaly,
     AnomalyKind,
     ColumnChange,
-    read_history,
+    read_anomalies,
 )
 from dbtol.catalog.environment_view import EnvironmentView
 from dbtol.catalog.store.documents import Record
@@ -103,17 +103,23 @@ def _with_reach(view: EnvironmentView, graph: ColumnGraph, origin: Origin) -> st
 def node_anomalies(view: EnvironmentView, unique_id: str) -> list[Anomaly]:
     """Past ones too, newest first."""
     with view.database.reading() as connection:
-        return read_history(connection, view.ids[unique_id])
+        return [each for _, each in read_anomalies(connection, [view.ids[unique_id]])]
 
 
 def column_history(view: EnvironmentView, unique_id: str) -> list[ColumnHistoryEntry]:
     """Newest first."""
-    graph = view.column_graph()
-    return [
-        ColumnHistoryEntry(anomaly.at, change, _readers(view, graph, unique_id, change))
-        for anomaly in node_anomalies(view, unique_id)
-        for change in anomaly.columns
-    ]
+    return column_histories(view, [unique_id]).get(unique_id, [])
+
+
+def column_histories(view: EnvironmentView, unique_ids: Iterable[str]) -> dict[str, list[ColumnHistoryEntry]]:
+    graph, found = view.column_graph(), defaultdict(list)
+    with view.database.reading() as connection:
+        anomalies = read_anomalies(connection, (view.ids[each] for each in unique_ids))
+    for node_id, anomaly in anomalies:
+        unique_id = view.by_id[node_id].unique_id
+        for change in anomaly.columns:
+            found[unique_id].append(ColumnHistoryEntry(anomaly.at, change, _readers(view, graph, unique_id, change)))
+    return dict(found)
 
 
 def daily_rows(view: EnvironmentView, unique_id: str) -> dict[str, dict[date, int]]:

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, bindparam, select, update
 
 from dbtol.catalog.anomalies.series import Series
 from dbtol.catalog.store import tables
-from dbtol.catalog.store.database import fetch, upsert
+from dbtol.catalog.store.database import batches, fetch, upsert
 from dbtol.catalog.store.documents import DocumentKind, Record, encode
 from dbtol.wording import counted, duration, figure, listed, number, percent
 
@@ -95,11 +95,12 @@ def read_current(connection: Connection, environment_id: int) -> list[tuple[int,
     return [(node_id, _decode(body)) for node_id, body in fetch(connection, query.order_by(table.c.at))]
 
 
-def read_history(connection: Connection, node_id: int) -> list[Anomaly]:
-    """Newest first."""
+def read_anomalies(connection: Connection, node_ids: Iterable[int]) -> list[tuple[int, Anomaly]]:
+    """Past ones too, with their nodes' ids. Each node's newest is first."""
     table = tables.anomalies
-    query = select(table.c.body).filter_by(node_id=node_id).order_by(table.c.at.desc())
-    return list(map(_decode, connection.scalars(query)))
+    query = select(table.c.node_id, table.c.body).order_by(table.c.at.desc())
+    rows = (row for batch in batches(node_ids) for row in fetch(connection, query.where(table.c.node_id.in_(batch))))
+    return [(node_id, _decode(body)) for node_id, body in rows]
 
 
 def store(connection: Connection, environment_id: int, found: Iterable[tuple[int, Anomaly]], *, current: bool) -> None:

@@ -70,17 +70,19 @@ def column_values(connection: Connection, node_ids: Iterable[int]) -> dict[int, 
     return found
 
 
-def field_history(connection: Connection, node_id: int) -> list[FieldChange]:
-    """Newest first."""
+def field_histories(connection: Connection, node_ids: Iterable[int]) -> dict[int, list[FieldChange]]:
+    """Of the nodes that have any. Newest first."""
     table = tables.changes
-    query = select(table.c.at, table.c.body).filter_by(node_id=node_id)
-    rows = fetch(connection, query.order_by(table.c.version.desc()))
+    query = select(table.c.node_id, table.c.at, table.c.body).order_by(table.c.version.desc())
+    rows = [row for batch in batches(node_ids) for row in fetch(connection, query.where(table.c.node_id.in_(batch)))]
     fields = read_fields(connection) if rows else {}
-    return [
-        FieldChange(at, fields[each.field_id].name, each.column, each.old, each.new)
-        for at, body in rows
-        for each in sorted(decode_changes(body), key=lambda each: (each.column or "", fields[each.field_id].name))
-    ]
+    found: dict[int, list[FieldChange]] = {}
+    for node_id, at, body in rows:
+        changes = sorted(decode_changes(body), key=lambda each: (each.column or "", fields[each.field_id].name))
+        found.setdefault(node_id, []).extend(
+            FieldChange(at, fields[each.field_id].name, each.column, each.old, each.new) for each in changes
+        )
+    return found
 
 
 def in_words(values: Values) -> list[str]:

@@ -146,13 +146,19 @@ def relink(connection: Connection) -> None:
         mark_changed(connection, environment_id)
 
 
-def read_links(connection: Connection, builder_id: int | None = None) -> Sequence[Any]:
-    """Rows with the unique ids `source` and `builder`, and the ids `source_environment` and `builder_environment`."""
+def read_links(connection: Connection, builder_ids: Iterable[int] | None = None) -> Sequence[Any]:
+    """Rows with the unique ids `source` and `builder`, and the ids of the builder and of their environments."""
     ends = (_SOURCE, _BUILDER)
     names = [end.c.unique_id.label(end.name) for end in ends]
-    query = select(*names, *(end.c.environment_id.label(f"{end.name}_environment") for end in ends))
+    query = select(
+        *names,
+        _BUILDER.c.id.label("builder_id"),
+        *(end.c.environment_id.label(f"{end.name}_environment") for end in ends),
+    )
     query = query.select_from(_LINKED).order_by(_SOURCE.c.unique_id)
-    return fetch(connection, query.where(_BUILDER.c.id == builder_id) if builder_id else query)
+    if builder_ids is None:
+        return fetch(connection, query)
+    return [row for batch in batches(builder_ids) for row in fetch(connection, query.where(_BUILDER.c.id.in_(batch)))]
 
 
 def with_builders(

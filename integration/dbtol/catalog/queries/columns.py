@@ -86,9 +86,8 @@ def _readers_of_undeclared(view: EnvironmentView, table: str) -> list[str]:
     )
 
 
-def node_columns(view: EnvironmentView, unique_id: str) -> tuple[list[ColumnFacts], tuple[str, ...]]:
+def node_columns(describer: "ColumnDescriber", unique_id: str) -> tuple[list[ColumnFacts], tuple[str, ...]]:
     """With the reasons why the list, or its lineage, may be incomplete."""
-    describer = ColumnDescriber(view)
     lineage = describer.graph.lineage(unique_id)
     columns = [describer.facts(unique_id, column) for column in describer.known_columns(unique_id)]
     if lineage is None:
@@ -122,16 +121,16 @@ class ColumnDescriber:
             self._columns.update((each, found.get(view.ids[each], ())) for each in missing)
 
     def known_columns(self, table: str) -> tuple[KnownColumn, ...]:
-        self.load([table])
         if table not in self._with_starred:
+            self.load([table])
             self._with_starred[table] = own = self._columns.get(table, ())  # Set first, in case of a cycle.
             self._with_starred[table] = (*own, *self._starred(table, {column_key(each.name) for each in own}))
         return self._with_starred[table]
 
     def _starred(self, table: str, taken: set[str]) -> Iterator[KnownColumn]:
         """Those of a `*` over another project's table, whose columns this project's own runs do not tell."""
-        lineage = self.graph.lineage(table)
-        for parent in lineage.star_tables if lineage and self._is_linked else ():
+        lineage = self.graph.lineage(table) if self._is_linked else None
+        for parent in lineage.star_tables if lineage else ():
             for column in self.known_columns(parent) if self._knows_all(parent) else ():
                 if lineage and (key := column_key(column.name)) not in taken and key not in lineage.star_excludes:
                     taken.add(key)

@@ -1,6 +1,7 @@
 """The graph of resources, and the graph of projects."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 
 from sqlalchemy import select
 
@@ -79,7 +80,8 @@ def impact(view: EnvironmentView, *unique_ids: str) -> ImpactSummary:
 
 def references(database: Database) -> list[Reference]:
     """By `ref`, and by a source that names another project's table."""
-    return sorted([*ref_references(database), *table_references(database)], key=lambda each: each.model)
+    by_table = (each for found in table_references(database).values() for each in found)
+    return sorted([*ref_references(database), *by_table], key=lambda each: each.model)
 
 
 def ref_references(database: Database, model: str | None = None) -> list[Reference]:
@@ -95,15 +97,16 @@ def ref_references(database: Database, model: str | None = None) -> list[Referen
     ]
 
 
-def table_references(database: Database, builder_id: int | None = None) -> list[Reference]:
+def table_references(database: Database, builder_ids: Iterable[int] | None = None) -> dict[int, list[Reference]]:
+    """By the store's id of the node that builds the table."""
     counted = {each.id: each for project in list_projects(database) for each in project.public_environments}
     with database.reading() as connection:
-        links = read_links(connection, builder_id)
-    return [
-        Reference(at.project, at.name, link.source, link.builder, owner.project)
-        for link in links
-        if (at := counted.get(link.source_environment)) and (owner := counted.get(link.builder_environment))
-    ]
+        links = read_links(connection, builder_ids)
+    found = defaultdict(list)
+    for link in links:
+        if (at := counted.get(link.source_environment)) and (owner := counted.get(link.builder_environment)):
+            found[link.builder_id].append(Reference(at.project, at.name, link.source, link.builder, owner.project))
+    return dict(found)
 
 
 def project_graph(database: Database) -> ProjectGraph:

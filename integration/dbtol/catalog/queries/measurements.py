@@ -5,7 +5,7 @@ from datetime import datetime, timezone
 from typing import get_args
 
 from dbtol.catalog.anomalies.measured import MEASURED, Measured, read_histories
-from dbtol.catalog.anomalies.records import Figure, read_history
+from dbtol.catalog.anomalies.records import Figure, read_anomalies
 from dbtol.catalog.environment_view import EnvironmentView
 from dbtol.catalog.store.documents import Record
 from dbtol.lineage.graph.column_graph import column_key
@@ -95,7 +95,7 @@ def figure_history(view: EnvironmentView, name: str, column: str) -> FigureHisto
     with view.database.reading() as connection:
         measured = MEASURED.read(connection, [node_id]).get(node_id)
         histories = read_histories(connection, [node_id]).get(node_id)
-        anomalies = [each for each in read_history(connection, node_id) if column_key(each.column or "") == key]
+        anomalies = [each for _, each in read_anomalies(connection, [node_id]) if column_key(each.column or "") == key]
     last = measured and column_figures(measured.with_figures).get(key)
     if not (last and histories):
         return FigureHistory([], [], [], [])

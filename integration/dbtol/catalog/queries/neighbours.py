@@ -33,14 +33,15 @@ class ColumnNeighbours(Record, frozen=True):
     readers: list[Neighbour]
 
 
-def column_neighbours(view: EnvironmentView, unique_id: str, columns: Iterable[str]) -> dict[str, ColumnNeighbours]:
+def column_neighbours(
+    view: EnvironmentView, describer: ColumnDescriber, unique_id: str, columns: Iterable[str]
+) -> dict[str, ColumnNeighbours]:
     """The direct inputs and readers of some columns of one node."""
-    describer = ColumnDescriber(view)
-    graph = describer.graph
+    graph, linked = describer.graph, view.linked
 
     def neighbour(other: ColumnId, how: str) -> Neighbour:
         name = None if other.column == ALL_COLUMNS else other.column
-        table, home = view.linked.origin(other.node)
+        table, home = linked.origin(other.node)
         return Neighbour(table, describer.table_name(other.node), name, how, home)
 
     def around(column: ColumnId) -> ColumnNeighbours:

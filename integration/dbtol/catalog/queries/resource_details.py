@@ -1,7 +1,7 @@
 """All that is known of one resource."""
 
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -10,9 +10,9 @@ from sqlalchemy import Connection, select
 from dbtol.catalog.anomalies.measured import MEASURED
 from dbtol.catalog.anomalies.queries import still_learning
 from dbtol.catalog.environment_view import EnvironmentView
-from dbtol.catalog.fields.values import FieldChange, Values, column_values, field_history
+from dbtol.catalog.fields.values import FieldChange, Values, column_values, field_histories
 from dbtol.catalog.health.rules import HealthLevel, worst
-from dbtol.catalog.queries.columns import ColumnFacts, node_columns
+from dbtol.catalog.queries.columns import ColumnDescriber, ColumnFacts, node_columns
 from dbtol.catalog.queries.graphs import Reference, ref_references, table_references
 from dbtol.catalog.queries.measurements import TableFigures, table_figures
 from dbtol.catalog.queries.resource_lists import ResourceEntry, entries, in_order
@@ -110,55 +110,67 @@ class SourceCollection(Record, frozen=True):
 
 
 def describe(view: EnvironmentView, name: str) -> Resource:
-    unique_id = view.find(name).unique_id
+    return next(describe_all(view, [view.find(name).unique_id], ColumnDescriber(view)))
+
+
+def describe_all(view: EnvironmentView, unique_ids: Sequence[str], describer: ColumnDescriber) -> Iterator[Resource]:
+    """With one query of each kind for all of them."""
     # A manifest holds little more than the name of another project's model.
-    home, there = view.home_of(unique_id)
-    node_id, state, at_home = home.ids[there], view.states[unique_id], home.states[there]
+    homes = {each: view.home_of(each) for each in unique_ids}
+    ids = [home.ids[there] for home, there in homes.values()]
     with view.database.reading() as connection:
-        node = DEFINITION.read(connection, [node_id])[node_id].node
-        facts = FACTS.read(connection, [node_id]).get(node_id)
-        measured = MEASURED.read(connection, [node_id]).get(node_id)
-        sql = applied_sql(connection, node_id)
-        fields, history = column_values(connection, [node_id]).get(node_id, {}), field_history(connection, node_id)
-    columns, gaps = node_columns(view, unique_id)
-    if node.source and columns and not facts:
-        gaps = (*gaps, _PARTIAL_SOURCE)
-    by_ref = ref_references(view.database, unique_id) if node.access == "public" else []
-    problem = verdict if (verdict := at_home.verdict) and verdict.status in FAILED | {Status.WARN} else None
-    among = view if home is view else view.linked
-    return Resource(
-        entry=entries(view, [unique_id])[0],
-        description=node.description,
-        meta=dict(node.meta),
-        config=dict(node.config),
-        version=node.version,
-        latest_version=node.latest_version,
-        language=node.language,
-        raw_sql=node.raw_sql,
-        compiled_sql=sql,
-        last_run=at_home.last,
-        built_at=at_home.built_at,
-        rows=facts.rows if facts else None,
-        size_bytes=facts.size_bytes if facts else None,
-        measured=table_figures(measured) if measured else None,
-        columns=columns,
-        gaps=gaps,
-        parents=entries(view, in_order(among, among.parents(unique_id))),
-        children=entries(view, in_order(view, view.children(unique_id))),
-        macros=node.macros,
-        tests=describe_tests(view, [unique_id] if node.test else in_order(view, view.tests.get(unique_id, ()))),
-        referenced_by=[] if state.external else by_ref + table_references(view.database, node_id),
-        source=_source(node.source, state.freshness) if node.source else None,
-        exposure=node.exposure,
-        test=node.test,
-        definition=node.semantic,
-        column_fields={each.name: fields[each.name.lower()] for each in columns if each.name.lower() in fields},
-        field_history=history,
-        causes=_causes(view, unique_id),
-        problem=problem,
-        failing_rows=_failing_rows(home, node, problem) if problem else None,
-        still_learning=still_learning(home, [there]).get(there),
-    )
+        definitions, all_facts = DEFINITION.read(connection, ids), FACTS.read(connection, ids)
+        measured, sql = MEASURED.read(connection, ids), applied_sql_by_node(connection, ids)
+        all_fields, histories = column_values(connection, ids), field_histories(connection, ids)
+    describer.load(unique_ids)
+    describer.graph.load(unique_ids)
+    tests = {each: [each] if view.nodes[each].test else in_order(view, view.tests.get(each, ())) for each in homes}
+    test_entries = {each.unique_id: each for each in describe_tests(view, list(set().union(*tests.values())))}
+    by_table = table_references(view.database, ids)
+    learning = {
+        home: still_learning(home, (there for other, there in homes.values() if other is home))
+        for home in {home for home, _ in homes.values()}
+    }
+    for (unique_id, (home, there)), node_id in zip(homes.items(), ids, strict=True):
+        node, facts, fields = definitions[node_id].node, all_facts.get(node_id), all_fields.get(node_id, {})
+        state, at_home = view.states[unique_id], home.states[there]
+        columns, gaps = node_columns(describer, unique_id)
+        by_ref = ref_references(view.database, unique_id) if node.access == "public" else []
+        problem = verdict if (verdict := at_home.verdict) and verdict.status in FAILED | {Status.WARN} else None
+        among = view if home is view else view.linked
+        yield Resource(
+            entry=entries(view, [unique_id])[0],
+            description=node.description,
+            meta=dict(node.meta),
+            config=dict(node.config),
+            version=node.version,
+            latest_version=node.latest_version,
+            language=node.language,
+            raw_sql=node.raw_sql,
+            compiled_sql=sql.get(node_id),
+            last_run=at_home.last,
+            built_at=at_home.built_at,
+            rows=facts.rows if facts else None,
+            size_bytes=facts.size_bytes if facts else None,
+            measured=table_figures(measured[node_id]) if node_id in measured else None,
+            columns=columns,
+            gaps=(*gaps, _PARTIAL_SOURCE) if node.source and columns and not facts else gaps,
+            parents=entries(view, in_order(among, among.parents(unique_id))),
+            children=entries(view, in_order(view, view.children(unique_id))),
+            macros=node.macros,
+            tests=[test_entries[each] for each in tests[unique_id]],
+            referenced_by=[] if state.external else by_ref + by_table.get(node_id, []),
+            source=_source(node.source, state.freshness) if node.source else None,
+            exposure=node.exposure,
+            test=node.test,
+            definition=node.semantic,
+            column_fields={each.name: fields[each.name.lower()] for each in columns if each.name.lower() in fields},
+            field_history=histories.get(node_id, []),
+            causes=_causes(view, unique_id),
+            problem=problem,
+            failing_rows=_failing_rows(home, node, problem) if problem else None,
+            still_learning=learning[home].get(there),
+        )
 
 
 def _causes(view: EnvironmentView, unique_id: str) -> list[ResourceEntry]:
@@ -184,12 +196,8 @@ def _failing_rows(view: EnvironmentView, node: Node, result: LastResult) -> Fail
     )
 
 
-def applied_sql(connection: Connection, node_id: int) -> str | None:
-    """The compiled SQL that last built the node."""
-    return applied_sql_by_node(connection, [node_id]).get(node_id)
-
-
 def applied_sql_by_node(connection: Connection, node_ids: Iterable[int]) -> dict[int, str]:
+    """The compiled SQL that last built each."""
     table = tables.nodes
     digests = {
         node_id: decode_digests(marks).sql

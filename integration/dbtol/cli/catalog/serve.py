@@ -28,7 +28,7 @@ def serve(settings: Settings, host: str, port: int) -> None:
 
     While it runs, it imports new runs, syncs projects and sends alerts.
     """
-    if not all(map(find_spec, ("fastapi", "uvicorn", "markdown_it", "pygments"))):
+    if not all(map(find_spec, ("fastapi", "uvicorn", "markdown_it"))):
         raise DbtOlError("the web page is not installed", hint="Run: pip install '/path/to/clone[catalog]'")
     from dbtol.web.server import run_server
 

@@ -2,27 +2,26 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from dbtol.catalog.store.documents import encode
-from dbtol.web.templating import STATIC_FOLDER, templates
+from dbtol.web.templating import STATIC_FOLDER
 
 _OWN_FOLDER = Path(__file__).parent / "static"
 # Only a server has a use for these.
-_LEFT_OUT = {"live.js", "swap.js", "settings.css"}
+_LEFT_OUT = {"live.js", "swap.js"}
+_STYLES = ("theme", "frame", "parts", "pages", "graph")
 _IMPORT = re.compile(r'^import (?:(\{[^}]*\}) from )?"([^"]+)";$', re.MULTILINE)
 _EXPORT = re.compile(r"^export ((?:async )?(?:function|class|const) (\w+))", re.MULTILINE)
 
 
-def assets() -> Iterator[tuple[str, bytes]]:
-    for path in (STATIC_FOLDER / "logo.svg", *sorted(STATIC_FOLDER.glob("css/*.css"))):
-        if path.name not in _LEFT_OUT:
-            yield f"static/{path.relative_to(STATIC_FOLDER).as_posix()}", path.read_bytes()
-    yield "static/css/export.css", (_OWN_FOLDER / "export.css").read_bytes()
-    # Once for the site, since they would be a sixth of its size if each page had them.
-    icons = encode(templates.get_template("parts/icons.html").render()).decode()
-    yield "static/site.js", _joined("site.js", f'document.body.insertAdjacentHTML("afterbegin", {icons});\n').encode()
+def assets(shared: Mapping[str, str]) -> Iterator[tuple[str, bytes]]:
+    """`shared` is the markup that static/shared.js adds to pages."""
+    yield "static/logo.svg", (STATIC_FOLDER / "logo.svg").read_bytes()
+    styles = [*(STATIC_FOLDER / "css" / f"{name}.css" for name in _STYLES), _OWN_FOLDER / "export.css"]
+    yield "static/site.css", b"\n".join(path.read_bytes() for path in styles)
+    yield "static/site.js", _joined("site.js", f"const SHARED = {encode(shared).decode()};\n").encode()
 
 
 def data_script(name: str, value: object) -> tuple[str, bytes]:

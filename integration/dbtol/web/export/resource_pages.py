@@ -1,19 +1,23 @@
 """A resource's page, with all of its tabs at once, and its row in the search index."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from attrs import frozen
 
-from dbtol.catalog.anomalies.queries import column_history
+from dbtol.catalog.anomalies.queries import ColumnHistoryEntry, column_histories
+from dbtol.catalog.environment_view import EnvironmentView
 from dbtol.catalog.fields.values import in_words
+from dbtol.catalog.queries.columns import ColumnDescriber
 from dbtol.catalog.queries.graphs import ResourceGraph
-from dbtol.catalog.queries.neighbours import column_neighbours
-from dbtol.catalog.queries.resource_details import Resource
-from dbtol.catalog.queries.resource_lists import ResourceEntry
+from dbtol.catalog.queries.neighbours import column_neighbours, exposures_below
+from dbtol.catalog.queries.resource_details import Resource, describe_all
+from dbtol.catalog.queries.resource_lists import ResourceEntry, entries
+from dbtol.catalog.store.database import batches
 from dbtol.catalog.store.documents import Record, encode
+from dbtol.model.project import TEST_KINDS
 from dbtol.web.drawing.graphs import draw_resources
 from dbtol.web.export.addresses import Addresses, column_anchor
-from dbtol.web.export.static_page import StaticPage
+from dbtol.web.export.static_page import Site, StaticPage
 from dbtol.web.export.without_sql import without_sql
 from dbtol.web.page_context import Slice
 from dbtol.web.pages.resources import tabs_of
@@ -46,12 +50,32 @@ class SearchRow(Record, frozen=True, array_like=True):
     table: str
 
 
-def resource_page(page: StaticPage, found: Resource, exposures: Mapping[str, Sequence[ResourceEntry]]) -> bytes:
-    view, unique_id = page.view, found.entry.unique_id
+def resource_pages(site: Site, view: EnvironmentView) -> Iterator[tuple[Resource, bytes]]:
+    """A batch at a time, which takes few queries and bounded memory."""
+    exposures = exposures_below(view)
+    for batch in batches(site.addresses.pages):
+        describer, histories = ColumnDescriber(view), column_histories(view, batch)
+        describer.graph.load_readers(batch)
+        for found in describe_all(view, batch, describer):
+            unique_id = found.entry.unique_id
+            page = StaticPage(site, view, site.addresses.pages[unique_id], f"/resources/{unique_id}", {})
+            yield found, _page(page, found, describer, exposures, histories.get(unique_id, ())).encode()
+
+
+def _page(
+    page: StaticPage,
+    found: Resource,
+    describer: ColumnDescriber,
+    exposures: Mapping[str, Sequence[ResourceEntry]],
+    column_history: Sequence[ColumnHistoryEntry],
+) -> str:
+    view, unique_id, anchors = page.view, found.entry.unique_id, page.site.addresses.test_anchors
+    in_rows = {each.unique_id: view.nodes[each.unique_id].test for each in found.tests if each.unique_id in anchors}
     tabs = tabs_of(found if page.site.has_sql else without_sql(found))
     below = {(one.unique_id, one.home): one for each in view.at_fault(unique_id) for one in exposures.get(each, ())}
     graph = _neighbourhood(found)
-    response = page.render(
+    files = map(page.site.addresses.of_entry, graph.nodes)
+    return page.markup(
         "resource.html",
         resource=found,
         tabs={name: title for name, title in tabs.items() if name in _TABS},
@@ -59,13 +83,14 @@ def resource_page(page: StaticPage, found: Resource, exposures: Mapping[str, Seq
         columns=Slice(found.columns, 0, len(found.columns)),
         tests=Slice(found.tests, 0, len(found.tests)),
         history=Slice(found.field_history, 0),
-        column_history=column_history(view, unique_id) if "columns" in tabs else (),
+        column_history=column_history,
         impact=Downstream(list(below.values())),
-        neighbours=column_neighbours(view, unique_id, (each.name for each in found.columns)),
+        neighbours=column_neighbours(view, describer, unique_id, (each.name for each in found.columns)),
         drawing=encode(draw_resources(graph, "type")).decode() if graph.edges else None,
-        files=encode(list(map(page.site.addresses.of_entry, graph.nodes))).decode(),
+        files=encode([file and file.removeprefix("resources/") for file in files]).decode(),
+        anchors={each: anchors[each] for each in in_rows},
+        arguments={each: test.arguments for each, test in in_rows.items() if test},
     )
-    return bytes(response.body)
 
 
 def _neighbourhood(found: Resource) -> ResourceGraph:
@@ -77,8 +102,6 @@ def _neighbourhood(found: Resource) -> ResourceGraph:
 
 
 def search_row(addresses: Addresses, found: Resource) -> SearchRow:
-    entry = found.entry
-    rest = found.description.removeprefix(entry.description)
     collection = found.source.collection_description if found.source else ""
     definition = found.definition
     labels = [definition.label, *(each.label for each in definition.elements)] if definition else []
@@ -89,16 +112,29 @@ def search_row(addresses: Addresses, found: Resource) -> SearchRow:
         anchor = column_anchor(name)
         return name, text, "" if anchor == f"column-{name}" else anchor
 
+    texts = (found.description.removeprefix(found.entry.description), collection, *labels)
+    columns = [column(each.name, "" if each.described_by else each.description) for each in found.columns]
+    return _row(addresses, found.entry, texts, columns)
+
+
+def search_rows_of_tests(site: Site, view: EnvironmentView) -> list[SearchRow]:
+    """Of those that have no page."""
+    found = entries(view, site.addresses.test_anchors)
+    return [_row(site.addresses, each, (), []) for each in (found if site.has_sql else without_sql(found))]
+
+
+def _row(
+    addresses: Addresses, entry: ResourceEntry, texts: Sequence[str | None], columns: list[tuple[str, str, str]]
+) -> SearchRow:
+    people = () if entry.resource_type in TEST_KINDS else (*entry.owners, *entry.addresses, entry.group)
     return SearchRow(
         file=addresses.resources[entry.unique_id],
         name=entry.name,
         kind=entry.resource_type.value,
         health=entry.health,
         summary=entry.description,
-        text=" ".join(filter(None, (rest, entry.relation, collection, *labels, *in_words(entry.fields)))),
-        filed=" ".join(
-            filter(None, (*entry.tags, *(() if found.test else (*entry.owners, *entry.addresses, entry.group))))
-        ),
+        text=" ".join(filter(None, (*texts, entry.relation, *in_words(entry.fields)))),
+        filed=" ".join(filter(None, (*entry.tags, *people))),
         table=(entry.relation or "").rpartition(".")[2],
-        columns=[column(each.name, "" if each.described_by else each.description) for each in found.columns],
+        columns=columns,
     )

@@ -10,17 +10,16 @@ from dbtol.catalog.environment_view import Catalog, EnvironmentView
 from dbtol.catalog.errors import NotFoundError
 from dbtol.catalog.projects.environments import now
 from dbtol.catalog.queries.graphs import resource_graph
-from dbtol.catalog.queries.neighbours import exposures_below
-from dbtol.catalog.queries.resource_details import describe
 from dbtol.catalog.queries.runs import list_runs
 from dbtol.web.drawing.graphs import LENSES, draw_resources
 from dbtol.web.export.addresses import Addresses
 from dbtol.web.export.assets import assets, data_script
+from dbtol.web.export.contents import without_uncalled_macros
 from dbtol.web.export.folder import write_folder
 from dbtol.web.export.plain_test_names import CatalogWithPlainTestNames
-from dbtol.web.export.resource_pages import resource_page, search_row
+from dbtol.web.export.resource_pages import resource_pages, search_row, search_rows_of_tests
 from dbtol.web.export.selection import NarrowedView, selected_nodes
-from dbtol.web.export.static_page import Site, StaticPage
+from dbtol.web.export.static_page import Site, StaticPage, shared_markup
 from dbtol.web.export.without_sql import without_sql
 from dbtol.web.pages import lineage, overview, resources, runs
 
@@ -61,7 +60,9 @@ def export_site(
     run_ids = {each.invocation_id for each in latest}
     site = Site(
         catalog=catalog,
-        addresses=Addresses(view, chosen or view.nodes, run_ids, renaming.plain_id if renaming else str),
+        addresses=Addresses(
+            view, chosen or without_uncalled_macros(view), run_ids, renaming.plain_id if renaming else str
+        ),
         made_at=now(),
         commit=latest[0].commit if latest else None,
         select=select.strip(),
@@ -69,7 +70,7 @@ def export_site(
     )
 
     def files() -> Files:
-        yield from assets()
+        yield from assets(shared_markup(site, view))
         # A resource's page names all of its neighbours, selected or not.
         yield from _resources(site, view, progress)
         yield from _graphs(site, listed)
@@ -80,14 +81,13 @@ def export_site(
 
 
 def _resources(site: Site, view: EnvironmentView, progress: Progress | None) -> Files:
-    exposures, index = exposures_below(view), []
-    for unique_id, file in site.addresses.resources.items():
-        found = describe(view, unique_id)
-        yield file, resource_page(StaticPage(site, view, file, f"/resources/{unique_id}", {}), found, exposures)
+    pages, index = site.addresses.pages, []
+    for found, page in resource_pages(site, view):
+        yield pages[found.entry.unique_id], page
         index.append(search_row(site.addresses, found if site.has_sql else without_sql(found)))
         if progress:
-            progress(len(index), len(site.addresses.resources))
-    yield data_script("search", index)
+            progress(len(index), len(pages))
+    yield data_script("search", index + search_rows_of_tests(site, view))
 
 
 def _graphs(site: Site, view: EnvironmentView) -> Files:

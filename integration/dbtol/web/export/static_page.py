@@ -16,14 +16,17 @@ from attrs import frozen
 from fastapi import Request
 from fastapi.responses import HTMLResponse
 from jinja2 import ChoiceLoader, FileSystemLoader, PrefixLoader
+from markupsafe import Markup
 
 from dbtol.catalog.alerts.outages import Outage
 from dbtol.catalog.alerts.queries import Incident
 from dbtol.catalog.applied_nodes import Home
 from dbtol.catalog.environment_view import Catalog, EnvironmentView
+from dbtol.catalog.queries.neighbours import Neighbour
 from dbtol.web.export.addresses import Addresses, column_anchor
+from dbtol.web.export.compact_markup import CompactMarkup
 from dbtol.web.export.without_sql import UNNAMED, variables_without_sql
-from dbtol.web.page_context import NAVIGATION, Page
+from dbtol.web.page_context import NavigationItem, Page
 from dbtol.web.templating import templates
 
 _NO_FILE = "no-file:"
@@ -42,8 +45,17 @@ _templates = templates.overlay(
             PrefixLoader({"served": templates.loader}),
         ]
     ),
+    extensions=[CompactMarkup],
     cache_size=400,
 )
+
+
+def _in_single_quotes(text: str) -> Markup:
+    """For an attribute that holds JSON, whose many double quotes then need no escape."""
+    return Markup(str(Markup.escape(text)).replace("&#34;", '"'))
+
+
+_templates.filters = {**templates.filters, "in_single_quotes": _in_single_quotes}
 
 
 @frozen
@@ -70,9 +82,15 @@ class StaticPage(Page):
         self.scope = {}
         self.root = "../" * file.count("/")
         self._file = file
+        self._folder = file[: file.rfind("/") + 1]
+        self._own_anchor = f"{file}#"
         self._path = path
 
     column_anchor = staticmethod(column_anchor)
+
+    @property
+    def sections(self) -> Sequence[NavigationItem]:
+        return [each for each in super().sections if self.url(each.path) != _NO_FILE]
 
     # An export holds no alerts, and nobody's notes.
     @property
@@ -82,15 +100,18 @@ class StaticPage(Page):
     def incidents_on(self, unique_id: str) -> list[Incident]:
         return []
 
-    def asking(self, **query: object) -> "StaticPage":
-        """The same page, for a template that reads a parameter."""
-        return StaticPage(self.site, self.view, self._file, self._path, query)
-
     def url(self, path: str, **parameters: object) -> str:
         return self._relative(self.site.addresses.file_of(path, parameters))
 
     def resource(self, unique_id: str, home: Home | None = None, **parameters: object) -> str:
-        return _NO_FILE if self._is_elsewhere(unique_id, home) else super().resource(unique_id, None, **parameters)
+        if self._is_elsewhere(unique_id, home):
+            return _NO_FILE
+        return self._relative(self.site.addresses.resource(unique_id, parameters))
+
+    def neighbour(self, found: Neighbour) -> str:
+        if found.column:
+            return self.column(found.table, found.column, found.home)
+        return self.resource(found.table, found.home)
 
     def shows_column(self, name: str) -> bool:
         return self.site.has_sql or (bool(_PLAIN_NAME.fullmatch(name)) and not name.startswith(UNNAMED))
@@ -109,15 +130,16 @@ class StaticPage(Page):
         return self.url("/lineage", node=next(iter(self.view.at_fault(unique_ids[0])), None), **parameters)
 
     def render(self, template: str, status: int = 200, /, **context: Any) -> HTMLResponse:
-        sections = [each for each in NAVIGATION if self.url(each.path) != _NO_FILE]
+        return HTMLResponse(self.markup(template, **context), status)
+
+    def markup(self, template: str, /, **context: Any) -> str:
         shown = context if self.site.has_sql else variables_without_sql(context)
-        static = f"{self.root}static"
-        html = _templates.get_template(template).render(shown, page=self, sections=sections, static=static)
+        html = _templates.get_template(template).render(shown, page=self, static=f"{self.root}static")
         html = _FILTER_FORM.sub("", html)
         if _NO_FILE in html:
             # Without its address, a link is plain text.
             html = _CONTROL_WITHOUT_FILE.sub("", html).replace(f' href="{_NO_FILE}"', "")
-        return HTMLResponse(html, status)
+        return html
 
     def _is_elsewhere(self, unique_id: str, home: Home | None) -> bool:
         """Another project's model has a page here if this project refers to it. That page cannot lead further."""
@@ -125,5 +147,21 @@ class StaticPage(Page):
             return False
         return not self.site.addresses.stands_in(unique_id) or self._path == f"/resources/{unique_id}"
 
-    def _relative(self, file: str | None) -> str:
-        return self.root + file if file else _NO_FILE
+    def _relative(self, address: str | None) -> str:
+        if not address:
+            return _NO_FILE
+        if address.startswith(self._own_anchor):
+            return address.removeprefix(self._file)
+        return address.removeprefix(self._folder) if address.startswith(self._folder) else self.root + address
+
+
+def shared_markup(site: Site, view: EnvironmentView) -> dict[str, str]:
+    """What every resource's page would repeat. It would be a fifth of the site."""
+    page = StaticPage(site, view, "resources/", "/resources/", {})
+    return {
+        "icons": templates.get_template("parts/icons.html").render(),
+        "frame": page.markup("base.html").partition("<body>")[2].partition("<main")[0],
+        "stage": _templates.from_string(
+            "{% from 'parts/stage.html' import controls %}{{ controls('Neighbourhood') }}"
+        ).render(),
+    }

@@ -61,8 +61,8 @@ _RECORDS = {
 _PUBLISHED = {record: frozenset(fields.split()) for record, fields in _RECORDS.items()}
 # The same for a template's own variables.
 _VARIABLES = frozenset(
-    "causes counts drawing files filters health jobs lens lenses neighbours show slice sort status tab table tables "
-    "tabs tiles".split()
+    "anchors causes counts drawing files filters health jobs lens lenses neighbours show slice sort status tab "
+    "table tables tabs tiles".split()
 )
 # What a page shows in place of a field that is not published, where nothing at all would mislead.
 _STAND_INS: Mapping[str, object] = {

@@ -1,6 +1,6 @@
 // The export's files, from any page of it.
 
-export const root = document.currentScript.dataset.root;
+export const root = new URL("..", document.currentScript.src).href;
 const loaded = new Map();
 
 /** The value of one script in data/. */

@@ -10,7 +10,7 @@ function neighbourhood(stage) {
   stage.mark(ITSELF, false);
   stage.open();
   stage.element.addEventListener("choose", ({ detail: node }) => {
-    if (node > ITSELF && files[node]) location.assign(root + files[node]);
+    if (node > ITSELF && files[node]) location.assign(files[node]);
   });
 }
 

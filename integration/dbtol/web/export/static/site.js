@@ -1,5 +1,6 @@
 // What every page of an export does. Modules that are not in this folder are the server's.
 
+import "./shared.js";
 import "./main.js";
 import "./offline_graphs.js";
 import "./offline_search.js";
