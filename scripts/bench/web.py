@@ -1,4 +1,4 @@
-"""The web page at scale, in Chromium: `python -m scripts.bench.web [MODELS] [RUNS] [--keep FOLDER]`.
+"""The web page at scale, in Chromium: `python -m scripts.bench.web [MODELS] [RUNS] [--keep FOLDER] [--only PATTERN]`.
 
 Each time runs from the navigation or click to the frame that shows the result, graphs with all of their edges.
 A column's lineage page also says what dropping or changing it would do, except with `direction=upstream`.
@@ -8,6 +8,7 @@ Each page is loaded three times, on random models, runs and periods. The worst t
 import argparse
 import os
 import random
+import re
 import statistics
 import tempfile
 import time
@@ -39,6 +40,7 @@ PAGES = """
 /runs
 /runs/{run}
 /incidents
+/incidents/{incident}
 /tests
 /tests?offset={number}
 /performance
@@ -86,8 +88,9 @@ def report(name: str, times: list[float]) -> None:
     print(f"{statistics.median(times):6.0f} ms median {max(times):6.0f} ms worst  {name}", flush=True)
 
 
-def time_pages(page: Page, base: str, models: int, rng: random.Random) -> None:
+def time_pages(page: Page, base: str, models: int, rng: random.Random, only: str) -> None:
     runs = [each["invocation_id"] for each in page.request.get(f"{base}/api/runs").json()]
+    incidents = re.findall(r'href="/incidents/(\d+)', page.request.get(f"{base}/incidents").text())
 
     def values() -> dict[str, object]:
         name = f"m{rng.randrange(models)}"
@@ -97,9 +100,10 @@ def time_pages(page: Page, base: str, models: int, rng: random.Random) -> None:
             "model": f"model.big.{name}",
             "word": rng.choice(WORDS),
             "run": rng.choice(runs),
+            "incident": rng.choice(incidents),
         } | numbers
 
-    for path in PAGES.split():
+    for path in (each for each in PAGES.split() if re.search(only, each)):
         report(path, [load(page, base + path.format(**values())) for _ in range(REPEATS)])
 
 
@@ -138,6 +142,7 @@ def main() -> None:
     parser.add_argument("models", type=int, nargs="?", default=10_000)
     parser.add_argument("runs", type=int, nargs="?", default=50)
     parser.add_argument("--keep", type=Path, help="Keep the catalog here, and use it again if it is there.")
+    parser.add_argument("--only", default="", help="Time only the first page, and those that this pattern finds.")
     given, rng = parser.parse_args(), random.Random(SEED)
     with tempfile.TemporaryDirectory() as scratch:
         home = given.keep or Path(scratch, "home")
@@ -149,9 +154,10 @@ def main() -> None:
             page.add_init_script(f"window.shown = ({SHOWN})()")
             report("the first page, as the server starts", [load(page, base)])
             time.sleep(5)  # It prepares the usual answers meanwhile.
-            time_pages(page, base, given.models, rng)
-            time_refocus(page, base, given.models, rng)
-            time_whole_graph(page, base)
+            time_pages(page, base, given.models, rng, given.only)
+            if not given.only:
+                time_refocus(page, base, given.models, rng)
+                time_whole_graph(page, base)
     print(f"The machine's load was {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores.")
 
 

@@ -188,10 +188,7 @@ def test_only_called_macros_and_tests_that_need_one_have_a_page(catalog_here, tm
     macros += [macro("utils.idle"), macro("dbt.is_incremental", "dbt.inside"), macro("dbt.inside")]
     orders = replace(made.model("orders"), macros=("macro.dbt.is_incremental",))
     tests = [made.check(name, orders, column="id") for name in ("passes", "fails")]
-    tests = [
-        replace(each, test=replace(each.test, generic_name="accepted", arguments={"values": ["paid"]}))
-        for each in tests
-    ]
+    tests = [replace(each, description="", test=replace(each.test, arguments={"values": ["paid"]})) for each in tests]
     made.take(catalog_here, made.run([orders, *tests, *macros], statuses={"fails": "fail"}))
     export_site(catalog_here, catalog_here.view(), tmp_path / "site")
     pages = crawl(tmp_path / "site")

@@ -36,16 +36,22 @@ def per_view(function: Callable[Concatenate[EnvironmentView, P], T]) -> Callable
     return cached
 
 
-def prepared(function: Callable[[EnvironmentView], T]) -> Callable[[EnvironmentView], T]:
+def prepared(function: Callable[[EnvironmentView], T], *, first: bool = False) -> Callable[[EnvironmentView], T]:
     """As `per_view`, and worked out after each run, before anyone asks."""
-    cached = per_view(function)
-    _prepared.append(cached)
+    answer, lock = per_view(function), threading.Lock()
+
+    @wraps(function)
+    def cached(view: EnvironmentView) -> T:
+        with lock:  # Whoever asks meanwhile waits for it. Working it out twice would take twice as long.
+            return answer(view)
+
+    _prepared.insert(0 if first else len(_prepared), cached)
     return cached
 
 
-def prepare(catalog: Catalog) -> None:
+def prepare(catalog: Catalog, *, only_first: bool = False) -> None:
     for project in list_projects(catalog.database):
         if environment := project.main_environment:
             view = catalog.view_of(environment)
-            for function in _prepared:
+            for function in _prepared[:1] if only_first else _prepared:
                 function(view)

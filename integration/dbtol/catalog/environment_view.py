@@ -92,7 +92,7 @@ class EnvironmentView(AppliedNodes):
     def left_waiting(self) -> Mapping[int, bool]:
         """A table that an older run left waiting is out of date by the other rules."""
         since = self.made_at - timedelta(days=RECENT_DAYS)
-        return left_waiting(self, undone_work(self, self.selector, self.environment.id, since))
+        return left_waiting(self, undone_work(self, self.selector, self.environment.id, since, only_cut_short=True))
 
     def siblings(self) -> list["EnvironmentView"]:
         """The other environments of its target, as they are now."""

@@ -108,6 +108,8 @@ class Scheduler:
                 self._woken.wait(_PAUSE_SECONDS if not self.is_importing else _IMPORTING_PAUSE_SECONDS)
 
     def _prepare_pages(self) -> None:
+        # Whoever started the server is about to open the overview.
+        self._attempt("prepare pages", partial(prepare, self._catalog, only_first=True))
         compile_templates()
         while not self._stopped.is_set():
             self._attempt("prepare pages", partial(prepare, self._catalog))

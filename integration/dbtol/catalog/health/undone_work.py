@@ -24,7 +24,12 @@ class UndoneWork(Record, frozen=True):
 
 
 def undone_work(
-    nodes: AppliedNodes, selector: NodeSelector, environment_id: int, since: datetime | None = None
+    nodes: AppliedNodes,
+    selector: NodeSelector,
+    environment_id: int,
+    since: datetime | None = None,
+    *,
+    only_cut_short: bool = False,
 ) -> list[UndoneWork]:
     """Newest first, and at most one for each job and one for its retries."""
     runs = tables.runs
@@ -40,7 +45,7 @@ def undone_work(
         have_worked = {run.job for _, run in history if run.status == "success"}
         for index, (run_id, run) in enumerate(history):
             work = (run.job, run.exclusion, run.other_filters)
-            if _went_wrong(run) and work not in settled:
+            if _went_wrong(run) and work not in settled and (run.was_cut_short or not only_cut_short):
                 if run.command == OPERATION and (run.job in have_worked or _has_macro(nodes, run)):
                     # No other job does a macro's work, even if the macro is gone. A mistyped one had none to do.
                     found.append(UndoneWork(run, [], is_exact=False))
@@ -56,13 +61,13 @@ def undone_work(
 
 
 def left_waiting(nodes: AppliedNodes, undone: list[UndoneWork]) -> dict[int, bool]:
-    """By the store's id, the tables left by a run that was cut short, and whether it is sure that they were selected.
+    """By the store's id, the tables left by runs that were cut short, and whether it is sure that they were selected.
 
-    No result of their own tells of that run. A test that was not run counts for the tables that it tests.
+    No result of their own tells of those runs. A test that was not run counts for the tables that it tests.
     """
     found: dict[int, bool] = {}
     for work in undone:
-        for unique_id in work.waiting if work.run.was_cut_short else ():
+        for unique_id in work.waiting:
             last, node = nodes.states[unique_id].last, nodes.defined[unique_id]
             if last is None or node.test or last.status not in FAILED | UNFINISHED:
                 for node_id in filter(None, map(nodes.ids.get, node.tested or (unique_id,))):

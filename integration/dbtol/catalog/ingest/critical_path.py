@@ -70,7 +70,7 @@ def _waits_for(project: Project, ran: Mapping[str, NodeResult], *, gated: bool) 
 def _done_at(parents: Mapping[str, list[str]], ran: Mapping[str, NodeResult]) -> dict[str, datetime]:
     """When each node ended. One that did not run, such as an ephemeral model, takes the earliest end below it."""
     done_at = {each: result.ended_at for each, result in ran.items()}
-    for unique_id in reversed(list(parents_first(parents))):
+    for unique_id in reversed(list(parents_first(parents))) if parents.keys() - ran.keys() else ():
         if ended_at := done_at.get(unique_id):
             for parent in parents[unique_id]:
                 if parent not in ran:

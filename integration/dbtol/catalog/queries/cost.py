@@ -1,6 +1,7 @@
 """Estimated cost, usage and query time."""
 
 from collections import defaultdict
+from collections.abc import Set
 from datetime import date
 from functools import partial
 from typing import Literal
@@ -85,10 +86,12 @@ def cost(
         usage = summed(*_usage_measures(chosen))
         saved = summed(daily_totals.saved_measure(chosen.name)) if chosen else {}
         # A day or a job has usage as soon as one of its models has, so what is missing is counted by model.
-        built, known = builds, usage
+        built: Set[_Key] = builds.keys()
+        known: Set[_Key] = usage.keys()
         if usage and by != "model" and only is None:
-            by_model = partial(_summed, connection, view, since, job, "model", None)
-            built, known = by_model(daily_totals.BUILDS, daily_totals.FAILURES), by_model(*_usage_measures(chosen))
+            rows_of = partial(_rows, connection, view, since, job)
+            built = daily_totals.nodes_in(rows_of(daily_totals.BUILDS, daily_totals.FAILURES))
+            known = daily_totals.nodes_in(rows_of(*_usage_measures(chosen)))
     price = chosen.price.of(view.database.settings) if chosen else None
 
     def row(key: _Key) -> CostRow:
@@ -164,6 +167,12 @@ def _usage_measures(unit: Unit | None) -> list[str]:
     return [usage_measure(unit.name, tests=tests) for tests in (False, True)] if unit else []
 
 
+def _rows(
+    connection: Connection, view: EnvironmentView, since: date, job: str | None, *measures: str
+) -> list[daily_totals.DailyTotals]:
+    return [row for each in measures for row in daily_totals.read(connection, view.environment.id, each, since, job)]
+
+
 def _summed(
     connection: Connection,
     view: EnvironmentView,
@@ -173,19 +182,13 @@ def _summed(
     only: int | None,
     *measures: str,
 ) -> dict[_Key, float]:
-    sums: dict[_Key, float] = defaultdict(float)
     if by == "model" and only is None:
-        rows = (
-            row for each in measures for row in daily_totals.read(connection, view.environment.id, each, since, job)
-        )
-        sums.update(daily_totals.totals(rows).items())
-    else:
-        for each in measures:
-            for (day, name), amount in daily_totals.daily(
-                connection, view.environment.id, each, since, job, only
-            ).items():
-                key = (None if by == "job" else day, None if by == "day" else name)
-                sums[only if by == "model" and only else key] += amount
+        return dict(daily_totals.totals(_rows(connection, view, since, job, *measures)).items())
+    sums: dict[_Key, float] = defaultdict(float)
+    for each in measures:
+        for (day, name), amount in daily_totals.daily(connection, view.environment.id, each, since, job, only).items():
+            key = (None if by == "job" else day, None if by == "day" else name)
+            sums[only if by == "model" and only else key] += amount
     return dict(sums)
 
 
@@ -193,8 +196,8 @@ def _notes(
     view: EnvironmentView,
     unit: Unit | None,
     price: float | None,
-    builds: dict[_Key, float],
-    usage: dict[_Key, float],
+    builds: Set[_Key],
+    usage: Set[_Key],
     noun: str,
 ) -> list[str]:
     if unit is None:
@@ -203,7 +206,7 @@ def _notes(
     if not usage:
         remedy = "" if unit.in_results else " `dbt-ol catalog cost --refresh` reads it from the warehouse."
         notes.append(f"No usage is known for these days.{remedy}")
-    elif lacking := len(builds.keys() - usage.keys()):
+    elif lacking := len(builds - usage):
         notes.append(
             f"The total leaves out {lacking} of {len(builds | usage)} {noun}, whose builds have no known usage."
         )

@@ -3,10 +3,10 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from datetime import date
+from datetime import date, timedelta
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, Table, or_, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Table, func, or_, select, tuple_
 
 from dbtol.catalog.store.database import fetch, fetch_values, storable, upsert
 from dbtol.catalog.store.tables import runs, tallies
@@ -42,6 +42,8 @@ def units(connection: Connection, environment_id: int) -> set[str]:
 
 
 _MOSTLY = 0.8
+_LOOKED_BACK = timedelta(days=7)
+_RUN_ALIASES = (runs.alias(), runs.alias())
 _decode_ids = msgspec.msgpack.Decoder(list[int]).decode
 # An amount is a float. The int 0 stands where there is none, and stays an int when such places are added up.
 _decode_amounts = msgspec.msgpack.Decoder(list[float | int]).decode
@@ -77,18 +79,17 @@ def _present(amounts: Iterable[tuple[int, float]]) -> dict[int, float]:
     return {node_id: amount for node_id, amount in amounts if isinstance(amount, float)}
 
 
-def _packed(by_node: Mapping[int, float]) -> dict[str, object]:
-    node_ids = sorted(by_node)
-    # With its few gaps filled, a row has the same ids as on other days, which `totals` adds twice as fast.
-    if node_ids and len(node_ids) > _MOSTLY * len(every := range(node_ids[0], node_ids[-1] + 1)):
-        node_ids = list(every)
+def _packed(by_node: Mapping[int, float], last_ids: Iterable[int]) -> dict[str, object]:
+    # With its few gaps filled, a row has the same ids as on the job's last day, which `totals` adds twice as fast.
+    filled = by_node.keys() | last_ids
+    node_ids = sorted(filled if len(by_node) > _MOSTLY * len(filled) else by_node)
     amounts, pack = [by_node.get(each, 0) for each in node_ids], msgspec.msgpack.encode
     return {"total": sum(amounts), "node_ids": pack(node_ids), "amounts": pack(amounts)}
 
 
 def of_job(column: ColumnElement[str], job: str) -> ColumnElement[bool]:
     """A job's name stands for all of its commands and selections, and a DAG's for the jobs of its tasks."""
-    part, dag_run = runs.alias(), runs.alias()
+    part, dag_run = _RUN_ALIASES
     dag_runs = select(dag_run.c.environment_id, dag_run.c.dag_run_id).where(
         dag_run.c.job == storable(job), dag_run.c.invocation_id == dag_run.c.dag_run_id
     )
@@ -151,12 +152,28 @@ def _of(
     return conditions
 
 
-def totals(rows: Iterable[DailyTotals]) -> dict[int, float]:
-    # A job builds the same models on most days, and such rows can be added column by column.
+def _by_ids(rows: Iterable[DailyTotals]) -> list[tuple[list[int], list[DailyTotals]]]:
+    """A job builds the same models on most days, and such rows can be read column by column."""
     alike = defaultdict(list)
     for row in rows:
         alike[row.packed_ids].append(row)
-    groups = [(group[0].node_ids, group) for group in alike.values()]
+    return [(group[0].node_ids, group) for group in alike.values()]
+
+
+def nodes_in(rows: Iterable[DailyTotals]) -> set[int]:
+    """The keys of `totals`. A few days mostly show them all."""
+    found: set[int] = set()
+    for node_ids, group in _by_ids(rows):
+        unseen = [place for place, each in enumerate(node_ids) if each not in found]
+        while unseen and group:
+            amounts = group.pop().amounts
+            found.update(node_ids[place] for place in unseen if isinstance(amounts[place], float))
+            unseen = [place for place in unseen if node_ids[place] not in found]
+    return found
+
+
+def totals(rows: Iterable[DailyTotals]) -> dict[int, float]:
+    groups = _by_ids(rows)
     # A list takes additions twice as quickly as a dict.
     summed: list[float] = [0] * (max((node_ids[-1] for node_ids, _ in groups), default=0) + 1)
     for node_ids, group in groups:
@@ -178,10 +195,19 @@ def add(
     key = {"environment_id": environment_id, "day": day, "job": job}
     query = select(tallies.c.measure, tallies.c.node_ids, tallies.c.amounts).filter_by(**key)
     stored = {measure: DailyTotals(day, job, *blobs) for measure, *blobs in fetch(connection, query)}
+    of_job_before = (
+        tallies.c.environment_id == environment_id,
+        tallies.c.measure.in_(measures),
+        tallies.c.job == job,
+        tallies.c.day.between(day - _LOOKED_BACK, day - timedelta(days=1)),
+    )
+    last_day = connection.scalar(select(func.max(tallies.c.day)).where(*of_job_before))
+    query = select(tallies.c.measure, tallies.c.node_ids).where(*of_job_before, tallies.c.day == last_day)
+    last_ids = {name: _decode_ids(ids) for name, ids in fetch(connection, query)}
     rows = []
     for measure, amounts in measures.items():
         summed = stored[measure].by_node() if measure in stored else {}
         for node_id, amount in amounts.items():
             summed[node_id] = summed.get(node_id, 0.0) + amount
-        rows.append(key | {"measure": measure, "row_limit": row_limit} | _packed(summed))
+        rows.append(key | {"measure": measure, "row_limit": row_limit} | _packed(summed, last_ids.get(measure, ())))
     upsert(connection, tallies, rows)

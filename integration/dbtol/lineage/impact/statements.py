@@ -69,6 +69,7 @@ class SqlChange:
         self.parents = tables_of(change.new, node, undeclared)
         self._reshapes = {each: shapes.reshaped[each] for each in self.parents if each in shapes.reshaped}
         self._asks = asks_warehouse(change.new, node)
+        self._statements: list[tuple[object, Statement | None]] = []
 
     @cached_property
     def _before(self) -> Statement | None:
@@ -103,11 +104,18 @@ class SqlChange:
         if not sql:
             return None
         own = project.nodes[self._node.unique_id]
+        own = replace(own, relation=as_named(own).relation)
+        # Over a table whose columns are not all known, such as a source, the question is the same before and after.
+        question = (sql, own, tables)
+        for asked, statement in self._statements:
+            if asked == question:
+                return statement
         try:
-            own = replace(own, relation=as_named(own).relation)
-            return resolve(own, sql, self._change.adapter_of(own), tables, self._change.cache)
+            statement = resolve(own, sql, self._change.adapter_of(own), tables, self._change.cache)
         except UntraceableError:
-            return None
+            statement = None
+        self._statements.append((question, statement))
+        return statement
 
     def selected(self) -> Reshape:
         after = self._without_losses if self._asks else self._after

@@ -20,7 +20,7 @@ _TILES = {
     Kind.TEST: set(TEST_KINDS),
     **{kind: {kind} for kind in (Kind.SOURCE, Kind.EXPOSURE, Kind.SEED, Kind.SNAPSHOT)},
 }
-_overview = prepared(overview)
+_overview = prepared(overview, first=True)
 
 
 @router.get("/")
