@@ -1,6 +1,7 @@
 """A resource's page, with all of its tabs at once, and its row in the search index."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from attrs import frozen
 
@@ -13,7 +14,7 @@ from dbtol.catalog.queries.neighbours import column_neighbours, exposures_below
 from dbtol.catalog.queries.resource_details import Resource, describe_all
 from dbtol.catalog.queries.resource_lists import ResourceEntry, entries
 from dbtol.catalog.store.database import batches
-from dbtol.catalog.store.documents import Record, encode
+from dbtol.catalog.store.documents import DEFINITION, Record, encode
 from dbtol.model.project import TEST_KINDS
 from dbtol.web.drawing.graphs import draw_resources
 from dbtol.web.export.addresses import Addresses, column_anchor
@@ -30,6 +31,17 @@ _MOST_NEIGHBOURS = 30
 @frozen
 class Downstream:
     exposures: list[ResourceEntry]
+
+
+@frozen
+class _Batch:
+    """What is read once for many pages. The mappings are by unique id."""
+
+    describer: ColumnDescriber
+    column_histories: Mapping[str, Sequence[ColumnHistoryEntry]]
+    # Of the tests that have only a row.
+    arguments: Mapping[str, Mapping[str, Any]]
+    exposures: Mapping[str, Sequence[ResourceEntry]]
 
 
 class SearchRow(Record, frozen=True, array_like=True):
@@ -52,27 +64,29 @@ class SearchRow(Record, frozen=True, array_like=True):
 
 def resource_pages(site: Site, view: EnvironmentView) -> Iterator[tuple[Resource, bytes]]:
     """A batch at a time, which takes few queries and bounded memory."""
-    exposures = exposures_below(view)
-    for batch in batches(site.addresses.pages):
-        describer, histories = ColumnDescriber(view), column_histories(view, batch)
-        describer.graph.load_readers(batch)
-        for found in describe_all(view, batch, describer):
+    exposures, addresses = exposures_below(view), site.addresses
+    for unique_ids in batches(addresses.pages):
+        in_rows = (test for each in unique_ids for test in view.tests.get(each, ()) if test in addresses.test_anchors)
+        batch = _Batch(ColumnDescriber(view), column_histories(view, unique_ids), _arguments(view, in_rows), exposures)
+        batch.describer.graph.load_readers(unique_ids)
+        for found in describe_all(view, unique_ids, batch.describer):
             unique_id = found.entry.unique_id
-            page = StaticPage(site, view, site.addresses.pages[unique_id], f"/resources/{unique_id}", {})
-            yield found, _page(page, found, describer, exposures, histories.get(unique_id, ())).encode()
+            page = StaticPage(site, view, addresses.pages[unique_id], f"/resources/{unique_id}", {})
+            yield found, _page(page, found, batch).encode()
 
 
-def _page(
-    page: StaticPage,
-    found: Resource,
-    describer: ColumnDescriber,
-    exposures: Mapping[str, Sequence[ResourceEntry]],
-    column_history: Sequence[ColumnHistoryEntry],
-) -> str:
+def _arguments(view: EnvironmentView, tests: Iterable[str]) -> dict[str, Mapping[str, Any]]:
+    with view.database.reading() as connection:
+        found = DEFINITION.read(connection, (view.ids[each] for each in tests)).values()
+    return {each.node.unique_id: each.node.test.arguments for each in found if each.node.test}
+
+
+def _page(page: StaticPage, found: Resource, batch: _Batch) -> str:
     view, unique_id, anchors = page.view, found.entry.unique_id, page.site.addresses.test_anchors
-    in_rows = {each.unique_id: view.nodes[each.unique_id].test for each in found.tests if each.unique_id in anchors}
     tabs = tabs_of(found if page.site.has_sql else without_sql(found))
-    below = {(one.unique_id, one.home): one for each in view.at_fault(unique_id) for one in exposures.get(each, ())}
+    below = {
+        (one.unique_id, one.home): one for each in view.at_fault(unique_id) for one in batch.exposures.get(each, ())
+    }
     graph = _neighbourhood(found)
     files = map(page.site.addresses.of_entry, graph.nodes)
     return page.markup(
@@ -83,13 +97,13 @@ def _page(
         columns=Slice(found.columns, 0, len(found.columns)),
         tests=Slice(found.tests, 0, len(found.tests)),
         history=Slice(found.field_history, 0),
-        column_history=column_history,
+        column_history=batch.column_histories.get(unique_id, ()),
         impact=Downstream(list(below.values())),
-        neighbours=column_neighbours(view, describer, unique_id, (each.name for each in found.columns)),
+        neighbours=column_neighbours(view, batch.describer, unique_id, (each.name for each in found.columns)),
         drawing=encode(draw_resources(graph, "type")).decode() if graph.edges else None,
         files=encode([file and file.removeprefix("resources/") for file in files]).decode(),
-        anchors={each: anchors[each] for each in in_rows},
-        arguments={each: test.arguments for each, test in in_rows.items() if test},
+        anchors={each.unique_id: anchors[each.unique_id] for each in found.tests if each.unique_id in anchors},
+        arguments=batch.arguments,
     )
 
 
