@@ -157,6 +157,7 @@ def test_no_sql_leaves_no_code_or_message_in_any_file(catalog_here, tmp_path):
     raw = made.source("orders")
     raw = replace(raw, source=replace(raw.source, loaded_at="max(CANARY)"))
     hooked = {"pre-hook": ["select 'CANARY'"]}
+    raw = replace(raw, meta={"measure": {"filter": "CANARY"}, "Measure.Filter": "CANARY"})
     staged = made.model("staged", raw, sql="select 'CANARY' || id as id from db.raw.orders", config=hooked)
     opaque = made.model("opaque", staged, sql="select CANARY from db.s.staged where (((")
     nodes = [raw, staged, opaque, made.check("has_id", staged, column="id || 'CANARY'")]

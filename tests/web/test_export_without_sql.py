@@ -8,6 +8,7 @@ import pytest
 
 from dbtol.catalog.anomalies.queries import Finding
 from dbtol.catalog.anomalies.records import Anomaly, ColumnChange
+from dbtol.catalog.fields.values import FieldChange
 from dbtol.model import Owner
 from dbtol.web.export.without_sql import variables_without_sql, without_sql
 from tests.support.workspace import Workspace
@@ -28,6 +29,7 @@ SCHEMA = {
     "models": [
         {
             "name": "words",
+            "config": {"meta": {"measure": {"filter": "word <> 'Zq9bound'"}}},
             "columns": [{"name": "word", "data_tests": TESTS}],
             "data_tests": [{"unique": {"arguments": {"column_name": "word || 'Zq9column'"}}}],
         }
@@ -71,7 +73,9 @@ def test_no_literal_is_in_any_file_or_its_name(tmp_path, dbt):
         return re.findall(r"(?i).{0,80}zq9\w{0,8}", everything)
 
     shown = " ".join(marks(export(space, tmp_path / "whole", "--select", "words+", "source:raw")))
-    assert all(f"Zq9{each}" in shown for each in ("short", "source", "column", "macro", "hook", "broken", "unnamed"))
+    assert all(
+        f"Zq9{each}" in shown for each in ("short", "source", "column", "macro", "hook", "broken", "unnamed", "bound")
+    )
     site = export(space, tmp_path / "site", "--no-sql")
     assert marks(site) == []
     tests = crawl(site)["tests.html"]
@@ -85,6 +89,13 @@ def test_a_change_of_columns_is_told_without_their_sql():
     (added, retyped), shown = without_sql((changes, finding))
     assert added.column.startswith("unnamed_") and retyped.words == "kind changed from ENUM to TEXT"
     assert shown.reason == "its columns changed"
+
+
+def test_a_custom_field_does_not_tell_the_filter_of_measure():
+    changes = [
+        FieldChange(datetime(2027, 1, 1), name, None, None, "Zq9") for name in ("dbt: measure.filter", "dbt: tier")
+    ]
+    assert [each.new for each in without_sql(changes)] == ["…", "Zq9"]
 
 
 def test_a_text_that_is_not_listed_is_not_published():

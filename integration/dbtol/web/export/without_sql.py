@@ -77,7 +77,10 @@ _STAND_INS: Mapping[str, object] = {
 UNNAMED = "unnamed_"
 # DuckDB and Spark name a column that has no alias by its SQL.
 _EXPRESSION = re.compile(r"""(?is)^(?:[('\[{]|case\s+(?:when|\())|\w\(|'.*'""")
-_COLUMNS_CHANGED = re.compile(r"(?s)(its columns changed): .*['(].*")
+_MAY_NAME_EXPRESSION = re.compile(r"(?i)['(\[{]|case\s+when")
+_COLUMNS_CHANGED = re.compile(r"(?s)(its columns changed): .*")
+# The keys of `meta` that may hold the SQL filter of `dbt-ol measure`, and the custom fields that are made from them.
+_MEASURE_FILTER = re.compile(r"(?i)(?:dbt:)?\s*measure(?:[\s._-]+filter)?\s*")
 _UNUSUAL_VALUES = re.compile(
     " is null in | distinct values?, where |the mean of | has stopped advancing|also unusual: "
 )
@@ -93,9 +96,9 @@ def _type(data_type: str) -> str:
 
 
 def _reason(reason: str) -> str:
-    if _UNUSUAL_VALUES.search(reason) and re.search("['(]", reason):
-        return "it has unusual values"
-    return _COLUMNS_CHANGED.sub(r"\1", reason)
+    if not _MAY_NAME_EXPRESSION.search(reason):
+        return reason
+    return "it has unusual values" if _UNUSUAL_VALUES.search(reason) else _COLUMNS_CHANGED.sub(r"\1", reason)
 
 
 # Published texts that may have SQL in them, by the name of the field.
@@ -136,8 +139,13 @@ def without_sql(value: Any, *, is_listed: bool = False) -> Any:
 
 def _fields(values: Mapping[str, Any], listed: Collection[str]) -> dict[str, Any]:
     shown = {}
+    if _MEASURE_FILTER.fullmatch(str(values.get("field"))):  # Of a FieldChange.
+        values = {**values, "old": values["old"] and "…", "new": values["new"] and "…"}
     for name, value in values.items():
-        if value and name in _STAND_INS:
+        if name in ("meta", "fields") and isinstance(value, Mapping):
+            kept = {key: each for key, each in value.items() if not _MEASURE_FILTER.fullmatch(str(key))}
+            shown[name] = without_sql(kept, is_listed=name in listed)
+        elif value and name in _STAND_INS:
             shown[name] = _STAND_INS[name]
         elif name in listed and name in _EDITS and value:
             shown[name] = _EDITS[name](value) if isinstance(value, str) else tuple(map(_EDITS[name], value))
