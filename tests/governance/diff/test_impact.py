@@ -1,6 +1,17 @@
 import pytest
 
-from tests.governance.projects import PII, after_dbt, column, exposure, govern, model, project, ref, short
+from tests.governance.projects import (
+    PII,
+    after_dbt,
+    column,
+    edited_manifest,
+    exposure,
+    govern,
+    model,
+    project,
+    ref,
+    short,
+)
 
 ORDERS = "select 1 as id, 2 as tax, 3 as coupon, 4 as day"
 INCREMENTAL = (
@@ -54,6 +65,22 @@ def test_another_target_and_another_layout_change_nothing(production, tmp_path):
         report = govern(space, "diff", old, ".", code=0)
         assert (report["impact"], report["builds"]) == ([], {"needed": 0, "spared": 6}), old
     assert build_selected(space, production) == set()
+
+
+def test_a_compile_that_deferred_to_production_gives_the_same_report(production, tmp_path):
+    def defer(manifest):
+        """As dbt Core v1 does for each parent that the target's schema lacks."""
+        for node in manifest["nodes"].values():
+            node["compiled_code"] = node["compiled_code"].replace('"ci".', '"main".')
+
+    space = production.copy_to(tmp_path / "edited").write({"models/report.sql": f"select * from {ref('taxes')}"})
+    space = change(space, tmp_path / "ci", ORDERS.replace("2 as tax", "5 as tax"))
+    own, deferred = (
+        govern(space, "diff", production.target, new) for new in (".", edited_manifest(space, tmp_path, defer))
+    )
+    assert verdicts(own)["report"] == "changes"
+    for key in ("impact", "columns", "lineage", "summary"):
+        assert deferred[key] == own[key]
 
 
 def test_a_diff_that_cannot_be_made_selects_everything(production, tmp_path):

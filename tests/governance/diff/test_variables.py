@@ -12,11 +12,12 @@ KEY = "0f" * 16
 HOOKS = {"by_env": "env_var('RATE')", "by_flag": "var('pin')", "by_file": "var('days')", "by_token": "var('api_token')"}
 HOOKED = """{{ config(materialized="table", post_hook="update {{ this }} set x = {{ CALL }}") }} select 0 as x"""
 FILES = {f"models/{name}.sql": HOOKED.replace("CALL", call) for name, call in HOOKS.items()}
+FILES["models/salted.sql"] = """select md5('{{ env_var("HASH_SALT") }}') as x"""
 
 
-def release(root, *words, rate="17", pin=4711, days=3, **variables):
+def release(root, *words, rate="17", pin=4711, days=3, salt="pepper", **variables):
     space = Workspace(root, "v2").with_project(FILES, vars={"days": days, "api_token": 1234})
-    done = space.run(*words or ["compile"], "--vars", f"pin: {pin}", RATE=rate, **variables)
+    done = space.run(*words or ["compile"], "--vars", f"pin: {pin}", RATE=rate, HASH_SALT=salt, **variables)
     assert done.code == 0, done.stdout + done.stderr
     return space, done
 
@@ -34,11 +35,11 @@ def production(tmp_path_factory):
 def test_machines_that_share_a_key_see_which_values_changed(production, tmp_path):
     (archived,) = [each.parent for each in production.home.rglob("dbt-ol.json")]
     same, _ = release(tmp_path / "same", OPENLINEAGE_DBT_DIGEST_KEY=KEY)
-    other, _ = release(tmp_path / "other", rate="18", pin=1, days=4, OPENLINEAGE_DBT_DIGEST_KEY=KEY)
-    names, summary = changed(production.target, same)
-    assert (names, "noticed only" in summary) == (set(), False)
+    other, _ = release(tmp_path / "other", rate="18", pin=1, days=4, salt="paprika", OPENLINEAGE_DBT_DIGEST_KEY=KEY)
     for old in (production.target, archived):
-        assert changed(old, other)[0] == {"by_env", "by_flag", "by_file"}
+        names, summary = changed(old, same)
+        assert (names, "noticed only" in summary) == (set(), False)
+        assert changed(old, other)[0] == {"by_env", "by_flag", "by_file", "salted"}
 
 
 def test_without_a_shared_key_only_the_projects_own_values_are_compared(production, tmp_path):
@@ -50,7 +51,7 @@ def test_without_a_shared_key_only_the_projects_own_values_are_compared(producti
 
 def test_a_manifest_that_plain_dbt_wrote_has_no_record(production, tmp_path):
     space = production.copy_to(tmp_path)
-    assert space.plain_dbt("compile", "--vars", "pin: 1", RATE="1").code == 0
+    assert space.plain_dbt("compile", "--vars", "pin: 1", RATE="1", HASH_SALT="pepper").code == 0
     names, summary = changed(production.target, space)
     assert (names, summary.count("no record")) == (set(), 1)
 
@@ -64,7 +65,7 @@ def test_no_value_from_outside_can_be_found_by_guessing(tmp_path):
     first, second = digests(), digests()
     # Whoever lacks the home's key gets other digests from the very same values.
     assert {name for name in first if first[name] == second[name]} == {"var:days"}
-    assert first.keys() == {"var:days", "var:pin", "var:api_token", "env_var:RATE"}
+    assert first.keys() == {"var:days", "var:pin", "var:api_token", "env_var:RATE", "env_var:HASH_SALT"}
 
 
 def test_a_key_that_could_be_guessed_is_not_used(tmp_path):

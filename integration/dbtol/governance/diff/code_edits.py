@@ -13,6 +13,7 @@ from dbtol.lineage.graph.column_graph import TRACED_KINDS
 from dbtol.lineage.impact.change import EditedSql
 from dbtol.model import Kind, Node, Project
 from dbtol.model.graph_walks import parents_first, reachable
+from dbtol.secrets import MASK
 
 # Jinja that reads the project itself, so that its SQL may change with any YAML.
 _READS_PROJECT = re.compile(r"\bgraph\b|\bmodel\s*[.\[]|\bconfig\.\w+\(")
@@ -33,8 +34,8 @@ class CodeEdits:
     """Where nothing that goes into some Jinja has changed, the new release gets the old one's rendering of it."""
 
     def __init__(self, old: Project, new: Project, macro_users: Collection[str], variables: Variables) -> None:
-        self._old = old
-        self._new = new
+        self._old = old = _undeferred(old)
+        self._new = new = _undeferred(new)
         self._macro_users = macro_users
         self._variables = variables
         # By unique id: why a node may differ in a way that its SQL does not show, and the SQL that differs.
@@ -113,6 +114,9 @@ class CodeEdits:
                 self.reasons[unique_id] = reason
             if now.varying and was.sql != now.sql:
                 new = self._new_nodes[unique_id] = replace(new, compiled_sql=self._as_it_was(old, was, new, now))
+        # Two values that could be guessed have one mask, so only their digests tell them apart.
+        if MASK in (old.compiled_sql or "") and (changed := self._variables.changed_in(code_of(self._new, new))):
+            self.reasons.setdefault(unique_id, f"The value of {changed[0]} changed.")
         if (sql := relocated(new, self._new, self._old)) != old.compiled_sql:
             self.sql[unique_id] = EditedSql(old.compiled_sql, sql)
 
@@ -150,6 +154,16 @@ class CodeEdits:
         # The rest of the SQL may still show what we cannot tell from the inputs.
         sql, is_complete = spliced(was, now, is_same)
         return was.sql if is_unedited and not is_complete else sql
+
+
+def _undeferred(project: Project) -> Project:
+    """With SQL that reads the project's own tables, as it will once deployed. A deferred table has no known columns."""
+    moved = {
+        each: replace(node, compiled_sql=sql)
+        for each, node in project.nodes.items()
+        if node.compiled_sql and (sql := relocated(node, project, project, even_if_renamed=True)) != node.compiled_sql
+    }
+    return replace(project, nodes={**project.nodes, **moved}) if moved else project
 
 
 def _with_statements(node: Node, rendering: Rendering) -> str:
