@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from attrs import asdict, evolve
+from msgspec.structs import replace
 
 from dbtol.errors import DbtOlError, check_choice
 from dbtol.governance.find_artifacts import Artifacts, read_artifacts
@@ -118,7 +119,10 @@ def diff_of(
     from dbtol.governance.diff.releases import compare
 
     secrets = _secrets(after, settings)
-    read_nodes(secrets, (node for each, node in before.nodes.items() if node != after.project.nodes.get(each)))
+    # With one record for a node that is in both releases, each later comparison of the two ends at once.
+    differing = {each: node for each, node in before.nodes.items() if node != after.project.nodes.get(each)}
+    before = replace(before, nodes={each: differing.get(each) or after.project.nodes[each] for each in before.nodes})
+    read_nodes(secrets, differing.values())
     releases = masked_like(before, after.project, secrets), masked_like(after.project, before, secrets)
     with trace_cache(settings, before, after.project) as cache:
         report = compare(*releases, _policy(rules, after), cache, selected_for_refresh(after.project, full_refresh))

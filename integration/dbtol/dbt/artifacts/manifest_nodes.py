@@ -201,8 +201,8 @@ def _test_package(raw: RawNode) -> str | None:
     """YAML need not name a test's package, but the macros do. Several mean that one test wraps another of its name."""
     if raw.test_metadata is None:
         return None
-    macros = (each.split(".") for each in (raw.depends_on and raw.depends_on.macros) or ())
-    packages = [package for _, package, *name in macros if name == [f"test_{raw.test_metadata.name}"]]
+    macros, ending = (raw.depends_on and raw.depends_on.macros) or (), f".test_{raw.test_metadata.name}"
+    packages = [each.split(".")[1] for each in macros if each.endswith(ending)]
     packages.sort(key=lambda package: (package != raw.package_name, package == "dbt"))
     found = raw.test_metadata.namespace or next(iter(packages), None)
     return intern(found) if found and found != "dbt" else None

@@ -45,7 +45,7 @@ _OTHER_KEYS = "The releases noted values from outside the project with different
 
 class Edits:
     def __init__(self, old: Project, new: Project) -> None:
-        old, new = with_all_macros(old, new), with_all_macros(new, old)
+        old, new = with_all_macros(old, new)
         self.macro_users = users_of_changed_macros(old, new)
         self._variables = Variables(old, new)
         self.code = CodeEdits(old, new, self.macro_users, self._variables)

@@ -2,13 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from functools import cache
 
 from msgspec.structs import replace
 
 from dbtol.governance.diff.rendering import is_same_template
 from dbtol.governance.pii.flags import folded
-from dbtol.lineage.code.hidden_reads import JINJA, hooks_of, macros_passed, mentions
+from dbtol.lineage.code.hidden_reads import JINJA, hooks_of, mentions, possible_macros
 from dbtol.model import Kind, Node, Project
 from dbtol.model.graph_walks import reachable
 
@@ -64,21 +64,24 @@ def _differing_config(old: Node, new: Node) -> set[str]:
     return {key for key in keys if before.get(key) != after.get(key) and not is_only_spelt_anew(key)}
 
 
-def with_all_macros(project: Project, other: Project) -> Project:
+def with_all_macros(old: Project, new: Project) -> tuple[Project, Project]:
     """dbt lists the macros that it saw a node call, which leaves out those of a branch that it did not render."""
+    # Most code is in both releases, and generic tests share theirs.
+    named_in = cache(possible_macros)
 
-    def named(node: Node) -> Iterator[str]:
-        if node.kind is Kind.MACRO and any("dispatch" in tag for tag in JINJA.findall(node.raw_sql)):
-            yield from (f"macro.{node.package}.{each}__{node.name}" for each in ("default", project.adapter))
-        yield from macros_passed(project, node, called_too=True)
-        if (twin := other.nodes.get(node.unique_id)) and twin.raw_sql == node.raw_sql:
-            yield from twin.macros
+    def completed(project: Project, other: Project) -> Project:
+        nodes = dict(project.nodes)
+        for node in (each for each in project.nodes.values() if not project.comes_with_dbt(each)):
+            named = set(named_in(" ".join([node.raw_sql, *hooks_of(node)]), node.package, project.name))
+            if node.kind is Kind.MACRO and any("dispatch" in tag for tag in JINJA.findall(node.raw_sql)):
+                named.update(f"macro.{node.package}.{each}__{node.name}" for each in ("default", project.adapter))
+            if (twin := other.nodes.get(node.unique_id)) and twin.raw_sql == node.raw_sql:
+                named.update(twin.macros)
+            if more := (nodes.keys() & named) - {node.unique_id, *node.macros}:
+                nodes[node.unique_id] = replace(node, macros=(*node.macros, *sorted(more)))
+        return replace(project, nodes=nodes)
 
-    nodes = dict(project.nodes)
-    for node in (each for each in project.nodes.values() if not project.comes_with_dbt(each)):
-        if more := {each for each in named(node) if each in nodes} - {node.unique_id, *node.macros}:
-            nodes[node.unique_id] = replace(node, macros=(*node.macros, *sorted(more)))
-    return replace(project, nodes=nodes)
+    return completed(old, new), completed(new, old)
 
 
 def users_of_changed_macros(old: Project, new: Project) -> set[str]:

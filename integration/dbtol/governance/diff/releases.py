@@ -202,6 +202,8 @@ def _node_change(unique_id: str, before: Nodes, after: Nodes, by_macro: bool, po
     old, new = before.get(unique_id), after.get(unique_id)
     if old is None or new is None:
         return NodeChange("added" if new else "removed", unique_id)
+    if old == new and not by_macro:
+        return None
     # dbt Core v1 and v2 write different code for the same generic test or hook.
     data = ["code"] if old.kind is not Kind.OPERATION and not is_generic_test(old) and code_changed(old, new) else []
     data += ["macro"] if by_macro else []

@@ -94,12 +94,17 @@ def hooks_with_macros(project: Project, node: Node) -> Iterator[tuple[str, str]]
         yield hook, "\n".join([hook, *(project.nodes[each].raw_sql for each in macros if each in project.nodes)])
 
 
-def macros_passed(project: Project, node: Node, *, called_too: bool = False) -> Iterator[str]:
+def macros_passed(project: Project, node: Node) -> Iterator[str]:
     """Those that its code or its hooks hand on as values, as in `apply(rate)`. dbt lists only those that are called."""
-    code = " ".join(JINJA.findall(" ".join([node.raw_sql, *hooks_of(node)])))
-    for package, name in _ARGUMENT.findall(code) + (_CALL.findall(code) if called_too else []):
-        found = (f"macro.{each}.{name}" for each in ([package] if package else [node.package, project.name]))
-        yield from filter(project.nodes.__contains__, found)
+    code = " ".join([node.raw_sql, *hooks_of(node)])
+    return filter(project.nodes.__contains__, possible_macros(code, node.package, project.name, called_too=False))
+
+
+def possible_macros(code: str, *packages: str, called_too: bool = True) -> list[str]:
+    """The unique ids that the names in its Jinja would have, if they were macros. A bare one is from the `packages`."""
+    jinja = " ".join(JINJA.findall(code))
+    names = _ARGUMENT.findall(jinja) + (_CALL.findall(jinja) if called_too else [])
+    return [f"macro.{each}.{name}" for package, name in names for each in ([package] if package else packages)]
 
 
 def hooks_of(node: Node) -> Iterator[str]:
