@@ -78,3 +78,18 @@ def test_without_consumers_or_compiled_sql_nothing_is_claimed(tmp_path):
     assert report["summary"].startswith("Nothing was judged")
     parsed = project(tmp_path, sql, models=[model("a", column("y"))], exposures=[exposure("board", "b")])
     assert "run `dbt compile`" in govern(parsed, "unused", code=0)["summary"]
+
+
+@pytest.mark.parametrize("macro", ["test_not_null", "default__test_not_null"])
+def test_a_replaced_test_of_dbt_may_need_columns_that_it_does_not_name(tmp_path, macro):
+    code = "(model, column_name) %} select * from {{ model }} where {{ column_name }} is null except select 1, 2"
+    workspace = project(
+        tmp_path,
+        {"a": "select 1 as x, 2 as y", "b": f"select x from {ref('a')}"},
+        "compile",
+        models=[model("a", column("x") | {"data_tests": ["not_null"]})],
+        exposures=[exposure("board", "b")],
+        files={"macros/not_null.sql": "{% macro " + macro + code + " {% endmacro %}"},
+    )
+    report = govern(workspace, "unused")
+    assert not report["columns"] and [each["column"] for each in report["only_named"]] == ["y"]

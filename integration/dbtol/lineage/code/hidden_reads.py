@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from dbtol.model import Lineage, Node, Project
+from dbtol.model import Kind, Lineage, Node, Project
 from dbtol.model.graph_walks import reachable
 
 # With a group at its start, the pattern would be tried at every character.
@@ -62,11 +62,14 @@ def unseen_parents(node: Node, lineage: Lineage) -> set[str]:
     }
 
 
-def is_column_test(node: Node) -> bool:
-    """Whether it is one of dbt's own tests, whose result depends only on the columns that they name."""
-    if node.test is None or node.test.generic_name not in _COLUMN_TESTS:
-        return False
-    return all(each.startswith("macro.dbt.") for each in node.macros if ".test_" in each or "__test_" in each)
+def column_tests(project: Project) -> set[str]:
+    """The unique ids of dbt's own tests, whose result depends only on the columns that they name."""
+    nodes = project.nodes.values()
+    macros = (each for each in nodes if each.kind is Kind.MACRO and not project.comes_with_dbt(each))
+    # A test does not list the `default__test_unique` that dispatch chose for it.
+    replaced = {each.name.rpartition("__")[2] for each in macros}
+    names = [name for name in _COLUMN_TESTS if f"test_{name}" not in replaced]
+    return {each.unique_id for each in nodes if each.test and each.test.generic_name in names and not each.test.package}
 
 
 def unrendered_words(node: Node) -> set[str]:

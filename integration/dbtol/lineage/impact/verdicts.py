@@ -7,7 +7,7 @@ from typing import Literal
 
 from attrs import frozen
 
-from dbtol.lineage.code.hidden_reads import is_column_test, mentions
+from dbtol.lineage.code.hidden_reads import column_tests, mentions
 from dbtol.lineage.graph.column_graph import ColumnId, column_key
 from dbtol.lineage.graph.node_lineage import ALL_COLUMNS
 from dbtol.lineage.impact.change import Change, Difference
@@ -153,14 +153,15 @@ class Verdicts:
 
     def changed_tests(self) -> Iterator[NodeImpact]:
         """The others whose result may differ."""
-        nodes, found = self._change.new.nodes, self.impacts
+        nodes, found, by_column = self._change.new.nodes, self.impacts, column_tests(self._change.new)
         edited = {each: one for each, one in self.own.differences.items() if Kind.of(each) in TEST_KINDS}
         for each in dict.fromkeys([*edited, *(test for table in found for test in self._graph.nodes.tests(table))]):
             if each in edited and each not in found:
                 yield NodeImpact(each, "changes", (), edited[each].reason, self._paths.of_origin(each))
             elif each not in found:
                 for parent in (found[table] for table in nodes[each].depends_on if table in found):
-                    if columns := _tested_columns(nodes[each], parent, parent.unique_id in self.own.selected):
+                    is_reshaped = parent.unique_id in self.own.selected
+                    if columns := _tested_columns(nodes[each], parent, is_reshaped, each in by_column):
                         reason = f"It tests {parent.unique_id}, which may differ."
                         yield NodeImpact(each, "changes", columns, reason, (*parent.path, each))
                         break
@@ -180,11 +181,11 @@ class Verdicts:
                 yield Refresh(unique_id, reason, refresh_warning(change, node))
 
 
-def _tested_columns(test: Node, parent: NodeImpact, is_reshaped: bool) -> tuple[str, ...]:
+def _tested_columns(test: Node, parent: NodeImpact, is_reshaped: bool, is_by_column: bool) -> tuple[str, ...]:
     """Those of the parent's changed columns that the test may read."""
     if parent.verdict == "breaks" or ALL_COLUMNS in parent.columns:
         return (ALL_COLUMNS,)
-    if test.test is None or not is_column_test(test):
+    if test.test is None or not is_by_column:
         return parent.columns or ((ALL_COLUMNS,) if is_reshaped else ())
     text = f"{test.test.column} {test.test.arguments.get('field')} {test.config.get('where')}"
     return tuple(name for name in parent.columns if mentions(text, column_key(name)))

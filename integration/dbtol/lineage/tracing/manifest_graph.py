@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from dbtol.lineage.code.hidden_reads import is_column_test
+from dbtol.lineage.code.hidden_reads import column_tests
 from dbtol.lineage.code.tables_named_in_code import NamedTables
 from dbtol.lineage.graph.column_graph import ColumnGraph
 from dbtol.lineage.graph.node_graph import NodeGraph
@@ -14,7 +14,7 @@ from dbtol.lineage.trace_cache import TraceCache
 from dbtol.lineage.tracing.lazy_lineages import LazyLineages
 from dbtol.lineage.tracing.semantic_layer import semantic_lineages
 from dbtol.lineage.tracing.tracer import Tracer, trace_project
-from dbtol.model import Node, Project
+from dbtol.model import Project
 from dbtol.model.declared_nodes import declared_nodes
 from dbtol.model.graph_walks import parents_first
 from dbtol.model.project import TABLE_KINDS
@@ -35,17 +35,15 @@ def lineages_and_needs(project: Project, cache: TraceCache | None) -> tuple[dict
     It leaves out dbt's own tests, which are most of a project's statements and need just what they name.
     """
     lineages = LazyLineages(project, Tracer(project, keep_ephemeral=True, cache=cache))
+    # A test of an ephemeral model holds that model's SQL.
+    inlined = {each for each, node in project.nodes.items() if node.is_ephemeral}
+    left_out = {each for each in column_tests(project) if inlined.isdisjoint(project.nodes[each].depends_on)}
     needs = {}
     for unique_id in parents_first({each: node.depends_on for each, node in project.nodes.items()}):
-        if (node := project.nodes[unique_id]).compiled_sql and not _needs_only_what_it_names(project, node):
+        if project.nodes[unique_id].compiled_sql and unique_id not in left_out:
             with suppress(UntraceableError):
                 needs[unique_id] = lineages.statement(unique_id).needs
     return dict(lineages) | semantic_lineages(declared_nodes(project), project.adapter), needs
-
-
-def _needs_only_what_it_names(project: Project, node: Node) -> bool:
-    parents = filter(None, map(project.nodes.get, node.depends_on))
-    return is_column_test(node) and not any(each.is_ephemeral for each in parents)
 
 
 def manifest_graph(
