@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from difflib import get_close_matches
 from typing import Literal
 
+from attrs import evolve
+
 from dbtol.catalog.applied_nodes import Home
 from dbtol.catalog.environment_view import EnvironmentView
 from dbtol.catalog.errors import NotFoundError
@@ -198,7 +200,7 @@ class _TraceBuilder:
             self._note_uses(column)
             for edge in self._graph.outputs(column):
                 if edge.target.column != ALL_COLUMNS:
-                    yield edge._replace(source=column)
+                    yield evolve(edge, source=column)
                 elif Kind.of(edge.target.node) is not Kind.EXPOSURE:
                     lineage = self._graph.lineage(edge.target.node)
                     self._note(edge.target.node, lineage.gaps if lineage and lineage.gaps else [edge.doubt or ""])

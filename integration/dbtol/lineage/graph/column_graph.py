@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from attrs import define, field
+from attrs import define, field, frozen
 
 from dbtol.lineage.graph.node_graph import NodeGraph
 from dbtol.lineage.graph.node_lineage import ALL_COLUMNS, ColumnInput, NodeLineage, RowInput
@@ -21,13 +21,16 @@ LineageLoader = Callable[[Collection[str]], Mapping[str, NodeLineage]]
 
 
 class ColumnId(NamedTuple):
+    """A tuple, since it is the key of every walk. As a record of attrs it makes them 15% slower."""
+
     # A unique id, or the name of a table that the project does not know.
     node: str
     # As `column_key` gives it, or ALL_COLUMNS.
     column: str
 
 
-class ColumnEdge(NamedTuple):
+@frozen
+class ColumnEdge:
     """The values of `source` go into `target`. They go into ALL_COLUMNS of an exposure, and of what is not traced."""
 
     source: ColumnId
@@ -39,7 +42,8 @@ class ColumnEdge(NamedTuple):
     doubt: str | None = None
 
 
-class ColumnUse(NamedTuple):
+@frozen
+class ColumnUse:
     """`node` joins, filters, groups or sorts by `column`."""
 
     column: ColumnId

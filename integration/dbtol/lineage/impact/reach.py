@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from dbtol.lineage.graph.column_graph import ColumnGraph, ColumnId, ColumnUse, column_key
 from dbtol.lineage.graph.node_graph import NodeGraph
@@ -100,7 +100,7 @@ def why_reached(graph: ColumnGraph, impact: Impact, unique_id: str) -> str:
     assert column is not None
     for use in _deciding_uses(graph, column):
         if use.node == unique_id:
-            return row_reason(use._replace(column=column))
+            return row_reason(evolve(use, column=column))
     doubts = (edge.doubt for edge in graph.outputs(column) if edge.target.node == unique_id)
     return f"It may read any column of {column.node}. {next(filter(None, doubts), '')}".strip()
 
