@@ -1,9 +1,10 @@
 """Times the comparison of `govern review` beside the build that it follows, on DuckDB, and our own peak memory.
 
-usage: python -m scripts.bench.review [v1|v2] [ROWS...]
+usage: python -m scripts.bench.review [DBT:CASE...]    such as v2:100000, for one model of so many rows, or v1:many
 """
 
 import json
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -22,16 +23,32 @@ FILES = {
         from {{ ref('raw_orders') }} o join {{ ref('customers') }} c on c.id = customer_id""",
     "models/daily.sql": "select day, region, sum(usd) as usd from {{ ref('orders') }} group by all",
 }
+# One edit below which lie 48 tables of 20 columns and 200,000 rows, each with a join and two tests.
+MANY = {
+    "models/regions.sql": "select range as region_id, 'region ' || range as region from range(50)",
+    "models/t0.sql": f"""
+        select range as id, range % 50 as region_id, {", ".join(f"hash(range, {n}) % 999 as c{n}" for n in range(17))}
+        from range(200000) <<|where range % 100 > 0>>""",
+    **{
+        f"models/t{n}.sql": f"""
+            select t.* exclude (c0{", region" * (n > 3)}), c0 + {n} as c0, r.region
+            from {{{{ ref('t{(n - 1) // 3}') }}}} t join {{{{ ref('regions') }}}} r using (region_id)"""
+        for n in range(1, 48)
+    },
+}
 # Runs in a process of its own, whose children are dbt. It notes the clocks around the two steps.
 PROGRAM = """
-import json, resource, sys, time
+import json, os, sys, time
 from dbtol.governance.review import run
 from dbtol.settings import Settings
 
 spent = {}
+def ticks(pid):
+    # Not getrusage, which counts a fork of the preloaded dbt only when the review ends.
+    own = sum(map(int, open(f"/proc/{pid}/stat").read().rpartition(")")[2].split()[11:15]))
+    return own + sum(map(ticks, open(f"/proc/{pid}/task/{pid}/children").read().split()))
 def clocks():
-    used = [resource.getrusage(each) for each in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
-    return time.monotonic(), sum(each.ru_utime + each.ru_stime for each in used)
+    return time.monotonic(), ticks(os.getpid()) / os.sysconf("SC_CLK_TCK")
 def timed(name):
     step = getattr(run, name)
     def call(*args, **more):
@@ -46,14 +63,18 @@ print(json.dumps([spent, int(peak) // 1024, report.summary]))
 """
 
 
-def main(dbt: str = "v1", *sizes: str) -> None:
-    for rows in map(int, sizes or ("100000", "10000000")):
-        files: dict[str, object] = {name: text.replace("ROWS", str(rows)) for name, text in FILES.items()}
-        files["models/schema.yml"] = {"version": 2, "models": [{"name": "orders", "columns": KEYED}]}
+def files_of(case: str) -> dict[str, object]:
+    models = MANY if case == "many" else {name: text.replace("ROWS", case) for name, text in FILES.items()}
+    keyed = [{"name": Path(each).stem, "columns": KEYED} for each in models if re.search(r"/(orders|t\d)", each)]
+    return {**models, "models/schema.yml": {"version": 2, "models": keyed}}
+
+
+def main(*cases: str) -> None:
+    for dbt, case in (each.split(":") for each in cases or ("v2:100000", "v2:10000000", "v1:many")):
         with tempfile.TemporaryDirectory() as folder:
-            done = changed(Path(folder), files, dbt).run("-c", PROGRAM, program=sys.executable)
+            done = changed(Path(folder), files_of(case), dbt).run("-c", PROGRAM, program=sys.executable)
         spent, megabytes, summary = json.loads(done.stdout or sys.exit(done.stderr))
-        print(f"{rows:,} rows, dbt {dbt}, {megabytes} MB of our own. {summary}")
+        print(f"{case}, dbt {dbt}, {megabytes} MB of our own. {summary}")
         for clock, build, compare in zip(("wall", "CPU"), spent["build"], spent["compare_tables"], strict=True):
             print(f"  {clock}: build {build:.1f} s, compare {compare:.1f} s ({compare / build:.0%})")
 

@@ -139,6 +139,8 @@ class Connection:
     project: ProjectFile
     profile: Profile
     _preloaded: list[PreloadedDbt] = field(factory=list, init=False)
+    # What dbt Core v1 parsed in the first scratch project. Its own macros are a third of the time of a start.
+    _parsed: list[bytes] = field(factory=list, init=False)
 
     @staticmethod
     def of(given: Options) -> "Connection":
@@ -221,10 +223,16 @@ class Connection:
         # The user may have opted out in their own project's file.
         project["flags"] = {"send_anonymous_usage_stats": False}
         with self.scratch_folder() as folder:
-            for name, text in {PROJECT_FILE: json.dumps(project), **files}.items():
+            for name, text in {PROJECT_FILE: json.dumps(project), "macros/run.sql": _MACRO, **files}.items():
                 (folder / name).parent.mkdir(exist_ok=True)
                 (folder / name).write_text(text, "utf-8")
+            parsed = folder / "target" / "partial_parse.msgpack"
+            if self._parsed:
+                parsed.parent.mkdir()
+                parsed.write_bytes(self._parsed[0])
             yield folder
+            if not (self._parsed or self.dbt.is_v2) and parsed.exists():
+                self._parsed.append(parsed.read_bytes())
 
     @contextmanager
     def started(self, words: Sequence[str], project_dir: Path, scratch: Path) -> Iterator[RunningDbt]:
@@ -290,7 +298,7 @@ class _Attempt:
         connection = self.connection
         files = {f"tests/queries_{at}.sql": self._node(batch) for at, batch in enumerate(self.batches)}
         threads = connection.options.line.only(["--threads"])
-        with connection.scratch_project({"macros/run.sql": _MACRO, **files}) as folder:
+        with connection.scratch_project(files) as folder:
             with connection.started(["test", *threads], folder, folder) as dbt:
                 for line in dbt.lines():
                     self._read(line)

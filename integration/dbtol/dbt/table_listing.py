@@ -65,7 +65,8 @@ def _catalogued(connection: Connection, wanted: Sequence[Relation]) -> dict[Rela
     if not wanted:
         return {}
     words = ["compile", "--write-catalog"] if connection.dbt.is_v2 else ["docs", "generate"]
-    with connection.scratch_project({"models/sources.yml": _sources(wanted)}) as folder:
+    macros = warehouse_for(connection.location.adapter).scans.listing_macros
+    with connection.scratch_project({"models/sources.yml": _sources(wanted), "macros/listing.sql": macros}) as folder:
         with connection.started(words, folder, folder) as dbt:
             sizes = _sizes(connection, wanted)
             code, output = dbt.finish()

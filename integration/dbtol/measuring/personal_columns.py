@@ -12,7 +12,7 @@ from dbtol.governance.pii.flags import flagged_parts
 from dbtol.governance.pii.personal_columns import PersonalColumns, personal_columns
 from dbtol.governance.policy import Policy
 from dbtol.governance.policy_file import read_policy
-from dbtol.lineage.code.warehouse_jinja import queries_rows
+from dbtol.lineage.code.warehouse_jinja import querying_when_compiled
 from dbtol.lineage.graph.column_graph import TRACED_KINDS
 from dbtol.lineage.graph.node_lineage import ALL_COLUMNS
 from dbtol.measuring.users_project import UsersProject
@@ -28,7 +28,7 @@ def find_personal_columns(
     """For the tables to be `read`. It has dbt compile the models between a flag and them, if there are any."""
     policy = read_policy(None, connection.project.directory)
     needed = _sql_needed(project, read, policy)
-    querying = _querying_when_compiled(project) if needed else set()
+    querying = querying_when_compiled(project) if needed else set()
     lacking = [node for node in needed if node.compiled_sql is None]
     if untraced := [node.unique_id for node in lacking if node.unique_id in querying]:
         named = listed(untraced, len(untraced))
@@ -45,17 +45,6 @@ def find_personal_columns(
         in_doubt = personal_columns(project, policy, with_origins=True).reached
         return PersonalColumns(dict.fromkeys(in_doubt, (ALL_COLUMNS,)), {})
     return personal_columns(project, policy, with_origins=True)
-
-
-def _querying_when_compiled(project: Project) -> set[str]:
-    """Their Jinja, or an ephemeral parent's, runs SQL that nobody asked us for. It may read any amount, or write."""
-    models = [node for node in project.nodes.values() if node.kind in TRACED_KINDS]
-    inlining = defaultdict(list)
-    for node in models:
-        for parent in node.depends_on:
-            if parent in project.nodes and project.nodes[parent].is_ephemeral:
-                inlining[parent].append(node.unique_id)
-    return set(reachable((node.unique_id for node in models if queries_rows(project, node)), inlining.__getitem__))
 
 
 def _sources_of(connection: Connection, project: Project, nodes: Iterable[Node]) -> dict[str, TableFacts]:

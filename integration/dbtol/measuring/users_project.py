@@ -71,7 +71,7 @@ class UsersProject:
         if not (connection.dbt.is_v2 and any(each.is_file() and b"on-run-" in each.read_bytes() for each in files)):
             return source
         copy, with_no_hooks = self._scratch / "project", Project(connection.project.name, "", {})
-        copy_project(with_no_hooks, source, copy, options, hooks={}, aliases={})
+        copy_project(with_no_hooks, source, copy, options, hooks={}, overrides={})
         return copy
 
     def _run(self, words: Sequence[str], verb: str, folder: Path | None = None) -> str:

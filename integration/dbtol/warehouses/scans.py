@@ -23,6 +23,8 @@ class Scans:
     # Formatted with a date or a timestamp. Needed where a session's settings decide how one reads as text.
     epoch_microseconds: str | None = None
     size_query: SizeQuery | None = None
+    # These replace some of the adapter's own while dbt lists tables for us.
+    listing_macros: str = ""
 
 
 def _postgres_size(relation: Relation) -> str:
@@ -35,6 +37,13 @@ def _postgres_size(relation: Relation) -> str:
 
 
 APPROXIMATE = Scans(approximates=True)
+# The adapter writes an `or` for each table, and DuckDB takes 1.6 s to plan a hundred of them.
+DUCKDB = Scans(
+    approximates=True,
+    listing_macros="""{% macro duckdb__get_catalog_relations_where_clause_sql(relations) %}
+      where upper(table_name) in (null{% for each in relations %}, upper('{{ each.identifier }}'){% endfor %})
+    {% endmacro %}""",
+)
 POSTGRES = Scans(size_query=SizeQuery(_postgres_size, "bytes"))
 SNOWFLAKE = Scans(approximates=True, epoch_microseconds="date_part(epoch_microsecond, {}::timestamp_tz)")
 SPARK = Scans(approximates=True, epoch_microseconds="unix_micros(cast({} as timestamp))")

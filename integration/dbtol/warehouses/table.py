@@ -59,7 +59,7 @@ WAREHOUSES: Mapping[str, Warehouse] = {
         dialects.DUCKDB,
         ns.duckdb,
         attached=ns.duckdb_attached,
-        scans=scans.APPROXIMATE,
+        scans=scans.DUCKDB,
         layout_config=("indexes",),
         counts=_IN_RESULTS,
     ),

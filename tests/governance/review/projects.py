@@ -21,6 +21,7 @@ def side_of(files, side):
 
 def with_targets(space, files, target=DUCKDB, prefix="", **settings):
     outputs = {name: target | {"schema": f"{prefix}{name}"} for name in ("prod", "ci")}
+    outputs["alias"] = outputs["prod"]
     profiles = {"profiles.yml": {"tiny": {"target": "ci", "outputs": outputs}}, "governance.yml": NO_GATE}
     return space.with_project(side_of(files, 1) | profiles, **{"models": TABLES} | settings)
 

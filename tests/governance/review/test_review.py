@@ -110,7 +110,8 @@ def test_the_api_takes_the_catalog_as_the_state(tmp_path):
 @pytest.mark.parametrize(
     ("words", "said"),
     [
-        (["--target", "prod"], "builds in production's own schemas"),
+        (["--target", "prod"], "has the name of production's own"),
+        (["--target", "alias"], "builds in production's own schemas"),
         (["--target", ""], "--target needs a value"),
         (["--state", ""], "path is empty"),
         (["--base", "nowhere"], "git cannot check out nowhere"),
@@ -126,7 +127,7 @@ def test_it_refuses_before_it_builds(shop, words, said):
 def test_a_new_schema_does_not_hide_productions_target(tmp_path):
     files = {"models/kept.sql": "select 1 as id", "models/moved.sql": "<<|{{ config(schema='new') }}>> select 1 as id"}
     space = changed(tmp_path, files)
-    assert review(space, "--target", "prod").code == 2
+    assert review(space, "--target", "alias").code == 2
     assert contents(space).keys() == {"prod.kept", "prod.moved"}
 
 
@@ -134,6 +135,9 @@ def incremental(sql, config=""):
     return f"{{{{ config(materialized='incremental', unique_key='id'{config}) }}}} {sql}"
 
 
+AFTER = "{% if is_incremental() %} where id > (select max(id) from {{ this }}) {% endif %}"
+ASKED = "{% if is_incremental() %} where id > '{{ run_query('select max(id) from ' ~ this)[0][0] }}' {% endif %}"
+FETCHED = "'{{ run_query('select who from ' ~ ref('origin'))[0][0] if execute }}'"
 FAILING = {
     "models/base.sql": "select 1 as id, <<'5'|reverse('adlez')>> as amount",
     "models/casts.sql": "select id, amount::int as amount from {{ ref('base') }}",
@@ -141,6 +145,12 @@ FAILING = {
     "models/retyped.sql": incremental("select id, amount<<::int|>> as amount from {{ ref('base') }}"),
     "models/planned.sql": incremental("select id, amount<<::int|>> as amount from {{ ref('base') }}"),
     "models/fine.sql": incremental("select id, amount from {{ ref('base') }}", ", alias='renamed'"),
+    # Over an empty copy, the first would take no row and pass, and the second would fail.
+    "models/newer.sql": incremental(f"select * from (select <<1|2>> as id, <<1|'x'>> as n) {AFTER}"),
+    "models/asks.sql": incremental(f"select 1 as id, <<1|2>> as n {ASKED}"),
+    "models/origin.sql": "select reverse('adlez') as who",
+    "models/fetches.sql": f"select <<who|who.concat({FETCHED})>> as who from {{{{ ref('origin') }}}}",
+    "models/miscasts.sql": f"select <<1|{FETCHED}::int>> as n from {{{{ ref('origin') }}}}",
     "models/repeats.sql": "select 1 as id <<|union all select 1>>",
     "models/schema.yml": {"version": 2, "models": [{"name": "repeats", "columns": KEYED}]},
 }
@@ -155,16 +165,17 @@ def test_it_finds_what_only_a_build_or_a_deploy_shows(tmp_path, dbt):
     rows = impact(done)
     assert done.code == 1
     assert {name: row["result"] for name, row in rows.items() if name != "not_null_repeats_id"} == {
-        **dict.fromkeys(["base", "planned", "fine", "repeats"], "success"),
-        **dict.fromkeys(["casts", "retyped", "unique_repeats_id"], "error"),
+        **dict.fromkeys(["base", "planned", "fine", "repeats", "asks", "fetches"], "success"),
+        **dict.fromkeys(["casts", "retyped", "newer", "miscasts", "unique_repeats_id"], "error"),
         "below": "skipped",
     }
     assert "fails over production's table" in str(done.json["failures"]) and "zelda" not in done.stdout + done.stderr
+    assert done.json["not_judged"] == [] and "dbt_ol_" not in done.stdout and "temp/" not in done.stdout
     assert rows["repeats"]["data"]["not_unique"] == ["id"] and rows["repeats"]["data"]["added"] == 1
     after = contents(space)
     assert outside_ci(after) == outside_ci(before)
     assert after.keys() - before.keys() == {
-        f"ci.{each}" for each in ("base", "retyped", "planned", "renamed", "repeats")
+        f"ci.{each}" for each in ("base", "retyped", "planned", "renamed", "repeats", "newer", "asks", "fetches")
     }
     assert after["ci.mine"] == [(1,)] and after["ci.retyped"] == [(1, "zelda")]
 
@@ -227,6 +238,37 @@ def test_nothing_writes_to_production(tmp_path, dbt):
     assert done.code == 0, done.json["summary"]
 
 
+@both_versions
+def test_a_schema_that_ignores_the_target_is_productions_even_if_it_is_new(tmp_path, dbt):
+    stored = [{"name": "id", "data_tests": [{"unique": {"config": {"store_failures": True}}}]}]
+    files = {
+        "macros/names.sql": "{% macro generate_schema_name(own, node) %}{{ own or target.schema }}{% endmacro %}",
+        "models/base.sql": "select 1 as id <<|union all select 1>>",
+        "models/schema.yml": {"version": 2, "models": [{"name": "base", "columns": stored}]},
+    }
+    space = changed(tmp_path, files, dbt)
+    execute(space, "create schema finance; create table finance.budget as select 7 as id")
+    space.write({"models/budget.sql": "{{ config(schema='finance') }} select 1 as id"})
+    space.write({"snapshots/history.sql": GUARDED["snapshots/history.sql"]})
+    before = contents(space)
+    results = {name: row["result"] for name, row in impact(review(space, "--format", "json")).items()}
+    assert results == {"base": "success", "unique_base_id": "error", "budget": "skipped", "history": "skipped"}
+    assert outside_ci(contents(space)) == before
+
+
+def test_what_an_earlier_review_built_does_not_count(tmp_path):
+    files = {
+        "models/kept.sql": incremental("select <<1|2>> as id", ", full_refresh=false"),
+        "models/gone.sql": "select 1 as id",
+    }
+    space = changed(tmp_path, files)
+    (space.project / "models/gone.sql").unlink()
+    execute(space, "create schema ci; create table ci.kept as select 9 as id")
+    comment = review(space, "--format", "markdown").stdout
+    assert "kept: 1 row added and 1 removed. Removed: gone." in comment
+    assert "Its config has `full_refresh: false`, so" in comment
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_its_scratch_tables_go_when_it_is_stopped(tmp_path, stop):
     space = changed(tmp_path, {"models/events.sql": incremental("select 1 as id, <<1|2>> as n")})
@@ -254,7 +296,7 @@ def test_with_a_base_only_the_request_counts_and_newer_data_is_told_apart(tmp_pa
     space.write({"models/orders.sql": side_of(files, 2)["models/orders.sql"]})
     space.write({"models/new.sql": "select * from {{ ref('merged') }}"})
     execute(space, "update raw.orders set price = 6")
-    done = review(space, "--base", "HEAD", "--format", "json")
+    done = review(space, "--base", "HEAD", "--format", "json", GIT_DIR=".git")  # As in a git hook.
     assert {name for name, row in impact(done).items() if "data" in row} == {"orders", "new", "merged"}
     (orders,) = (row for row in done.json["data"] if row["unique_id"].endswith("orders"))
     assert orders["expected"] == "`fee` differs in 1 of 1"

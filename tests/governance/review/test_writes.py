@@ -23,6 +23,7 @@ SAFE = [
     "alter session set timezone = 'UTC'",
     "analyze {{ this }} -- and never delete from prod.a",
     "{{ zero(this) }}",
+    "{% if execute %}{{ log('done') }}{% endif %}",
 ]
 UNSAFE = [
     "INSERT INTO audit.log select * from {{ this }}",
@@ -42,6 +43,10 @@ UNSAFE = [
     "{{ log_it(this) }}",
     "{{ outer() }}",
     "{{ tidy() }}",
+    "refresh materialized view prod.totals",
+    "alter default privileges in schema prod grant select on tables to reader",
+    "execute task prod.publish",
+    "analyze {{ this }}; {{ var('statement') }}",
 ]
 
 

@@ -8,6 +8,7 @@ from attrs import frozen
 from dbtol.governance.diff.release import Release
 from dbtol.governance.pii.flags import flagged_parts, folded
 from dbtol.governance.policy import Policy
+from dbtol.lineage.code.warehouse_jinja import queries_rows
 from dbtol.lineage.graph.column_graph import column_key
 from dbtol.lineage.graph.node_lineage import ColumnInput, NodeLineage
 from dbtol.model import EdgeKind, Project
@@ -74,13 +75,14 @@ def lineage_changes(unique_id: str, old: Release, new: Release) -> Iterator[Line
     if old_lineage == new_lineage:
         return
     before, after = _inputs(old_lineage), _inputs(new_lineage)
-    # dbt writes a secret's value into compiled SQL, and an old release may hold one that we cannot know.
-    has_secret = any(node.secret_variables for each in releases if (node := each.project.nodes.get(unique_id)))
+    # Compiled SQL holds a secret's value, which we cannot know for an old release, and the rows that Jinja fetched.
+    nodes = [(each.project, node) for each in releases if (node := each.project.nodes.get(unique_id))]
+    is_private = any(node.secret_variables or queries_rows(project, node) for project, node in nodes)
 
     def described(found: tuple[str, ColumnInput] | None) -> str | None:
         if found is None:
             return None
-        return found[1].formula if found[1].formula and not has_secret else found[1].kind.value
+        return found[1].formula if found[1].formula and not is_private else found[1].kind.value
 
     for key in sorted(before.keys() | after.keys()):
         was, now = before.get(key), after.get(key)

@@ -15,8 +15,8 @@ from dbtol.model.project import CONSUMER_KINDS, SEMANTIC_KINDS, TEST_KINDS
 _ROOM = 60_000
 _PLAIN_WORD = re.compile(r"\(?[^\W_]+(?:['-][^\W_]+)*\)?[,.:;]?|->")
 _PROSE_WORD = re.compile(r"(?:[^\W_]+(?:(?:['-]|_+|,(?=\d))[^\W_]+)*)?[,.:;]?")
-_NAME_IN_TEXT = re.compile(r"(?<!\S)(`\w[\w ]*`)(?=[,.]?(?:\s|$))")
-_PROSE_COLUMNS = frozenset({"difference", "note"})
+_NAME_IN_TEXT = re.compile(r"(?<!\S)(`[^`|]+`)(?=[,.]?(?:\s|$))")
+_PROSE_COLUMNS = frozenset({"difference", "note", "reason", "warning"})
 _SQL_COLUMNS = frozenset({"before", "after"})
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 

@@ -1,5 +1,6 @@
 """The project's files at another git commit."""
 
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -11,6 +12,8 @@ from dbtol.dbt.running import error_in
 from dbtol.errors import DbtOlError
 
 _PACKAGE_FILES = ("packages.yml", "dependencies.yml", "package-lock.yml")
+# Set in a git hook, these would turn each command on the user's own clone.
+_GIT_PLACES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 _HINT = "Give --base a commit that this clone has. A shallow clone may lack it."
 
 
@@ -53,8 +56,11 @@ def _lend_packages(connection: Connection, base: Path, top: Path, clone: Path) -
 
 
 def _git(folder: Path, *words: str, about: str) -> str:
+    env = {name: value for name, value in os.environ.items() if name not in _GIT_PLACES}
     try:
-        done = subprocess.run(["git", *words], cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        done = subprocess.run(
+            ["git", *words], cwd=folder, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True
+        )
     except OSError as error:
         raise DbtOlError(f"--base needs git, which cannot be run: {error.strerror}") from error
     if done.returncode:

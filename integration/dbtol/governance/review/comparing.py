@@ -18,8 +18,10 @@ from dbtol.governance.review.comparison_sql import Pair, Tables, by_key_sql, cou
 from dbtol.governance.review.keys import declared_keys, tested_columns
 from dbtol.governance.review.run_time_columns import RunTimeColumns
 from dbtol.lineage.trace_cache import TraceCache
+from dbtol.messages import log
 from dbtol.model import Column, Kind, Node, Project
 from dbtol.warehouses import warehouse_for
+from dbtol.wording import counted
 
 # PostgreSQL allows a query 1,664 expressions.
 _MOST_COLUMNS = 1500
@@ -117,6 +119,9 @@ def compare_tables(
             compared.left_out[node.unique_id] = reason
         else:
             nodes.append(node)
+    if not nodes:
+        return compared
+    log.info("comparing %s with production's", counted(len(nodes), "table"))
     planner = _Planner(connection, change, production, nodes, traces)
     waiting = {}
     for node in nodes:

@@ -92,10 +92,10 @@ def count_sql(tables: Tables) -> str:
 
 
 def by_key_sql(tables: Tables, key: Sequence[Pair], others: Sequence[Pair], *, is_tested: bool) -> str:
-    """Gives the rows before and after, those joined from each side, those in both, and a count for each of `others`.
+    """Gives the rows before and after, those with a key before, those joined, those in both, and one for each other.
 
-    The key is sound if each side has as many rows in the join as in its table. A join on one that repeats on both sides
-    could have any size, so the new table joins no rows unless its key is unique, or `is_tested` to be.
+    The key is sound if it is never null before, and the join has as many rows as the new table. A join on one that
+    repeats on both sides could have any size, so the new table joins no rows unless its key is unique, or `is_tested`.
     """
 
     def side(name: str) -> str:
@@ -107,15 +107,17 @@ def by_key_sql(tables: Tables, key: Sequence[Pair], others: Sequence[Pair], *, i
         repeated = f"select 1 as one {tables.rows_of(name)} group by {', '.join(keys)} having {faults}"
         return f"select {values} {tables.rows_of(name, f'(select count(*) from ({repeated}) dbt_ol_keys) = 0')}"
 
-    both = "b.c0 is not null and a.c0 is not null"
-    differing = [f"{both} and {_differs(f'b.c{at}', f'a.c{at}', each)}" for at, each in enumerate(others, len(key))]
-    counts = ["count(b.c0)", "count(a.c0)", *(f"count(case when {each} then 1 end)" for each in (both, *differing))]
+    matched = "b.c0 is not null"
+    differing = [f"{_differs(f'b.c{at}', f'a.c{at}', each)} and {matched}" for at, each in enumerate(others, len(key))]
+    counts = ["count(*)", "count(b.c0)", *(f"count(case when {each} then 1 end)" for each in differing)]
+    keyed = f"count(case when {' and '.join(f'{each.before} is not null' for each in key)} then 1 end)"
     on = " and ".join(f"b.c{at} = a.c{at}" for at in range(len(key)))
     return (
-        f"select * from (select count(*) as rows_before {tables.rows_of('before')}) dbt_ol_before\n"
+        "select rows_before, rows_after, keyed, dbt_ol_counts.*\n"
+        f"from (select count(*) as rows_before, {keyed} as keyed {tables.rows_of('before')}) dbt_ol_before\n"
         f"cross join (select count(*) as rows_after {tables.rows_of('after')}) dbt_ol_after\n"
         f"cross join (select {', '.join(f'{each} as n{at}' for at, each in enumerate(counts))}\n"
-        f"from ({side('before')}) b\nfull outer join ({side('after')}) a on {on}) dbt_ol_counts"
+        f"from ({side('after')}) a\nleft join ({side('before')}) b on {on}) dbt_ol_counts"
     )
 
 

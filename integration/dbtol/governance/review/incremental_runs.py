@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from attrs import evolve, frozen
 
 from dbtol.dbt.queries import Connection, Query, jinja_string, relation_arguments
+from dbtol.dbt.query_bounds import is_turned_off
 from dbtol.errors import DbtOlError
 from dbtol.governance.review.checkout import Checkout
 from dbtol.lineage.impact.change import is_named_alike
@@ -47,7 +48,8 @@ def run_incrementally(
         return IncrementalRuns({}, {})
     log.info("running %d of them over a copy of production's table", len(copies))
     try:
-        not_run = _make_copies(connection, copies, originals)
+        unread = [each for each in copies if is_turned_off(checkout.parsed.nodes[each])]
+        not_run = _make_copies(connection, copies, originals, unread)
         aliases = {each: copy.identifier for each, copy in copies.items() if each not in not_run}
         results = checkout.run_as(aliases, built) if aliases else {}
     finally:
@@ -70,21 +72,23 @@ def _named(relation: Relation, name: str) -> Relation:
 
 
 def _make_copies(
-    connection: Connection, copies: Mapping[str, Relation], originals: Mapping[str, Relation]
+    connection: Connection, copies: Mapping[str, Relation], originals: Mapping[str, Relation], unread: Collection[str]
 ) -> dict[str, str]:
     """Gives the reasons for those that could not be made."""
-    missing = dict.fromkeys(copies, "no copy of a table can be made on this warehouse")
-    for statement in warehouse_for(connection.location.adapter).comparing.copies:
-        waiting = list(missing)
-        queries = [
-            Query(statement.format(copy=copies[each].rendered, table=originals[each].rendered)) for each in waiting
-        ]
-        answers = connection.run(queries, connection.options.settings.query_timeout)
-        missing = {
-            each: f"production's table could not be copied: {answer.error}"
-            for each, answer in zip(waiting, answers, strict=True)
-            if answer.error
-        }
+
+    def failing(statement: str | None, unique_ids: Collection[str]) -> dict[str, str]:
+        if statement is None:
+            return dict.fromkeys(unique_ids, "no copy of a table can be made on this warehouse")
+        sqls = (statement.format(copy=copies[each].rendered, table=originals[each].rendered) for each in unique_ids)
+        answers = connection.run(list(map(Query, sqls)), connection.options.settings.query_timeout)
+        errors = zip(unique_ids, (each.error for each in answers), strict=True)
+        return {each: f"production's table could not be copied: {error}" for each, error in errors if error}
+
+    statements = warehouse_for(connection.location.adapter).comparing
+    uncloned = failing(statements.clone, copies)
+    missing = failing(statements.empty, uncloned)
+    # Over an empty table a watermark is null, so the run would take no rows, or fail where production's does not.
+    failing(statements.fill, [each for each in uncloned if each not in missing and each not in unread])
     return missing
 
 

@@ -1,4 +1,4 @@
-"""A copy of the user's project without some hooks, or with other names for some tables. dbt has no flag for either."""
+"""A copy of the user's project without some hooks, or with some of dbt's macros replaced, where dbt has no flag."""
 
 import json
 import os
@@ -20,7 +20,8 @@ from dbtol.model import Kind, Project
 _BESIDE = (VARS_FILE, ".dbtignore", "catalogs.yml", "selectors.yml")
 _OUR_MACROS = "dbt_ol_macros"
 # Each stands in for the macro of its name, and calls the one that it replaces.
-_RUN_HOOKS = """
+_OVERRIDES = {
+    "run_hooks": """
 {% macro run_hooks(hooks, inside_transaction=True) %}
   {% set left_out, kept = fromjson(VALUES), [] %}
   {% for hook in hooks %}
@@ -28,12 +29,29 @@ _RUN_HOOKS = """
   {% endfor %}
   {{ REPLACED(kept, inside_transaction) }}
 {% endmacro %}
-"""
-_ALIAS = """
+""",
+    # VALUES are the tables' names, by unique id.
+    "generate_alias_name": """
 {% macro generate_alias_name(custom_alias_name=none, node=none) -%}
   {{ return(fromjson(VALUES).get(node.unique_id) or REPLACED(custom_alias_name, node)) }}
 {%- endmacro %}
-"""
+""",
+    # For these two, VALUES are unique ids.
+    "should_full_refresh": """
+{% macro should_full_refresh() %}{{ return(model.unique_id in fromjson(VALUES) or REPLACED()) }}{% endmacro %}
+""",
+    "should_store_failures": """
+{% macro should_store_failures() %}{{ return(model.unique_id not in fromjson(VALUES) and REPLACED()) }}{% endmacro %}
+""",
+    # VALUES are the parts of the tables to read instead, by `schema.identifier`.
+    "ref": """
+{% macro ref() %}
+  {% set table = REPLACED(*varargs, **kwargs) %}
+  {% set other = execute and fromjson(VALUES).get((table.schema ~ '.' ~ table.identifier) | lower) %}
+  {{ return(table.replace_path(**other) if other else table) }}
+{% endmacro %}
+""",
+}
 
 
 def copy_project(
@@ -42,11 +60,11 @@ def copy_project(
     copy: Path,
     options: Options,
     hooks: Mapping[str, Collection[str]],
-    aliases: Mapping[str, str],
+    overrides: Mapping[str, Collection[str]],
 ) -> None:
-    """`hooks` are those to leave out and `aliases` the tables' names, both by unique id."""
+    """`hooks` are those to leave out, by unique id. `overrides` has the VALUES of each macro to replace."""
     of_models = sorted({hook.strip() for each in hooks if Kind.of(each) is not Kind.OPERATION for hook in hooks[each]})
-    overrides = {"run_hooks": (_RUN_HOOKS, of_models), "generate_alias_name": (_ALIAS, aliases)}
+    overrides = {**overrides, "run_hooks": of_models}
     operations = (node for node in project.nodes.values() if node.kind is Kind.OPERATION)
     kept = {node.raw_sql.strip() for node in operations if node.unique_id not in hooks}
     packages = [each for each in package_dirs_of_run(source, options) if (each / PROJECT_FILE).is_file()]
@@ -57,11 +75,12 @@ def copy_project(
         settings["on-run-start"] = [each for each in _listed(starts) if str(each).strip() in kept]
         settings.pop("on-run-end", None)
         macros = []
-        for name, (template, values) in overrides.items():
+        for name, values in overrides.items():
             is_defined = bool(values) and _rename_macro(name, [to / each for each in settings["macro-paths"]])
             if values and (is_defined or folder is source):
-                replaced = f"{settings['name']}.dbt_ol_{name}" if is_defined else f"dbt.{name}"
-                macros.append(template.replace("REPLACED", replaced).replace("VALUES", _literal(values)))
+                original = "builtins.ref" if name == "ref" else f"dbt.{name}"
+                replaced = f"{settings['name']}.dbt_ol_{name}" if is_defined else original
+                macros.append(_OVERRIDES[name].replace("REPLACED", replaced).replace("VALUES", _literal(values)))
         (to / _OUR_MACROS).mkdir()
         (to / _OUR_MACROS / "overrides.sql").write_text("".join(macros), "utf-8")
         settings["macro-paths"].append(_OUR_MACROS)

@@ -92,6 +92,8 @@ def _data_row(impact: Row, found: Findings) -> Row:
     may_differ = {name.lower() for name in impact["columns"]}
     expected, other = _differences(data, may_differ)
     notes = list(_notes(data))
+    if expected and data.rows_differ and (snapshots := _snapshots_above(unique_id, found)):
+        expected.append(f"here it lacks the history of {_names(snapshots)}")
     if other:
         is_incremental = found.project.nodes[unique_id].incremental is not None
         cause = f"{_NEWER_DATA}, or from its earlier runs" if is_incremental else _NEWER_DATA
@@ -105,6 +107,17 @@ def _data_row(impact: Row, found: Findings) -> Row:
         "difference": _joined([*expected, *other]) or "none",
         "note": " ".join(notes),
     }
+
+
+def _snapshots_above(unique_id: str, found: Findings) -> list[str]:
+    """Those that the review built for it."""
+    nodes, built = found.project.nodes, found.build.results
+
+    def parents(each: str) -> Iterator[str]:
+        return (one for one in nodes[each].depends_on if one in built or (one in nodes and nodes[one].is_ephemeral))
+
+    has_any = any(Kind.of(each) is Kind.SNAPSHOT for each in built)
+    return [each for each in reachable([unique_id], parents) if Kind.of(each) is Kind.SNAPSHOT] if has_any else []
 
 
 def _differences(data: DataChange, may_differ: Collection[str]) -> tuple[list[str], list[str]]:
@@ -192,6 +205,9 @@ def _about_data(data: Sequence[Row], found: Findings) -> Iterator[str]:
         yield f"{counted(same, 'table')} {'has' if same == 1 else 'have'} the same data."
     if not found.build.results:
         yield "No table may differ, so none was built."
+    removed = (row["node"] for row in found.diff.rows("nodes") if row["change"] == "removed")
+    if gone := [each for each in removed if Kind.of(each) in BUILT_KINDS]:
+        yield f"Removed: {_names(gone)}."
 
 
 def _exposures_reached(found: Findings, changed: set[str]) -> list[str]:

@@ -1,6 +1,6 @@
 """One review, from the project's files to its report."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 from attrs import frozen
@@ -50,7 +50,7 @@ def connect(settings: Settings, flags: Mapping[str, object]) -> Connection:
 def review(connection: Connection, request: Request, show: Callable[[Sample], None] | None = None) -> Report:
     """It sends no events and records no run."""
     connection.read_secrets()
-    with stopped_by_signals(), connection.scratch_folder() as scratch:
+    with stopped_by_signals(), connection.reusing_dbt(), connection.scratch_folder() as scratch:
         reviewer = _Review(connection, request, scratch)
         try:
             report = reviewer.report(show)
@@ -82,9 +82,8 @@ class _Review:
         built = build(checkout, production, affected, is_behind=self._base is not None)
         if error:
             # Its Jinja may have asked for a table or a column that only the build has made.
-            change, error = _compiled(checkout)
+            change, error = _compiled(checkout, built.tables)
             diff, gate = self._judged(before, change, checkout)
-        log.info("comparing their data with production's")
         with trace_cache(self._settings, production, change) as traces:
             compared = compare_tables(connection, change, production, built, traces)
         runs = run_incrementally(connection, checkout, production, built.tables, refreshed)
@@ -109,9 +108,9 @@ class _Review:
         return diff, reports.check_of(after, before[0], self._policy, self._settings)
 
 
-def _compiled(checkout: Checkout) -> tuple[Project, str | None]:
+def _compiled(checkout: Checkout, built: Collection[str] = ()) -> tuple[Project, str | None]:
     """If dbt cannot compile it, as it was parsed, with the error."""
     try:
-        return checkout.compile(), None
+        return checkout.compile(built), None
     except RefusedByDbt as error:
         return checkout.parsed, error.message

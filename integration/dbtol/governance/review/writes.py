@@ -11,7 +11,10 @@ from dbtol.lineage.code.run_dependence import CONFIG_CALL
 from dbtol.model import Kind, Node, Project
 from dbtol.model.graph_walks import reachable
 
-_OBJECT = r"(?:table|view|schema|database|function|macro|procedure|sequence|stage|stream|task|type|role|user|share)"
+_OBJECT = (
+    r"(?:table|view|schema|database|catalog|function|macro|procedure|sequence|stage|stream|task|pipe|alert|trigger"
+    r"|policy|tag|type|role|user|share|warehouse)"
+)
 _NAME = r"(?P<name>(?:\{\{.*?\}\}|[^\s(;,])+)"
 # Each is followed by the name of what it changes.
 _CHANGES = (
@@ -20,18 +23,19 @@ _CHANGES = (
     r"delete\s+from",
     r"truncate(?:\s+table)?",
     r"update(?=\s+(?:\{\{.*?\}\}|\S)+(?:\s+(?:as\s+)?\w+)?\s+set\b)",
-    rf"(?:drop|alter)\s+(?:\w+\s+)?(?:{_OBJECT}|index)(?:\s+if\s+exists)?",
+    rf"(?:drop|undrop|alter|refresh|rename|restore|repair)\s+(?:\w+\s+)?(?:{_OBJECT}|index)(?:\s+if\s+exists)?",
     rf"create\s+(?:(?!temp)\w+\s+){{0,4}}?{_OBJECT}(?:\s+if\s+not\s+exists)?",
     r"create\s+(?:\w+\s+){0,2}?index\b[^;]*?\son",
     rf"(?:grant|revoke)\s[^;]*?\bon(?:\s+(?:all|future)\s+\w+\s+in)?(?:\s+{_OBJECT})?",
     rf"comment\s+on\s+(?:{_OBJECT}|column)",
     r"swap\s+with",
+    r"alter\s+default\s+privileges(?:[^;]*?\sin\s+schema)?",
 )
 # In a model these are mostly other words, but a hook is there to have an effect.
 _HOOK_CHANGES = (r"(?:insert|merge|delete|into|vacuum|optimize)",)
 # What these change has no name that we could check.
 _OPAQUE = re.compile(
-    r"(?i)(?<![\w.])(?:call|exec|execute(?=\s+immediate)|copy(?!\s+(?:into|grants))|unload|export|put|remove)\s"
+    r"(?i)(?<![\w.])(?:call|exec|execute(?=\s+(?:immediate|task))|copy(?!\s+(?:into|grants))|unload|export|put|remove|reassign)\s"
 )
 _WRITE, _HOOK_WRITE = (
     re.compile(rf"(?is)(?<![\w.])(?:{'|'.join(verbs)})\s+{_NAME}") for verbs in (_CHANGES, _CHANGES + _HOOK_CHANGES)
@@ -43,6 +47,10 @@ _RUNS_SQL = re.compile(r"\b(?:run_query|statement|set_sql_header|adapter\.(?:exe
 _NOT_CODE = re.compile(r"(?s)\{#.*?#\}")
 # Called, handed on as a value, or dispatched.
 _USED = re.compile(r"""\b(\w+)(?=['"]?\s*[(,)])""")
+# A statement of a hook that starts with Jinja, and the function that gives it.
+_GIVEN_BY = re.compile(r"(?:^|;)(?:\s|\{%.*?%\})*\{\{-?\s*(?:\w+\.)*(\w*)", re.DOTALL)
+# These give no SQL, or take it as text that we read.
+_PLAIN_FUNCTIONS = frozenset({"log", "print", "run_query", "before_begin", "after_commit"})
 _CALL = re.compile(r"\{%[-+]?\s*call\b")
 _DATABASE = r"(?:\{\{(?:this|target)\.(?:database|project)\}\}\.)?"
 _OWN_TABLE = re.compile(rf"\{{\{{this(?:\.render\(\))?\}}\}}|{_DATABASE}\{{\{{this\.schema\}}\}}(?:\.|$)")
@@ -61,6 +69,9 @@ class Writes:
         for node in project.nodes.values():
             if node.kind is Kind.MACRO and node.package not in built_in:
                 self._macros[dispatched_name(node.name)] += f"{_NOT_CODE.sub(' ', node.raw_sql)}\n"
+        self._harmless = _PLAIN_FUNCTIONS.union(
+            node.name for node in project.nodes.values() if node.kind is Kind.MACRO and node.package in built_in
+        )
         self._calls = cache(lambda name: self._named_in(self._macros[name]))
         self._owns_target_schema = owns_target_schema
 
@@ -88,6 +99,9 @@ class Writes:
             called = re.escape(re.findall(r"(\w+)\s*\(", hook)[0])
             aliases = re.findall(rf"macro\s+{called}\s*\(\s*(\w+)", code)
         ours = {f"{{{{{each}}}}}" for each in aliases if not re.search(rf"\b(?:set|for)\s+{each}\b", code)}
+        # Its SQL may be the value of a var, which we do not see.
+        if any(each not in self._macros and each not in self._harmless for each in _GIVEN_BY.findall(hook)):
+            return True
         if _BY_ADAPTER.search(code) or _OPAQUE.search(without_comments(_CALL.sub("{%", code))):
             return True
         return any(each not in ours and not self._is_ours(node, each) for each in _written(code, _HOOK_WRITE))

@@ -1,13 +1,14 @@
 """Jinja that asks the warehouse, so that a node's SQL is another once its parents are rebuilt, or on another target."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
 from attrs import frozen
 
 from dbtol.lineage.code.hidden_reads import JINJA, mentions, without_comments, words_in
 from dbtol.lineage.code.run_dependence import CONFIG_CALL, Names, called_macros, macro_code
-from dbtol.model import Node, Project
+from dbtol.model import Kind, Node, Project
 from dbtol.model.graph_walks import reachable
 
 _CALL = r"\s*\("
@@ -39,6 +40,17 @@ def asks_warehouse(project: Project, node: Node) -> bool:
 
 def queries_rows(project: Project, node: Node) -> bool:
     return _calls(_QUERIES_ROWS, project, node)
+
+
+def querying_when_compiled(project: Project) -> set[str]:
+    """Their Jinja, or an ephemeral parent's, runs SQL. That may read any amount, and put rows' values in their SQL."""
+    nodes = [node for node in project.nodes.values() if node.kind in (Kind.MODEL, Kind.SNAPSHOT, Kind.TEST)]
+    inlining = defaultdict(list)
+    for node in nodes:
+        for parent in node.depends_on:
+            if parent in project.nodes and project.nodes[parent].is_ephemeral:
+                inlining[parent].append(node.unique_id)
+    return set(reachable((node.unique_id for node in nodes if queries_rows(project, node)), inlining.__getitem__))
 
 
 def lists_columns(project: Project, node: Node) -> bool:
