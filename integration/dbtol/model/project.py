@@ -253,6 +253,8 @@ class Project(Struct, frozen=True):
     def owner_addresses(self, node: Node) -> tuple[str, ...]:
         """The email addresses of `owners`, where they are given beside a name."""
         given, owner = node.meta.get("owner"), self._declared_owner(node)
+        if not (owner.email or isinstance(given, list | Mapping)):
+            return ()
         listed = given if isinstance(given, list) else [given]
         found = [each.get("email") for each in listed if isinstance(each, Mapping)]
         owners = self.owners(node)

@@ -61,8 +61,9 @@ def unchanged(view: EnvironmentView, graph: ColumnGraph, start: str) -> Change:
     """To be given an edit of the node `start`."""
     linked, nodes = view.linked, _StoredNodes(view)
     project = Project(view.environment.project, view.environment.adapter or "", nodes)
-    own = [node for each, node in linked.nodes.items() if linked.origin(each)[1] is None]
-    singular = [node.unique_id for node in own if node.kind is Kind.TEST and node.test and not node.test.generic_name]
+    foreign = set() if linked is view else {each for each in linked.nodes if linked.origin(each)[1]}
+    own = [node for each, node in linked.nodes.items() if each not in foreign]
+    singular = [node.unique_id for node in own if node.test and not node.test.generic_name and node.kind is Kind.TEST]
     nodes.load(singular)
     tables = {
         node.unique_id: Node(node.unique_id, node.kind, node.name, node.package, Relation("", *name.split(".")[-2:]))
@@ -71,9 +72,7 @@ def unchanged(view: EnvironmentView, graph: ColumnGraph, start: str) -> Change:
     }
     by_hand = tests_by_hand(project, map(nodes.__getitem__, singular), NamedTables(Project("", "", tables)))
     semantic = [node.unique_id for node in own if node.kind in SEMANTIC_KINDS]
-    adapters = {
-        each: view.home_of(each)[0].environment.adapter or "" for each in linked.nodes if linked.origin(each)[1]
-    }
+    adapters = {each: view.home_of(each)[0].environment.adapter or "" for each in foreign}
     links = [*by_hand, *time_spine_links([nodes[start]], semantic)]
     return Change(project, project, graph.lineage, graph, links=links, adapters=adapters)
 
