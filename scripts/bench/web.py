@@ -2,6 +2,7 @@
 
 Each time runs from the navigation or click to the frame that shows the result, graphs with all of their edges.
 A column's lineage page also says what dropping or changing it would do, except with `direction=upstream`.
+For a column with many readers those verdicts come after the trace, and have a line of their own.
 Each page is loaded three times, on random models, runs and periods. The worst time is mostly the first, uncached one.
 """
 
@@ -58,6 +59,7 @@ SHOWN = """() => new Promise((resolve) => {
     ? requestAnimationFrame(look) : setTimeout(() => resolve(performance.now()));
   requestAnimationFrame(look);
 })"""
+JUDGED = "() => document.getElementById('if-dropped') && performance.now()"
 REFOCUS = f"""async (pattern) => {{
   const start = performance.now();
   document.querySelector(`[data-pattern="${{pattern}}"]`).click();
@@ -104,7 +106,14 @@ def time_pages(page: Page, base: str, models: int, rng: random.Random, only: str
         } | numbers
 
     for path in (each for each in PAGES.split() if re.search(only, each)):
-        report(path, [load(page, base + path.format(**values())) for _ in range(REPEATS)])
+        times, with_verdicts = [], []
+        for _ in range(REPEATS):
+            times.append(load(page, base + path.format(**values())))
+            if page.locator("#verdicts").count():
+                with_verdicts.append(page.wait_for_function(JUDGED).json_value())
+        report(path, times)
+        if with_verdicts:
+            report("  with its verdicts", with_verdicts)
 
 
 def time_refocus(page: Page, base: str, models: int, rng: random.Random) -> None:

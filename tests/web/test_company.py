@@ -104,6 +104,10 @@ def test_long_lists_come_in_pages_and_a_wide_graph_is_packed(visit):
     page.get_by_role("button", name="Show earlier").click()
     expect(page.locator(".tree a", has_text="w300")).to_be_attached()
 
+    page = visit("/resources/base/lineage?project=wide&column=id")
+    expect(page.locator("#if-dropped")).to_be_visible(timeout=30_000)
+    assert page.url.endswith("&verdicts=1")
+
     page = visit("/lineage?project=wide")
     expect(page.locator(".box")).to_have_count(0)
     assert page.evaluate("""() => {

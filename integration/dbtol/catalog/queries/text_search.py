@@ -1,6 +1,7 @@
 """Which resources hold the words of a search. web/export/static/offline_search.js does the same in a browser."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from sqlalchemy import or_, select
 
@@ -25,15 +26,15 @@ def words_of(text: str) -> list[str]:
     return list(dict.fromkeys([word for word in words if word not in FILLERS] or words))
 
 
-def _forms(word: str) -> set[str]:
+@lru_cache(_MAX_WORDS)
+def _forms(word: str) -> frozenset[str]:
     """Each may be a part of a longer word, so a singular finds its plural."""
     singular = word.removesuffix("s") if len(word) > 4 and not word.endswith("ss") else word
-    return {singular, ALIKE.get(word, singular)}
+    return frozenset((singular, ALIKE.get(word, singular)))
 
 
 def holds(text: str, word: str) -> bool:
-    text = text.casefold()
-    return any(form in text for form in _forms(word))
+    return any(map(text.casefold().__contains__, _forms(word)))
 
 
 def labels_of(node: NodeSummary) -> list[str]:
@@ -47,11 +48,12 @@ def holders(view: EnvironmentView, word: str) -> set[str]:
     forms = _forms(word.replace('"', "").replace("`", "") or word)
     found = _in_stored_words(view, _forms(word)) | _with_column(view, word)
     for unique_id, node in view.nodes.items():
+        if unique_id in found or (node.test and not (node.relation or node.tags)):
+            continue
         # A test has its model's group, and tests would crowd the models out.
         filed = () if node.test else (*node.owners, *node.addresses, node.group or "")
         texts = (node.relation or "", view.collection_descriptions.get(unique_id, ""), *node.tags, *filed)
-        text = "\n".join(texts).casefold()
-        if any(form in text for form in forms):
+        if any(map("\n".join(texts).casefold().__contains__, forms)):
             found.add(unique_id)
     return found & view.nodes.keys()
 

@@ -73,17 +73,17 @@ class Verdicts:
             self._columns[column.node].append(column)
 
     @cached_property
-    def _changed(self) -> dict[str, NodeImpact]:
+    def _changed(self) -> dict[str, None]:
         """The nodes whose data would differ, if nothing failed."""
-        reached = dict.fromkeys([*self._differences, *self._columns, *self._impact.nodes])
-        return {each: self._change_to(each) for each in reached}
+        return dict.fromkeys([*self._differences, *self._columns, *self._impact.nodes])
 
     @cached_property
     def impacts(self) -> Mapping[str, NodeImpact]:
         """Of all that is not untouched, but for the tests that merely read what differs."""
         failures = self.own.failures
         tables = [each for each in failures if Kind.of(each) not in TEST_KINDS]
-        found = self._changed | self._skipped(impact_of(self._graph, nodes=tables), {})
+        skipped = self._skipped(impact_of(self._graph, nodes=tables), {})
+        found = {each: skipped.get(each) or self._change_to(each) for each in self._changed} | skipped
         for unique_id, failure in failures.items():
             # dbt never runs an ephemeral model. Its SQL fails in each node that reads it.
             is_run = unique_id not in self._change.new.nodes or not self._change.new.nodes[unique_id].is_ephemeral
@@ -172,7 +172,8 @@ class Verdicts:
         for unique_id in dict.fromkeys([*self._changed, *own.failures]):
             if not ((node := change.new.nodes.get(unique_id)) and (standing := standing_table(change, node))):
                 continue
-            row, failure = self._changed.get(unique_id), own.failures.get(unique_id)
+            row = self._change_to(unique_id) if unique_id in self._changed else None
+            failure = own.failures.get(unique_id)
             is_edited = row is None or (unique_id in own.differences and unique_id not in self._origins)
             cause = node_of(row.path[0], change.new.nodes) if row and not is_edited else None
             table, selected = own.shapes.before(unique_id), own.selected.get(unique_id)

@@ -30,6 +30,8 @@ router = APIRouter(include_in_schema=False)
 LensName = Literal["type", "health", "materialization", "status", "time"]
 _FIRST_STEPS = 250
 _MOST_STEPS = 20_000
+# The verdicts take the SQL of each reader. With more, the trace does not wait for them: static/js/column.js asks.
+_MOST_READERS_AWAITED = 20
 _trace = per_view(trace_column)
 _consequences = per_view(consequences)
 
@@ -104,6 +106,7 @@ def column(
     limit: Annotated[int, Query(ge=1, le=_MOST_STEPS)] = _FIRST_STEPS,
     offset: Offset = 0,
     whole: Literal["", "if-dropped", "if-changed"] = "",
+    verdicts: bool = False,
 ) -> Response:
     view = page.view
     trace = _trace(view, name, column, direction, limit)
@@ -114,11 +117,13 @@ def column(
         into[step.target].append(step)
         distances.setdefault(step.source if step.distance < 0 else step.target, step.distance)
     order = sorted(distances, key=distances.__getitem__)
+    has_few_readers = len(view.children(view.find(name).unique_id)) <= _MOST_READERS_AWAITED
+    is_judged = direction != "upstream" and (verdicts or whole or has_few_readers)
     return page.render(
         "column.html",
         trace=trace,
         charts=figure_charts(figure_history(view, name, trace.columns[0].name)),
-        consequences=_consequences(view, name, column) if direction != "upstream" else None,
+        consequences=_consequences(view, name, column) if is_judged else None,
         direction=direction,
         whole=whole,
         more=min(limit * 4, _MOST_STEPS) if limit < _MOST_STEPS else None,

@@ -5,6 +5,15 @@ import { swap } from "./swap.js";
 
 const TRACED = 0;
 
+/** The server sends a much-read column's trace first. */
+function askVerdicts() {
+  const link = document.getElementById("ask-verdicts");
+  if (link) swap(link.href, { only: "#verdicts", entry: "replace" });
+}
+
+document.addEventListener("swapped", askVerdicts);
+askVerdicts();
+
 withEmbeddedStage((stage) => {
   const { places, pageSize } = stage.element.dataset;
   stage.mark(TRACED, false);
