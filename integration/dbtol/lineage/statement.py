@@ -66,6 +66,7 @@ class Fault(Enum):
     AMBIGUOUS = "The name {} is ambiguous: several of its tables have such a column."
     UNION = "The branches of a union no longer line up: they have {} columns."
     POSITION = "It takes column {} by position, and there are fewer."
+    AGGREGATE = "It groups by column {} by position, and that is now an aggregate."
     DUPLICATE = "Two of its columns are named {}."
 
 

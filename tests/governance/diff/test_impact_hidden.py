@@ -11,6 +11,9 @@ from tests.support.workspace import Workspace
 MACROS = """
 {% macro set_from_var(table) %} update {{ table }} set x = {{ var('n') }} {% endmacro %}
 {% macro set_to(table, x) %} update {{ table }} set x = {{ x }} {% endmacro %}
+{% macro rate() %}<n>{% endmacro %}
+{% macro by_name(name) %}{{ context[name]() }}{% endmacro %}
+{% macro from_dict() %}{% set rates = {'a': rate} %}{{ rates['a']() }}{% endmacro %}
 {% macro reset() %}{{ adapter.dispatch('reset')() }}{% endmacro %}
 {% macro default__reset() %} update {{ this }} set x = 1 {% endmacro %}
 """
@@ -32,6 +35,8 @@ DIFFERING = {
     "var_in_hook": hooked("update {{ this }} set x = {{ var('n') }}"),
     "var_in_hooks_macro": hooked("{{ set_from_var(this) }}"),
     "other_dispatch": hooked("{{ reset() }}"),
+    "macro_by_name": hooked("update {{ this }} set x = {{ by_name('rate') }}"),
+    "macro_in_dict": hooked("update {{ this }} set x = {{ from_dict() }}"),
     "other_header": header("<n>"),
     "var_in_header": header("{{ var('n') }}"),
     "var_in_condition": SAME + "{% if target.schema != 'x' and var('n') == 1 %} where x > 5 {% endif %}",

@@ -9,6 +9,7 @@ MACROS = """
 {% macro since(column) %}{% if is_incremental() %}
 where {{ column }} > (select max({{ column }}) from {{ this }})
 {% endif %}{% endmacro %}
+{% macro listed(t) %}{% for each in adapter.get_columns_in_relation(t) %}{{ each.name }},{% endfor %}{% endmacro %}
 {% macro lookback() %}3{% endmacro %}
 {% macro sampled() %}{% if target.schema == 'ci' %} limit 10 {% endif %}{% endmacro %}
 {% macro live_only() %}{% if target.schema != 'ci' %} where day > 0 {% endif %}{% endmacro %}
@@ -17,6 +18,8 @@ DAYS = f"select id, day from {ref('stg')}\n"
 BY_MACRO = f"{INCREMENTAL} {DAYS}" + "{{ since('day') }}"
 AFTER_N = f"{INCREMENTAL} {DAYS}" + "{% if is_incremental() %} where day > {{ n }}\n{% endif %}"
 INLINE = f"{INCREMENTAL} {DAYS}" + "{{ 'where day > 1' if is_incremental() else '' }}"
+NEWEST = "{{ run_query('select 1')[0][0] if execute else 0 }}"
+OF_B, NO_ID = "select b.id from b", ("(select id from", "(select id as renamed from")
 # By model: its code, an edit, and whether it must then be built.
 CASES = {
     "stg": ("select 1 as id, 2 as day", None, False),
@@ -40,7 +43,17 @@ CASES = {
     "redated": ("select 1 as id, 2 as day", ("2 as", "-2 as"), True),
     "filtered_in_production": (f"select id from {ref('redated')}\n" + "{{ live_only() }}", None, True),
     "not_filtered": (f"select id from {ref('redated')}", None, False),
+    "listing": (f"select {{{{ listed(ref('stg')) }}}} 1 as one from {ref('stg')}", None, False),
+    # Each loses a column between two of its own CTEs, which no table's columns can make up for.
+    "below_listing": (
+        f"with a as (select *, 1 as n from {ref('listing')}), b as (select id from a) {OF_B}",
+        NO_ID,
+        True,
+    ),
+    "querying": (f"with b as (select id from {ref('stg')} where day > {NEWEST}) {OF_B}", NO_ID, True),
+    "unsynced": ("with b as (select 1 as _synced) select _synced from b", ("1 as _synced", "1 as n"), True),
 }
+BREAKING = {"below_listing", "querying", "unsynced"}
 
 
 @pytest.fixture(scope="module")
@@ -52,9 +65,10 @@ def said(tmp_path_factory):
     edited["macros/m.sql"] = MACROS.replace("%}3{%", "%}7{%")
     target = {"type": "duckdb", "path": "tiny.duckdb", "database": "tiny", "schema": "ci"}
     change = after_dbt(production.copy_to(tmp_path_factory.mktemp("ci")).with_project(edited, target), "compile")
-    return {short(row["unique_id"]): row["reason"] for row in govern(change, "diff", production.target, ".")["impact"]}
+    return {short(row["unique_id"]): row for row in govern(change, "diff", production.target, ".")["impact"]}
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_only_what_may_differ_in_production_is_built(said, name):
     assert (name in said) == CASES[name][2], said.get(name)
+    assert (said.get(name, {}).get("verdict") == "breaks") == (name in BREAKING)

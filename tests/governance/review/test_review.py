@@ -260,12 +260,14 @@ def test_what_an_earlier_review_built_does_not_count(tmp_path):
     files = {
         "models/kept.sql": incremental("select <<1|2>> as id", ", full_refresh=false"),
         "models/gone.sql": "select 1 as id",
+        "models/ages.sql": "select epoch_us(now()) - id as age from {{ ref('kept') }}",
     }
     space = changed(tmp_path, files)
     (space.project / "models/gone.sql").unlink()
     execute(space, "create schema ci; create table ci.kept as select 9 as id")
     comment = review(space, "--format", "markdown").stdout
     assert "kept: 1 row added and 1 removed. Removed: gone." in comment
+    assert "ages: 1 row added and 1 removed, and the run's time goes into `age`." in comment
     assert "Its config has `full_refresh: false`, so" in comment
 
 

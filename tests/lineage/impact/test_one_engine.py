@@ -60,6 +60,7 @@ CASES = {
     "aliased": {"middle": f"select a from {BASE} as t(a, b, c, d)"},
     "ordinal": {"middle": f"{STAR} order by 4"},
     "shifted_ordinal": {"middle": f"{STAR} order by 3"},
+    "grouped": {"middle": f"select *, count(*) as n from {BASE} group by 1, 2, 3, 4"},
     "row_in": {"middle": f"select id from {OTHER} where (id, kind, amount, spare) in ({STAR})"},
     "pivoted": {"middle": f"select * from (pivot {BASE} on kind in ('a') using sum(amount))"},
     "quoted": {"middle": f"select amount from '@base' -- {BASE}"},
@@ -72,6 +73,9 @@ CASES = {
     "syncs": {"middle": incremental("sync_all_columns", ", unique_key='id'") + STAR, **BELOW},
     "always_refreshed": {"middle": incremental(more=", full_refresh=true") + STAR, **BELOW},
     "keyed": {"middle": incremental("sync_all_columns", ", unique_key='amount'") + STAR},
+    "unused_key": {
+        "middle": incremental("sync_all_columns", ", unique_key='amount', incremental_strategy='append'") + STAR
+    },
     "own_table": {"base": f"{incremental()} select {COLUMNS}", "middle": f"select id from {BASE}"},
     "watermark": {
         "middle": incremental() + f"select id from {BASE} {{% if is_incremental() %}} where amount > 50 {{% endif %}}"
@@ -83,6 +87,7 @@ CASES = {
     "history": {"middle": snapshot("['id']"), **BELOW},
     "checked": {"middle": snapshot("['amount']")},
     "hooked": {"middle": config("post_hook='delete from {{ this }} where amount = 0'") + STAR},
+    "text_in_hook": {"middle": config("post_hook=\"delete from {{ this }} where kind = 'amount'\"") + STAR},
     "hooked_by_macro": {"middle": config("post_hook='{{ zero(this) }}'") + STAR},
     "added_by_hook": {
         "middle": config("post_hook='alter table {{ this }} add column if not exists amount int'") + STAR
@@ -100,6 +105,11 @@ CASES = {
         "middle": "with f as (select {{ or_null(adapter.get_columns_in_relation(ref('@base')), 'amount') }} "
         f"from {BASE}) select amount from f",
         "names_it": NAMES_IT,
+    },
+    "lists_another": {"middle": f"select {{{{ star(ref('lookup')) }}}}, id from {BASE}, {LOOKUP}"},
+    "queries_another": {
+        "middle": f"select {{{{ most(ref('lookup'), 'code') }}}} as most, {{{{ 'amount + ' * 2 }}}} 0 as n from {BASE} "
+        f"where id in (select id from {OTHER})"
     },
     "queried": {"middle": "select {{ most(ref('@base'), 'amount') }} as most"},
 }

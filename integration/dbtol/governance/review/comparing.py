@@ -44,6 +44,8 @@ class DataChange(Struct, frozen=True, omit_defaults=True):
     retyped: dict[str, tuple[str, str]] = {}
     # By column, why it was not compared.
     left_out: dict[str, str] = {}
+    # The compared columns that depend on the run's time as well as on data, such as an age.
+    reads_clock: tuple[str, ...] = ()
     # Only the rows of `meta.measure.filter` were read.
     filtered: bool = False
 
@@ -195,6 +197,7 @@ class _Planner:
             columns_removed=tuple(each.name for name, each in before.items() if name not in after),
             retyped={name: (was, now) for name, (was, now) in types.items() if was.lower() != now.lower()},
             left_out={after[name].name: reason for name, reason in left_out.items()},
+            reads_clock=tuple(pairs[name].name for name in pairs if self._clocks[1].reads_clock(node.unique_id, name)),
             filtered=bool(tables.condition),
         )
         passed = (each for each in self._tests[node.unique_id] if built.results.get(each.unique_id) == "success")

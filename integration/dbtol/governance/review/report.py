@@ -92,6 +92,9 @@ def _data_row(impact: Row, found: Findings) -> Row:
     may_differ = {name.lower() for name in impact["columns"]}
     expected, other = _differences(data, may_differ)
     notes = list(_notes(data))
+    suspects = [name for name in data.reads_clock if data.changed is None or data.changed.get(name)]
+    if suspects and data.rows_differ:
+        (expected if expected and not other else other).append(f"the run's time goes into {_columns(suspects)}")
     if expected and data.rows_differ and (snapshots := _snapshots_above(unique_id, found)):
         expected.append(f"here it lacks the history of {_names(snapshots)}")
     if other:
@@ -137,7 +140,7 @@ def _differences(data: DataChange, may_differ: Collection[str]) -> tuple[list[st
             words = f"`{name}` differs in {count:,} of {data.rows_after - data.added:,}"
             (expected if is_any or name.lower() in may_differ else other).append(words)
     for names, verb in ((data.columns_added, "gains"), (data.columns_removed, "loses")):
-        expected += [f"it {verb} {listed((f'`{each}`' for each in names), len(names))}"] if names else []
+        expected += [f"it {verb} {_columns(names)}"] if names else []
     expected += [f"`{name}` was {was} and is {now}" for name, (was, now) in data.retyped.items()]
     return expected, other
 
@@ -248,6 +251,10 @@ def _why_the_diff_fails(diff: Report) -> str:
         "unjudged model": len(diff.answers["not_judged"]),
     }
     return ", ".join(counted(count, noun) for noun, count in counts.items() if count)
+
+
+def _columns(names: Sequence[str]) -> str:
+    return listed((f"`{each}`" for each in names), len(names))
 
 
 def _names(unique_ids: Sequence[str]) -> str:

@@ -30,6 +30,7 @@ class RunTimeColumns:
         )
         self._named_in = cache(self._clock_aliases)
         self.has = cache(self._has)
+        self.reads_clock = cache(self._reads_clock)
 
     def _has(self, unique_id: str, column: str) -> bool:
         """`column` is in lower case."""
@@ -41,6 +42,17 @@ class RunTimeColumns:
         if inputs is None and any(each != unique_id and self.has(each, column) for each in lineage.star_tables):
             return True
         return (inputs is not None or not lineage.columns) and column in self._named_in(unique_id)
+
+    def _reads_clock(self, unique_id: str, column: str) -> bool:
+        """Also beside data."""
+        if (lineage := self._lineages.get(unique_id)) is None:
+            return False
+        inputs = next((found for name, found in lineage.columns.items() if name.lower() == column), None)
+        above = [(each.table, each.column.lower()) for each in inputs or ()]
+        above += ((each, column) for each in lineage.star_tables if inputs is None)
+        return column in self._named_in(unique_id) or any(
+            self.reads_clock(*each) for each in above if each[0] != unique_id
+        )
 
     def _clock_aliases(self, unique_id: str) -> set[str]:
         """Also from the Jinja, since `run_started_at` compiles to plain text."""

@@ -46,7 +46,7 @@ _BY_ADAPTER = re.compile(
 _RUNS_SQL = re.compile(r"\b(?:run_query|statement|set_sql_header|adapter\.(?:execute|add_query))\b")
 _NOT_CODE = re.compile(r"(?s)\{#.*?#\}")
 # Called, handed on as a value, or dispatched.
-_USED = re.compile(r"""\b(\w+)(?=['"]?\s*[(,)])""")
+_USED = re.compile(r"""\b(\w+)(?=['"]?\s*[(,)\]}])""")
 # A statement of a hook that starts with Jinja, and the function that gives it.
 _GIVEN_BY = re.compile(r"(?:^|;)(?:\s|\{%.*?%\})*\{\{-?\s*(?:\w+\.)*(\w*)", re.DOTALL)
 # These give no SQL, or take it as text that we read.

@@ -12,7 +12,10 @@ JINJA = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}", re.DOTALL)
 _WORD = re.compile(r"\w+")
 _WRITES_THIS = re.compile(r"\b(?:update|into|overwrite)\s+(?:table\s+)?\{\{-?\s*this\b", re.IGNORECASE)
 _WRITES_ANY = re.compile(r"\b(?:update|into|overwrite)\s+(?:table\s+)?\{\{", re.IGNORECASE)
-_ARGUMENT = re.compile(r"[(,=]\s*(?:(\w+)\.)?(\w+)\s*(?=[,)]|-?%\})")
+# A name that stands as a value: an argument, an item of a list or a dict, or a branch of an inline `if`.
+_ARGUMENT = re.compile(r"(?:[(,=:\[]|\belse\s)\s*(?:(\w+)\.)?(\w+)\s*(?=[,)\]}]|-?%\}|\sif\b)")
+# As `context[name]` and `adapter.dispatch` take a macro. Not a table's, a var's or a key's name.
+_NAME_AS_TEXT = re.compile(r"""(?:\b(?:ref|source|var|env_var|get)\s*\([^()]*|['"](\w+)['"](?!\s*:))""")
 _CALL = re.compile(r"(?<![\w.])(?:(\w+)\.)?(\w+)\s*\(")
 _COLUMN_TESTS = ("unique", "not_null", "accepted_values", "relationships")
 _GIVES_THIS = re.compile(r"[(,=]\s*this\s*[,)]")
@@ -107,6 +110,7 @@ def possible_macros(code: str, *packages: str, called_too: bool = True) -> list[
     """The unique ids that the names in its Jinja would have, if they were macros. A bare one is from the `packages`."""
     jinja = " ".join(JINJA.findall(code))
     names = _ARGUMENT.findall(jinja) + (_CALL.findall(jinja) if called_too else [])
+    names += (("", name) for name in _NAME_AS_TEXT.findall(jinja) if name)
     return [f"macro.{each}.{name}" for package, name in names for each in ([package] if package else packages)]
 
 

@@ -12,7 +12,7 @@ from dbtol.lineage.code.warehouse_jinja import lists_columns, macros_that_write_
 from dbtol.model import EdgeKind, Lineage, Node, Project, Table, Use
 
 # Raise it when tracing gives more or other answers. The catalog then traces its stored SQL again.
-LINEAGE_VERSION = 8
+LINEAGE_VERSION = 9
 # Stands for a column's name where every column is meant.
 ALL_COLUMNS = "*"
 # Not the commonest types of a cast.

@@ -17,6 +17,7 @@ from dbtol.wording import listed
 _MERGE_KEYS = ("unique_key", "event_time", "incremental_predicates", "merge_update_columns", "updated_at", "check_cols")
 _QUERY_OF_THIS = re.compile(r"(?is)\bselect\b((?:(?!\bselect\b).)*?)\bfrom\s+\{\{-?\s*this\s*-?\}\}")
 _NOT_NEEDED = re.compile(r"(?i)\b(?:add\s+(?:column\s+)?(?:if\s+not\s+exists\s+)?|column\s+if\s+exists\s+)\S+")
+_JINJA_OR_TEXT = re.compile(rf"({JINJA.pattern})|'\w*'", re.DOTALL)
 _ALIAS = re.compile(r"""(?i)\bas\s+["`\[]?(\w+)""")
 _TEXT_OR_REF = re.compile(r"\b(?:ref|source)\s*\([^()]*\)|'[^'{}()]*'")
 
@@ -57,7 +58,7 @@ def _places_with_own_columns(change: Change, node: Node) -> Iterator[tuple[str, 
         *(_MERGE_KEYS if merges else ()),
         *(warehouse_for(change.adapter_of(node)).layout_config if is_stored else ()),
     ):
-        if key in node.config:
+        if key in node.config and (key != "unique_key" or (node.incremental or {}).get("strategy") != "append"):
             yield key, _column_text(node.config[key])
     yield from (("hook", hook) for hook in _hooks(change, node) if mentions(hook, "this"))
     if node.config.get("on_schema_change") != "append_new_columns":
@@ -68,7 +69,8 @@ def _hooks(change: Change, node: Node) -> Iterator[str]:
     """Each with the SQL of its macros, and without the columns that it adds or may find absent."""
     for hook, code in hooks_with_macros(change.new, node):
         in_macros = JINJA.sub(lambda tag: " this " * mentions(tag[0], "this"), code.removeprefix(hook))
-        yield _NOT_NEEDED.sub(" ", without_comments(f"{hook}\n{in_macros}"))
+        sql = _JINJA_OR_TEXT.sub(lambda found: found[1] or " ", without_comments(f"{hook}\n{in_macros}"))
+        yield _NOT_NEEDED.sub(" ", sql)
 
 
 def _column_text(value: object) -> str:

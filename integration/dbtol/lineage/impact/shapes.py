@@ -6,7 +6,7 @@ from functools import cached_property
 
 from attrs import evolve, frozen
 
-from dbtol.lineage.code.warehouse_jinja import Template, asks_warehouse, template_of
+from dbtol.lineage.code.warehouse_jinja import Template, asks_warehouse, only_selected_from, template_of
 from dbtol.lineage.graph.column_graph import column_key
 from dbtol.lineage.impact.change import Change
 from dbtol.lineage.tables.standing_tables import standing_of
@@ -131,7 +131,11 @@ class Shapes:
                 is_lost = bool(is_left_out or (inputs and inputs <= lost_above))
             lost.update([column_key(name)] if is_lost else [])
         if not all(map(old.has, before.names)) or was.star:
-            gained += (name for each in parents if each in self.reshaped for name in self.reshaped[each].gained)
+            # From a table that the Jinja does not see, a new column comes only through a `*`.
+            unseen = only_selected_from(change.new, node) if compiled.whole else set()
+            for each in filter(self.reshaped.__contains__, parents):
+                is_seen = each not in unseen
+                gained += (name for name in self.reshaped[each].gained if is_seen or column_key(name) in compiled.keys)
             lost.update(key for _, key in lost_above if was.star and key not in before.keys)
         found = Reshape.by(before, lost, gained)
         if set(found.after.keys) == set(compiled.keys):

@@ -7,7 +7,13 @@ from msgspec.structs import replace
 
 from dbtol.lineage.code.hidden_reads import mentions, without_comments
 from dbtol.lineage.code.run_dependence import branch_words
-from dbtol.lineage.code.warehouse_jinja import asks_warehouse, lists_columns, queries_rows, template_of
+from dbtol.lineage.code.warehouse_jinja import (
+    asks_warehouse,
+    lists_columns,
+    only_selected_from,
+    queries_rows,
+    template_of,
+)
 from dbtol.lineage.graph.column_graph import all_inputs, column_key
 from dbtol.lineage.graph.node_lineage import ALL_COLUMNS
 from dbtol.lineage.impact.change import Change, Difference, Failure, is_named_alike
@@ -72,6 +78,15 @@ class SqlChange:
         self._statements: list[tuple[object, Statement | None]] = []
 
     @cached_property
+    def _asked_reshapes(self) -> list[str]:
+        """The tables with other columns about which its Jinja may ask."""
+        if not (self._asks and self._reshapes):
+            return []
+        printed = only_selected_from(self._change.new, self._node)
+        direct = (*self._node.depends_on, *self._undeclared)
+        return [each for each in direct if each in self._reshapes and each not in printed]
+
+    @cached_property
     def _before(self) -> Statement | None:
         project = self._change.old
         tables = tables_of(project, self._old, self._undeclared) if self._old else []
@@ -128,8 +143,8 @@ class SqlChange:
             return Difference("It reads a table that has other columns.") if self._reshapes else None
         if not self._old_sql:
             return Difference("It was not compiled in both releases.")
-        if self._reshapes and lists_columns(self._change.new, self._node):
-            return Difference(f"Its Jinja may list the columns of {next(iter(self._reshapes))}, which has others.")
+        if self._asked_reshapes and lists_columns(self._change.new, self._node):
+            return Difference(f"Its Jinja may list the columns of {self._asked_reshapes[0]}, which has others.")
         if kept := self._kept_input():
             return Difference(f"It reads {kept}, which new rows leave empty.")
         is_comparable = self._is_same_text or ALL_COLUMNS not in branch_words(self._node)
@@ -188,7 +203,7 @@ class SqlChange:
         known = {(each.fault, each.name.lower()) for each in (self._before.faults if self._before else ())}
         faults = [each for each in self._after.faults if (each.fault, each.name.lower()) not in known]
         faults = list(filter(self._is_real, faults))
-        names = tuple(each.name for each in faults if each.fault not in (Fault.UNION, Fault.POSITION))
+        names = tuple(each.name for each in faults if each.fault not in (Fault.UNION, Fault.POSITION, Fault.AGGREGATE))
         found = (
             Failure(" ".join(each.message for each in faults[:_SHOWN_FAULTS]), names) if faults else self._unmet_need()
         )
@@ -205,10 +220,24 @@ class SqlChange:
         if not fault.is_sure:
             return False
         if self._asks:
-            return fault.fault is Fault.MISSING and self._cannot_supply(key)
+            is_missing = fault.fault is Fault.MISSING
+            return is_missing and (self._cannot_supply(key) or (self._never_supplied(key) and self._is_inner(fault)))
         if fault.fault is Fault.DUPLICATE:
             return self._node.kind is Kind.MODEL and not self._node.is_ephemeral
-        return fault.fault is not Fault.MISSING or not self._shapes.may_have_more(self.parents)
+        return fault.fault is not Fault.MISSING or not self._shapes.may_have_more(self.parents) or self._is_inner(fault)
+
+    def _is_inner(self, fault: SqlFault) -> bool:
+        """Whether it is there whatever columns the parents have, as where a CTE lacks one."""
+        statement = self._resolved(self._sql, self._change.new, dict.fromkeys(self.parents, Shape()))
+        return statement is not None and fault in statement.faults
+
+    def _never_supplied(self, key: str) -> bool:
+        """The old SQL had the name only where its code spelt it, and the Jinja that asks is as it was."""
+        if self._old is None or self._asked_reshapes:
+            return False
+        was, now = template_of(self._change.old, self._old), template_of(self._change.new, self._node)
+        is_spelt = was.insists_on(key, without_comments(self._old_sql or ""), is_elsewhere=True)
+        return is_spelt and was.handed == now.handed
 
     def _cannot_supply(self, key: str) -> bool:
         """Its Jinja may have found no table, and so have left out a column that the deploy will have."""
@@ -226,7 +255,8 @@ class SqlChange:
     def _insists_on(self, key: str) -> bool:
         if not self._asks:
             return True
-        is_elsewhere = any(key in self._shapes.after(each).keys for each in self.parents)
+        # Only Jinja that sees the loss can turn to another parent for the column.
+        is_elsewhere = any(key in self._shapes.after(each).keys for each in self.parents if self._asked_reshapes)
         template = template_of(self._change.new, self._node)
         return template.insists_on(key, without_comments(self._sql or ""), is_elsewhere=is_elsewhere)
 

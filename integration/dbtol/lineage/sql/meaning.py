@@ -182,11 +182,15 @@ def _group_keys(select: exp.Expr, selected: RowSchema, scope: Scope, findings: F
         # Some warehouses also group by the `a` in `a + sum(b)`.
         mixed = (item for item in select.expressions if item.find(exp.AggFunc))
         beside = (each for item in mixed for each in item.dfs(prune=lambda n: isinstance(n, exp.AggFunc | exp.Query)))
-        keys = {each for each in selected.values if not findings.has(each, Trait.AGGREGATES)}
-        return sorted(keys), sorted(of_expression(each, scope) for each in beside if type(each) is exp.Column)
+        plain = {each for each in selected.values if not findings.has(each, Trait.AGGREGATES)}
+        return sorted(plain), sorted(of_expression(each, scope) for each in beside if type(each) is exp.Column)
     if any(value for key, value in group.args.items() if key != "expressions"):
         return _key(group, selected, scope, findings)
-    return sorted({_key(each, selected, scope, findings) for each in group.expressions}), []
+    keys = [_key(each, selected, scope, findings) for each in group.expressions]
+    for each, key in zip(group.expressions, keys, strict=True):
+        if type(each) is exp.Literal and findings.has(key, Trait.AGGREGATES):
+            findings.fault(SqlFault(Fault.AGGREGATE, each.name))
+    return sorted(set(keys)), []
 
 
 def _key(node: exp.Expr, selected: RowSchema, scope: Scope, findings: Findings) -> str:

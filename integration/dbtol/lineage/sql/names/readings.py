@@ -12,7 +12,9 @@ from dbtol.lineage.sql.row_schema import Origin, RowSchema, SqlColumn, UnlistedR
 from dbtol.lineage.statement import Fault, Need, SqlFault
 
 _MAY_BE_KEYWORD = re.compile(
-    r"(?i)(current_|sys|local|metadata\$|connect_by|\W|_).*|row(num|id)|level|user|all|default"
+    r"(?i)(current_|sys|local|metadata\$|connect_by|\W).*|row(num|id)|level|user|all|default"
+    # The hidden columns of BigQuery, Delta and Iceberg. Loaders' own, such as `_fivetran_synced`, are ordinary.
+    r"|_(partition|table|file|object|metadata|change|commit|row|pos|spec|deleted|rescued|corrupt).*"
 )
 
 
