@@ -6,7 +6,7 @@ import random
 import signal
 import threading
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -65,6 +65,24 @@ def test_the_next_run_sends_what_waits_oldest_first_and_only_to_its_own_backend(
         *["newer"] * 2,
     ]
     assert status(shop) == []
+
+
+def test_a_tenants_events_wait_for_its_own_key_or_a_new_one(shop, backend):
+    def keys_sent_by(command, key, answer=201):
+        backend.answer, backend.requests = lambda *_: answer, []
+        done = shop.run(command, OPENLINEAGE_API_KEY=key, **backend.variables)
+        return done, Counter(headers["Authorization"].split()[1] for _, headers in backend.requests)
+
+    for key, answer in (("acme-key", 201), ("globex-key", 201), ("acme-key", 503), ("globex-key", 503)):
+        keys_sent_by("send-events", key, answer)
+    assert keys_sent_by("send-events", "globex-key")[1] == {"globex-key": 2 * EVENTS}
+    done, sent = keys_sent_by("flush", "globex-key")
+    assert (done.code, sent) == (1, {}) and "made with another credential" in done.stderr
+    assert keys_sent_by("flush", "acme-key-renewed")[1] == {"acme-key-renewed": EVENTS}
+
+    keys_sent_by("send-events", "mistyped-key", 401)
+    assert keys_sent_by("flush", "globex-key")[1] == {"globex-key": EVENTS}
+    assert status(shop) == [] and "-key" not in shop.all_we_wrote()
 
 
 def test_a_restart_in_the_middle_of_a_run(tmp_path, backend):

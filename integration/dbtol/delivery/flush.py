@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
+from pathlib import Path
 
+from dbtol.delivery.outbox.batch import read_metadata
 from dbtol.delivery.outbox.folder import BatchStatus, batch_statuses, outbox_folder
 from dbtol.delivery.outbox.lost_events import take_loss
 from dbtol.messages import log
@@ -34,6 +36,7 @@ def _send(found: list[BatchStatus], settings: Settings, retry_rejected: bool, pr
 
 
 def _flush(found: list[BatchStatus], settings: Settings, retry_rejected: bool, progress: Progress) -> bool:
+    from dbtol.delivery.outbox.credentials import is_meant_for
     from dbtol.delivery.sending import rejected
     from dbtol.delivery.sending.worker import send_backlog
     from dbtol.delivery.transports.openlineage_client import Client
@@ -60,6 +63,8 @@ def _flush(found: list[BatchStatus], settings: Settings, retry_rejected: bool, p
         reason = errors.get(key) or left[0].last_fault
         if key not in destinations:
             reason = "not the backend that is configured now"
+        elif (first := read_metadata(Path(left[0].folder))) and not is_meant_for(destinations[key], first, settings):
+            reason = "made with another credential, which is in use here too"
         count = counted(sum(batch.events for batch in left), "event")
         said.append(f"{count} for {left[0].destination} kept in {outbox_folder(settings)} ({reason})")
     for line in filter(None, [*said, _left_alone(after).removeprefix("; ")]):

@@ -42,10 +42,9 @@ class Publisher:
         self._warned_of_disk = False
         self._untransformed: Counter[Batch] = Counter()
         self._workers: dict[Batch, DeliveryWorker] = {}
+        outbox = outbox_folder(client.settings)
         for destination in client.destinations:
-            batch = Batch.create(
-                outbox_folder(self._client.settings), destination.label, destination.key, secrets.name(job)
-            )
+            batch = Batch.create(outbox, destination.label, destination.key, secrets.name(job), destination.credentials)
             self._workers[batch] = DeliveryWorker(destination, self._client.settings, batch)
 
     def publish(self, event: Event) -> None:

@@ -9,15 +9,17 @@ from pathlib import Path
 import orjson
 
 from dbtol.delivery.outbox.batch import Batch, BatchMetadata, StoredEvent, has_only_rejected, is_locked, unsent_starts
+from dbtol.delivery.outbox.credentials import is_meant_for
 from dbtol.delivery.outbox.folder import batches
+from dbtol.delivery.transports.destinations import Destination
 from dbtol.events.facets import facet
 from dbtol.settings import Settings
 
 
 class Backlog:
-    def __init__(self, destination_key: str, own: Batch | None, settings: Settings) -> None:
+    def __init__(self, destination: Destination, own: Batch | None, settings: Settings) -> None:
         self._settings = settings
-        self._destination_key = destination_key
+        self._destination = destination
         self._own = own
         self._skipped: set[Path] = set()
 
@@ -51,7 +53,7 @@ class Backlog:
         found = []
         with suppress(OSError):  # Our own events go out even where there is no outbox.
             for folder, metadata in batches(self._settings, self._skipped):
-                if metadata.destination_key == self._destination_key:
+                if is_meant_for(self._destination, metadata, self._settings):
                     found.append((folder, metadata))
                 else:
                     self.skip(folder)

@@ -43,6 +43,8 @@ class BatchMetadata(msgspec.Struct):
     last_error: str | None = msgspec.field(default=None, name="last_fault")
     # By the number of an event that the backend hangs on, the rounds of tries that it has left.
     hanging: dict[int, int] = {}
+    # The digest of those that it was made with.
+    credentials: str = ""
 
 
 class RejectedEvent(msgspec.Struct, omit_defaults=True):
@@ -189,10 +191,10 @@ class Batch:
         self._count = self._end = 0
 
     @classmethod
-    def create(cls, outbox: Path, destination: str, destination_key: str, job: str) -> "Batch":
+    def create(cls, outbox: Path, destination: str, destination_key: str, job: str, credentials: str = "") -> "Batch":
         now = datetime.now(timezone.utc)
         folder = outbox / f"{now:%Y%m%dT%H%M%S.%f}Z-{os.urandom(4).hex()}"
-        batch = cls(folder, BatchMetadata(FORMAT, destination, destination_key, job, now))
+        batch = cls(folder, BatchMetadata(FORMAT, destination, destination_key, job, now, credentials=credentials))
         try:
             batch._resources.enter_context(try_lock(make_private(folder)))
             batch._open_files()

@@ -4,6 +4,7 @@ import msgspec
 from attrs import frozen
 
 from dbtol.delivery.outbox.batch import TRANSFORMER_FAILED, Batch, RejectedEvent, has_only_rejected, read_rejected
+from dbtol.delivery.outbox.credentials import is_meant_for
 from dbtol.delivery.outbox.folder import batches
 from dbtol.delivery.sending.event_loop import run_to_end
 from dbtol.delivery.sending.oversized import send_reducing_size
@@ -33,7 +34,7 @@ class _Retry:
     async def run(self, settings: Settings) -> RetryResult:
         try:
             for folder, metadata in batches(settings):
-                is_ours = metadata.destination_key == self._destination.key and metadata.complete
+                is_ours = metadata.complete and is_meant_for(self._destination, metadata, settings)
                 if is_ours and has_only_rejected(folder) and (opened := Batch.open(folder)):
                     await self._retry_batch(opened[0])
         except (DeniedError, UnavailableError) as error:

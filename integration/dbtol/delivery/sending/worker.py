@@ -14,6 +14,7 @@ from pathlib import Path
 
 from dbtol.delivery.outbox.backlog import Backlog, complete_killed_run
 from dbtol.delivery.outbox.batch import Batch, StoredEvent, done_size
+from dbtol.delivery.outbox.credentials import note_accepted
 from dbtol.delivery.results import DeliveryResult
 from dbtol.delivery.sending.backend_state import BackendState
 from dbtol.delivery.sending.batch_sender import HEALTH_CHECK_CHOICES, BatchSender, wait_for_change
@@ -39,7 +40,8 @@ class DeliveryWorker:
         self.destination = destination
         self.backend = BackendState(destination, settings)
         self.is_closing_sender = False
-        self._backlog = Backlog(destination.key, batch, settings)
+        self._settings = settings
+        self._backlog = Backlog(destination, batch, settings)
         self._changed = asyncio.Event()
         self._own = self._batch_sender(batch) if batch else None
         self._earlier: BatchSender | None = None
@@ -78,6 +80,8 @@ class DeliveryWorker:
     def close(self) -> DeliveryResult:
         """Gives up our own batch. What is unsent stays in the outbox."""
         own, earlier, error = self._own, self._earlier, self.backend.reason_for_waiting if self.has_work else None
+        if self.backend.last_accepted:
+            note_accepted(self.destination, self._settings)
         if own is None:
             return DeliveryResult(
                 destination=self.destination.label,

@@ -15,6 +15,7 @@ from openlineage.client.serde import Serde
 from openlineage.client.transport import get_default_factory
 from openlineage.client.utils import import_from_string
 
+from dbtol.dbt.project.profile import credentials_in
 from dbtol.delivery.transports.client_events import to_client_event
 from dbtol.delivery.transports.senders import ConsoleSender, EventSender, FallbackSender, FileSender, TransportSender
 from dbtol.errors import DbtOlError
@@ -33,6 +34,8 @@ class Destination:
     sender: EventSender
     # Applied before an event is stored, since a transformer may be there to redact. None drops the event.
     transforms: tuple[Callable[[bytes], bytes | None], ...] = ()
+    # A short digest of them, with the key. Empty if it has none.
+    credentials: str = ""
     _warnings_given: set[str] = field(factory=set, eq=False)
 
     def warn_once(self, message: str, *details: object) -> None:
@@ -51,7 +54,12 @@ def destinations_of(config: Config) -> Iterator[Destination]:
         for inner in destinations_of(_required(config, "transport", "the transform transport")):
             yield evolve(inner, transforms=(transform, *inner.transforms))
     elif kind != "noop":
-        yield _BUILDERS.get(kind, _other)({**config, "type": kind})
+        yield _with_credentials(_BUILDERS.get(kind, _other)({**config, "type": kind}), config)
+
+
+def _with_credentials(destination: Destination, config: Config) -> Destination:
+    found = sorted(set(credentials_in(config)))
+    return evolve(destination, credentials=_digest(destination.key, found)[:8]) if found else destination
 
 
 def _required(config: Config, key: str, whose: str) -> Any:
@@ -77,8 +85,11 @@ def _create(config: Config) -> Any:
 
 
 def _destination(label: str, sender: EventSender, *identity: object) -> Destination:
-    text = json.dumps([label, *identity], sort_keys=True, default=str)
-    return Destination(label, hashlib.sha256(text.encode()).hexdigest()[:16], sender)
+    return Destination(label, _digest(label, *identity)[:16], sender)
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
 
 
 def _without_credentials(value: Any) -> Any:
@@ -103,7 +114,8 @@ def _composite(config: Config) -> Iterator[Destination]:
         yield from found
     else:
         sender = FallbackSender([_TransformingSender(each) if each.transforms else each.sender for each in found])
-        yield _destination(" or ".join(each.label for each in found), sender, [each.key for each in found])
+        label = " or ".join(each.label for each in found)
+        yield _with_credentials(_destination(label, sender, [each.key for each in found]), config)
 
 
 def transformed(destination: Destination, body: bytes) -> bytes | None:
