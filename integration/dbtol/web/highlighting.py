@@ -19,13 +19,13 @@ _NUMBER = r"(?P<m>\b\d+(?:\.\d+)?\b)"
 # Whatever is not closed runs to the end, so that no text is searched twice.
 _SQL = (
     r"(?P<c>--[^\n]*|/\*.*?(?:\*/|\Z))|(?P<s>'(?:[^'\\]|\\.)*'?)|&quot;.*?(?:&quot;|\Z)|`[^`]*`?"
-    rf"|{_NUMBER}|(?<!\.)(?P<k>(?i:{'|'.join(_SQL_KEYWORDS)}))\b|\w+"
+    rf"|{_NUMBER}|(?<![\w.])(?P<k>(?i:{'|'.join(_SQL_KEYWORDS)}))\b"
 )
 _PATTERNS = {
     "sql": _SQL,
     "sql+jinja": rf"(?P<cj>\{{#.*?(?:#\}}|\Z))|(?P<j>\{{[{{%].*?(?:[%}}]\}}|\Z))|{_SQL}",
     "python": r"(?P<c>#[^\n]*)|(?P<s>(?P<quote>'''|'|(?:&quot;){3}|&quot;)(?:\\.|[^\\])*?(?:(?P=quote)|\Z))"
-    rf"|{_NUMBER}|(?P<k>{'|'.join(keyword.kwlist)})\b|\w+",
+    rf"|{_NUMBER}|\b(?P<k>{'|'.join(keyword.kwlist)})\b",
     "diff": r"(?m:^(?:(?P<gi>\+[^\n]*)|(?P<gd>-[^\n]*)|(?P<gu>@[^\n]*)))",
 }
 

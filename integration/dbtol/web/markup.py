@@ -9,6 +9,8 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markupsafe import Markup, escape
 
+# Most descriptions are such a sentence, in which Markdown finds nothing. Parsing them took a tenth of an export.
+_PLAIN_SENTENCE = re.compile(r"[A-Za-z][A-Za-z0-9 ,.'()-]*(?<! )")
 _SAFE_LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
 # Punctuation after it belongs to the sentence, and a bracket is its own only as one of a pair.
 _BARE_LINK = re.compile(r"""(\bhttps?://(?:[^\s<>"()]|\([^\s<>"()]*\))+(?<![.,;:!?'\]]))""", re.IGNORECASE)
@@ -29,6 +31,8 @@ _MARKDOWN = _Markdown("commonmark", {"html": False}).enable(["table", "strikethr
 
 @lru_cache(1024)
 def markdown(text: str) -> Markup:
+    if _PLAIN_SENTENCE.fullmatch(text):
+        return Markup(f"<p>{text}</p>")
     tokens = _MARKDOWN.parse(text)
     for token in tokens:
         # A table's alignment comes as an inline style, which the content security policy forbids.
