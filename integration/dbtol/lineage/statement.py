@@ -67,6 +67,7 @@ class Fault(Enum):
     UNION = "The branches of a union no longer line up: they have {} columns."
     POSITION = "It takes column {} by position, and there are fewer."
     AGGREGATE = "It groups by column {} by position, and that is now an aggregate."
+    UNGROUPED = "Its GROUP BY goes by position, and no longer reaches {}."
     DUPLICATE = "Two of its columns are named {}."
 
 

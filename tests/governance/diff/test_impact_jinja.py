@@ -52,8 +52,10 @@ CASES = {
     ),
     "querying": (f"with b as (select id from {ref('stg')} where day > {NEWEST}) {OF_B}", NO_ID, True),
     "unsynced": ("with b as (select 1 as _synced) select _synced from b", ("1 as _synced", "1 as n"), True),
+    "shifted": (f"select id, day, count(*) as n from {ref('stg')} group by 1, 2", ("id,", "id, 1 as one,"), True),
+    "twice": (f"select id, count(*) as n from {ref('stg')} group by 1", ("id,", "id, id as same,"), True),
 }
-BREAKING = {"below_listing", "querying", "unsynced"}
+BREAKING = {"below_listing", "querying", "unsynced", "shifted"}
 
 
 @pytest.fixture(scope="module")

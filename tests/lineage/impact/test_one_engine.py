@@ -111,6 +111,11 @@ CASES = {
         "middle": f"select {{{{ most(ref('lookup'), 'code') }}}} as most, {{{{ 'amount + ' * 2 }}}} 0 as n from {BASE} "
         f"where id in (select id from {OTHER})"
     },
+    "inlined_beside_query": {
+        "middle": EPHEMERAL + STAR,
+        "reader": f"select {{{{ most(ref('lookup'), 'code') }}}} m, {{{{ 'amount + ' * 2 }}}} 0 as n from {MIDDLE} "
+        f"where id in (select id from {OTHER})",
+    },
     "queried": {"middle": "select {{ most(ref('@base'), 'amount') }} as most"},
 }
 # These come out the same. A snapshot with other rows would not, and a `*` over unknown columns may hold anything.

@@ -82,9 +82,10 @@ class SqlChange:
         """The tables with other columns about which its Jinja may ask."""
         if not (self._asks and self._reshapes):
             return []
-        printed = only_selected_from(self._change.new, self._node)
-        direct = (*self._node.depends_on, *self._undeclared)
-        return [each for each in direct if each in self._reshapes and each not in printed]
+        project, node = self._change.new, self._node
+        inlined = set(tables_of(project, node, ())).difference(node.depends_on)
+        unseen = only_selected_from(project, node) | inlined
+        return [each for each in self._reshapes if each not in unseen]
 
     @cached_property
     def _before(self) -> Statement | None:
@@ -219,6 +220,8 @@ class SqlChange:
             return self._insists_on(key)
         if not fault.is_sure:
             return False
+        if self._asks and fault.fault in (Fault.AGGREGATE, Fault.UNGROUPED):
+            return not lists_columns(self._change.new, self._node) and self._asks_as_before
         if self._asks:
             is_missing = fault.fault is Fault.MISSING
             return is_missing and (self._cannot_supply(key) or (self._never_supplied(key) and self._is_inner(fault)))
@@ -233,17 +236,25 @@ class SqlChange:
 
     def _never_supplied(self, key: str) -> bool:
         """The old SQL had the name only where its code spelt it, and the Jinja that asks is as it was."""
+        if self._old is None or not self._asks_as_before:
+            return False
+        was = template_of(self._change.old, self._old)
+        return was.insists_on(key, without_comments(self._old_sql or ""), is_elsewhere=True)
+
+    @cached_property
+    def _asks_as_before(self) -> bool:
         if self._old is None or self._asked_reshapes:
             return False
-        was, now = template_of(self._change.old, self._old), template_of(self._change.new, self._node)
-        is_spelt = was.insists_on(key, without_comments(self._old_sql or ""), is_elsewhere=True)
-        return is_spelt and was.handed == now.handed
+        return template_of(self._change.old, self._old).handed == template_of(self._change.new, self._node).handed
 
     def _cannot_supply(self, key: str) -> bool:
         """Its Jinja may have found no table, and so have left out a column that the deploy will have."""
         project, shapes = self._change.new, [self._shapes.after(each) for each in self.parents]
         template = template_of(project, self._node)
-        if queries_rows(project, self._node) or template.is_handed(key):
+        # A word such as `name` is also in the macros' own code, so it is gone if the edit took one away.
+        was_handed = template_of(self._change.old, self._old).handed if self._old else ""
+        is_handed = template.is_handed(key) and template.handed.count(f'"{key}"') >= was_handed.count(f'"{key}"')
+        if queries_rows(project, self._node) or is_handed:
             return False
         # Fivetran's staging models hand it every name that it is to select.
         if any(map(template.is_handed, self._shapes.before(self._node.unique_id).names)):
@@ -255,9 +266,10 @@ class SqlChange:
     def _insists_on(self, key: str) -> bool:
         if not self._asks:
             return True
-        # Only Jinja that sees the loss can turn to another parent for the column.
-        is_elsewhere = any(key in self._shapes.after(each).keys for each in self.parents if self._asked_reshapes)
         template = template_of(self._change.new, self._node)
+        if not self._asked_reshapes:  # Only Jinja that sees the loss can do without the column.
+            return mentions(template.written, key)
+        is_elsewhere = any(key in self._shapes.after(each).keys for each in self.parents)
         return template.insists_on(key, without_comments(self._sql or ""), is_elsewhere=is_elsewhere)
 
     def _unmet_need(self) -> Failure | None:

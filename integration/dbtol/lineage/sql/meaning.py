@@ -187,10 +187,27 @@ def _group_keys(select: exp.Expr, selected: RowSchema, scope: Scope, findings: F
     if any(value for key, value in group.args.items() if key != "expressions"):
         return _key(group, selected, scope, findings)
     keys = [_key(each, selected, scope, findings) for each in group.expressions]
-    for each, key in zip(group.expressions, keys, strict=True):
-        if type(each) is exp.Literal and findings.has(key, Trait.AGGREGATES):
-            findings.fault(SqlFault(Fault.AGGREGATE, each.name))
+    _refuse_shifted_keys(select, keys, selected, scope, findings)
     return sorted(set(keys)), []
+
+
+def _refuse_shifted_keys(
+    select: exp.Expr, keys: Sequence[str], selected: RowSchema, scope: Scope, findings: Findings
+) -> None:
+    """`group by 1, 2, 3` stays as it is when a column is added to the list before the aggregates, or taken from it."""
+    places = [each.name if type(each) is exp.Literal else "" for each in select.args["group"].expressions]
+    for place, key in zip(places, keys, strict=True):
+        if place and findings.has(key, Trait.AGGREGATES):
+            findings.fault(SqlFault(Fault.AGGREGATE, place))
+    items, count = select.expressions, len(places)
+    if places != [str(at + 1) for at in range(count)] or not 0 < count < len(items) or select.is_star:
+        return
+    column = items[count].unalias()
+    if type(column) is exp.Column and len(selected.fields) == len(items) and not selected.unlisted:
+        value = selected.fields[count].meaning
+        is_own = scope.source(column.table.lower()) if column.table else scope.rows.listed(column.name)
+        if is_own and value not in keys and not findings.has(value, Trait.AGGREGATES):
+            findings.fault(SqlFault(Fault.UNGROUPED, column.name))
 
 
 def _key(node: exp.Expr, selected: RowSchema, scope: Scope, findings: Findings) -> str:
