@@ -76,8 +76,11 @@ def browser():
 
 
 @pytest.fixture
-def browser_page(browser):
-    """A tab that fails its test on a console error, or on a request that leaves loopback."""
+def browser_page(browser, serve):
+    """A tab that fails its test on a console error, or on a request that leaves loopback.
+
+    It asks for `serve` so that it closes before the servers do, since an open page keeps asking for news.
+    """
     context = browser.new_context(
         viewport={"width": 1440, "height": 900}, permissions=["clipboard-read", "clipboard-write"]
     )

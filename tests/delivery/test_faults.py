@@ -221,10 +221,10 @@ def test_the_size_limit_drops_the_oldest_and_says_so(shop):
     assert "dropped older ones" in shop.run("flush", **down).stderr
 
 
-def test_a_home_that_cannot_be_written_gives_one_warning(shop, backend):
+def test_a_home_that_cannot_be_written_warns_once_of_each_loss(shop, backend):
     done = shop.run("build", OPENLINEAGE_DBT_HOME="/dev/null/home", **backend.variables, **PATIENT)
-    warning, last = done.stderr.splitlines()[-2:]
-    assert done.stderr.count("dbt-ol:") == 2 and "from memory" in warning and f"sent {EVENTS}" in last
+    outbox, archive, last = (line for line in done.stderr.splitlines() if line.startswith("dbt-ol:"))
+    assert "from memory" in outbox and "not archived" in archive and f"sent {EVENTS}" in last
     assert_whole_and_in_order(backend.events)
 
 

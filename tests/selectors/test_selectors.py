@@ -8,8 +8,6 @@ from dbtol.selectors.selection import NodeSelector, SelectorError
 from scripts.environments import bin_folder
 from tests.support.workspace import Workspace
 
-pytestmark = pytest.mark.slow
-
 SELECTS = """
 stg_orders stg_orders+ +fct_orders +fct_orders+ 1+dim_customers stg_customers+1 2+fct_orders+2 0+fct_orders
 @int_payments @stg_customers
@@ -50,22 +48,25 @@ open("listed.json", "w").write(json.dumps(found))
 """
 
 
-@pytest.fixture(scope="module")
-def shop(tmp_path_factory):
+@pytest.fixture(
+    scope="module", params=[pytest.param(CASES[::12], id="some"), pytest.param(CASES, id="all", marks=pytest.mark.slow)]
+)
+def shop(tmp_path_factory, request):
     shop = Workspace(tmp_path_factory.mktemp("selectors")).with_shop()
     package = {"name": "kit", "version": "1.0.0", "config-version": 2}
     shop.write({"dbt_packages/kit/dbt_project.yml": package, "dbt_packages/kit/models/helper.sql": "select 1 as a"})
-    done = shop.run("-c", LISTER, program=bin_folder("v1") / "python", stdin=json.dumps(CASES))
+    done = shop.run("-c", LISTER, program=bin_folder("v1") / "python", stdin=json.dumps(request.param))
     assert done.code == 0, done.stderr
     project = read_project(shop.target, detail=True)
     graph = NodeSelector(project.nodes, project.name, lambda each: project.nodes[each].config)
-    return graph, json.loads((shop.project / "listed.json").read_text())
+    listed = json.loads((shop.project / "listed.json").read_text())
+    return graph, dict(zip(request.param, map(set, listed), strict=True))
 
 
 def test_selects_what_dbt_ls_does(shop):
     graph, listed = shop
-    ours = {case: {each for each in graph.select(*case) if not each.startswith("operation.")} for case in CASES}
-    assert ours == dict(zip(CASES, map(set, listed), strict=True))
+    ours = {case: {each for each in graph.select(*case) if not each.startswith("operation.")} for case in listed}
+    assert ours == listed
 
 
 @pytest.mark.parametrize(

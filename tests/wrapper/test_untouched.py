@@ -132,7 +132,7 @@ def test_v1_leaves_the_project_and_its_log_as_plain_dbt_does(tmp_path):
     assert "'open-Sesame' as id, '*****' as word" in (plain.project / "logs/dbt.log").read_text()
     assert re.sub(r"[\d.]+", "", wrapped.stdout) == re.sub(r"[\d.]+", "", alone.stdout)
     files = [{str(path.relative_to(each.project)) for path in each.project.rglob("*")} for each in (ours, plain)]
-    assert files[0] ^ files[1] == {"target/dbt-ol.json"}
+    assert files[0] ^ files[1] == {"target/dbt-ol.json", "target/dbt-ol-variables.json"}
     assert steady_lines(ours.project / "logs/dbt.log") == steady_lines(plain.project / "logs/dbt.log")
     assert wrapped.events[1]["job"]["name"] == "tiny.main.a"
 

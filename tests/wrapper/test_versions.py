@@ -115,7 +115,7 @@ def test_v2_leaves_the_project_as_plain_dbt_does(v2, tmp_path):
     plain.plain_dbt("build", "--full-refresh")
     assert_the_usual_events(v2.run("build", "--full-refresh", "--consume-structured-logs").events)
     files = [{str(path.relative_to(each.project)) for path in each.project.rglob("*")} for each in (v2, plain)]
-    assert files[0] ^ files[1] == {"target/dbt-ol.json"}
+    assert files[0] ^ files[1] == {"target/dbt-ol.json", "target/dbt-ol-variables.json"}
 
 
 @pytest.mark.parametrize("more", [[], ["--log-path", "elsewhere"], ["--target-path", "out"]])
