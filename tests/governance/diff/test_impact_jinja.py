@@ -19,6 +19,7 @@ BY_MACRO = f"{INCREMENTAL} {DAYS}" + "{{ since('day') }}"
 AFTER_N = f"{INCREMENTAL} {DAYS}" + "{% if is_incremental() %} where day > {{ n }}\n{% endif %}"
 INLINE = f"{INCREMENTAL} {DAYS}" + "{{ 'where day > 1' if is_incremental() else '' }}"
 NEWEST = "{{ run_query('select 1')[0][0] if execute else 0 }}"
+LOOP = "{% for each in adapter.get_columns_in_relation(ref('stg')) %} b.id as n{{ loop.index }}, {% endfor %}"
 OF_B, NO_ID = "select b.id from b", ("(select id from", "(select id as renamed from")
 # By model: its code, an edit, and whether it must then be built.
 CASES = {
@@ -51,11 +52,12 @@ CASES = {
         True,
     ),
     "querying": (f"with b as (select id from {ref('stg')} where day > {NEWEST}) {OF_B}", NO_ID, True),
+    "looping": (f"with b as (select id from {ref('stg')}) select {LOOP} b.id from b", NO_ID, True),
     "unsynced": ("with b as (select 1 as _synced) select _synced from b", ("1 as _synced", "1 as n"), True),
     "shifted": (f"select id, day, count(*) as n from {ref('stg')} group by 1, 2", ("id,", "id, 1 as one,"), True),
     "twice": (f"select id, count(*) as n from {ref('stg')} group by 1", ("id,", "id, id as same,"), True),
 }
-BREAKING = {"below_listing", "querying", "unsynced", "shifted"}
+BREAKING = {"below_listing", "querying", "unsynced", "shifted", "looping"}
 
 
 @pytest.fixture(scope="module")

@@ -137,11 +137,15 @@ class Template:
     def has(self, name: str) -> bool:
         return mentions(self.written, name.casefold()) or self.is_handed(name)
 
+    def times_made(self, name: str, compiled_sql: str) -> int:
+        """How much more often its SQL has the name than its code does."""
+        word = re.compile(rf"(?<!\w){re.escape(name.casefold())}(?!\w)")
+        return len(word.findall(without_comments(compiled_sql).casefold())) - len(word.findall(self.written))
+
     def insists_on(self, name: str, compiled_sql: str, *, is_elsewhere: bool) -> bool:
         """Whether SQL rendered anew would still read a column that is gone, and that another parent may have."""
-        word = re.compile(rf"(?<!\w){re.escape(name.casefold())}(?!\w)")
-        written, compiled = (len(word.findall(each)) for each in (self.written, compiled_sql.casefold()))
-        return bool(written) and (compiled <= written or not (is_elsewhere or self.is_handed(name)))
+        may_adapt = (is_elsewhere or self.is_handed(name)) and self.times_made(name, compiled_sql) > 0
+        return mentions(self.written, name.casefold()) and not may_adapt
 
 
 def template_of(project: Project, node: Node) -> Template:

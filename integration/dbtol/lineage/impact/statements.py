@@ -224,7 +224,7 @@ class SqlChange:
             return not lists_columns(self._change.new, self._node) and self._asks_as_before
         if self._asks:
             is_missing = fault.fault is Fault.MISSING
-            return is_missing and (self._cannot_supply(key) or (self._never_supplied(key) and self._is_inner(fault)))
+            return is_missing and (self._cannot_supply(key) or (self._renders_as_before(key) and self._is_inner(fault)))
         if fault.fault is Fault.DUPLICATE:
             return self._node.kind is Kind.MODEL and not self._node.is_ephemeral
         return fault.fault is not Fault.MISSING or not self._shapes.may_have_more(self.parents) or self._is_inner(fault)
@@ -234,12 +234,12 @@ class SqlChange:
         statement = self._resolved(self._sql, self._change.new, dict.fromkeys(self.parents, Shape()))
         return statement is not None and fault in statement.faults
 
-    def _never_supplied(self, key: str) -> bool:
-        """The old SQL had the name only where its code spelt it, and the Jinja that asks is as it was."""
-        if self._old is None or not self._asks_as_before:
+    def _renders_as_before(self, key: str) -> bool:
+        """Whether the Jinja that asks has left the name out nowhere that the old SQL had it."""
+        if not (self._old and self._asks_as_before and mentions(self._old_sql or "", key)):
             return False
-        was = template_of(self._change.old, self._old)
-        return was.insists_on(key, without_comments(self._old_sql or ""), is_elsewhere=True)
+        was, now = template_of(self._change.old, self._old), template_of(self._change.new, self._node)
+        return now.times_made(key, self._sql or "") >= was.times_made(key, self._old_sql or "")
 
     @cached_property
     def _asks_as_before(self) -> bool:
@@ -270,7 +270,7 @@ class SqlChange:
         if not self._asked_reshapes:  # Only Jinja that sees the loss can do without the column.
             return mentions(template.written, key)
         is_elsewhere = any(key in self._shapes.after(each).keys for each in self.parents)
-        return template.insists_on(key, without_comments(self._sql or ""), is_elsewhere=is_elsewhere)
+        return template.insists_on(key, self._sql or "", is_elsewhere=is_elsewhere)
 
     def _unmet_need(self) -> Failure | None:
         """Where a table of unknown columns keeps the resolver from seeing a fault."""
