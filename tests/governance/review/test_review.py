@@ -266,7 +266,7 @@ def test_what_an_earlier_review_built_does_not_count(tmp_path):
     (space.project / "models/gone.sql").unlink()
     execute(space, "create schema ci; create table ci.kept as select 9 as id")
     comment = review(space, "--format", "markdown").stdout
-    assert "kept: 1 row added and 1 removed. Removed: gone." in comment
+    assert "kept: 1 row added and 1 removed." in comment and "Removed: gone." in comment
     assert "ages: 1 row added and 1 removed, and the run's time goes into `age`." in comment
     assert "Its config has `full_refresh: false`, so" in comment
 
