@@ -241,6 +241,15 @@ def test_a_stale_column_is_old_debt_unless_a_change_above_it_made_it_stale(tmp_p
     assert report["debt"] == [{"rule": "stale-column", "count": 1}]
 
 
+def test_a_stale_column_is_looked_for_wherever_a_var_may_have_changed_the_columns(tmp_path):
+    sql = {"first": "select 1 as {{ var('name', 'age') }}", "by_hand": "select * from main.first", "aside": ONE}
+    models = [model("first"), model("by_hand", column("age")), model("aside", column("never"))]
+    before, after = (project(tmp_path / name, sql, "compile", models=models) for name in ("before", "after"))
+    after.run("compile", "--vars", "name: years")
+    report = govern(after, "check", "--state", before.target)
+    assert (found(report), report["debt"]) == ([("stale-column", "by_hand.age")], [])
+
+
 def test_against_a_state_that_was_only_parsed_a_stale_column_is_old_debt_where_nothing_changed(tmp_path):
     def release(name, command, columns, *newly_documented):
         sql = {

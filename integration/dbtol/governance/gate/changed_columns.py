@@ -1,6 +1,7 @@
-"""Whether a change may have altered a table's columns, judged without the SQL that the state compiled to."""
+"""Whether a change may have altered a table's columns, judged without tracing any SQL."""
 
 from dbtol.governance.diff.nodes import changed_config, code_changed, users_of_changed_macros
+from dbtol.governance.diff.rendering import relocated
 from dbtol.model import Kind, Node, Project
 
 
@@ -12,6 +13,21 @@ def nodes_that_may_change_columns(state: Project, project: Project) -> set[str]:
         if unique_id not in state.nodes or _is_edited(state.nodes[unique_id], node)
     }
     return edited | users_of_changed_macros(state, project)
+
+
+def differs_unedited(state: Project, project: Project, new: Node) -> bool:
+    """Its YAML, its known columns or its compiled SQL is not the state's, as after a change to a var."""
+    old = state.nodes[new.unique_id]
+    return (
+        (old.columns, old.meta, old.access) != (new.columns, new.meta, new.access)
+        or _known_columns(state, old) != _known_columns(project, new)
+        or (old.compiled_sql not in (None, new.compiled_sql) and old.compiled_sql != relocated(new, project, state))
+    )
+
+
+def _known_columns(project: Project, node: Node) -> list[str]:
+    facts = project.tables.get(node.unique_id)
+    return [column.name for column in facts.columns] if facts else []
 
 
 def _is_edited(old: Node, new: Node) -> bool:

@@ -1,12 +1,13 @@
 """The gate's rules. Each looks at one node, and yields what is wrong with it."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from attrs import frozen
 
 from dbtol.governance.diff.nodes import is_dropped, renamed
-from dbtol.governance.gate.changed_columns import nodes_that_may_change_columns
+from dbtol.governance.gate.changed_columns import differs_unedited, nodes_that_may_change_columns
 from dbtol.governance.gate.successors import RemovedFlags
 from dbtol.governance.pii.column_names import personal_word
 from dbtol.governance.pii.flags import KEY, TYPE_KEY, flagged_parts, folded, labelled_parts
@@ -42,6 +43,21 @@ class GateContext:
     def _parents(self, unique_id: str) -> tuple[str, ...]:
         node, lineage = self.project.nodes.get(unique_id), self._lineages.get(unique_id)
         return (*(node.depends_on if node else ()), *(lineage.undeclared_parents if lineage else ()))
+
+    def is_near_the_change(self, node: Node) -> bool:
+        return self.state is None or node.unique_id in self._at_or_below_a_difference
+
+    @cached_property
+    def _at_or_below_a_difference(self) -> set[str]:
+        assert self.state is not None
+        differing, children = set(self._edited), defaultdict(list)
+        for unique_id, node in self.project.nodes.items():
+            if node.kind in TABLE_KINDS:
+                for parent in self._lineages.possible_parents(node):
+                    children[parent].append(unique_id)
+                if unique_id not in differing and differs_unedited(self.state, self.project, node):
+                    differing.add(unique_id)
+        return set(reachable(differing, children.__getitem__))
 
     @cached_property
     def _edited(self) -> set[str]:
@@ -93,7 +109,8 @@ def _model_owner(node: Node, context: GateContext) -> Iterator[Violation]:
 
 
 def _stale_column(node: Node, context: GateContext) -> Iterator[Violation]:
-    if not node.columns or (real := context.columns_of(node)) is None:
+    # Elsewhere it could find only old debt, and to trace a whole project takes four times as long as all the rest.
+    if not (node.columns and context.is_near_the_change(node)) or (real := context.columns_of(node)) is None:
         return
     for column in node.columns:
         name = folded(column.name.strip('"`[]'))

@@ -92,10 +92,14 @@ class LazyLineages(Mapping[str, NodeLineage]):
 
     def _parents(self, node: Node) -> list[str]:
         """Those that are yet to be traced."""
+        return [each for each in self.possible_parents(node) if each not in self._visited]
+
+    def possible_parents(self, node: Node) -> list[str]:
+        """With those that its code may name by hand. It traces nothing."""
         parents = [*node.depends_on, *(self._named_by_hand(node) if node.unique_id in self._traceable else ())]
         if node.source and node.relation:
             parents += [table.unique_id for table in self._tracer.tables_at(node.relation) if table.unique_id]
-        return [each for each in parents if each in self._project.nodes and each not in self._visited]
+        return [each for each in parents if each in self._project.nodes]
 
     def _named_by_hand(self, node: Node) -> list[str]:
         """Better too many than too few."""
