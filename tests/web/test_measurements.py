@@ -36,7 +36,13 @@ def measured(workspace):
 def test_from_the_overview_to_a_columns_history(measured, serve, browser_page):
     address, page = serve(measured), browser_page
     page.goto(address)
-    expect(page.locator("#unusual")).to_contain_text("The mean of amount is 1,250, where about 12.5")
+    expect(page.locator("#unusual")).to_contain_text("the mean of amount is 1,250, where about 12.5")
+    expect(page.locator("#broken")).to_contain_text("Nothing has failed, but some data is in doubt")
+    expect(page.locator("#reasons li", has_text="Unusual values upstream")).to_contain_text("1 exposure")
+    wide = page.viewport_size
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.locator("#unusual .scroll").evaluate("each => each.scrollWidth <= each.clientWidth")
+    page.set_viewport_size(wide)
     page.locator("#unusual").get_by_role("link", name="raw.payments").click()
     page.get_by_role("link", name="Columns").click()
     expect(page.locator("#measured")).to_contain_text("on 1,000 rows")

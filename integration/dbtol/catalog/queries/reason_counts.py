@@ -18,6 +18,7 @@ _REASONS: dict[str, tuple[ReasonGroup, str]] = {
     "freshness_error": ("data", "a freshness error"),
     "bad_input": ("data", "built on rows that failed a test"),
     "volume": ("data", "an unusual number of rows"),
+    "values": ("data", "unusual values"),
     "schema": ("data", "columns changed"),
     "silence": ("data", "an overdue job"),
     "freshness_warning": ("data", "a freshness warning"),
