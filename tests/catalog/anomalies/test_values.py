@@ -5,7 +5,10 @@ from msgspec.structs import replace
 
 from dbtol import model as m
 from dbtol.catalog.alerts.causes import node_causes
+from dbtol.catalog.alerts.suspects import find_suspects
 from dbtol.catalog.anomalies.queries import findings
+from dbtol.catalog.health.rules import RULES
+from dbtol.catalog.queries import reason_counts
 from dbtol.catalog.queries.measurements import figure_history
 from dbtol.catalog.queries.resource_details import describe
 from scripts.bench.measure import false_alarms_a_week, score
@@ -57,6 +60,27 @@ def test_each_fault_in_a_source_is_one_incident_with_what_it_reaches(catalog, vi
     take(catalog, day(2))
     assert headlines(view) == []
     assert [each.amount for each in figure_history(view(), "raw.people", "COST").mean if each.anomaly] == [50_000]
+
+
+@pytest.mark.parametrize(
+    ("kind", "rows", "columns"),
+    [
+        ("values", 1000, {"dollars": {"mean": 500}}),
+        ("volume", 10, {"dollars": {"mean": 5}}),
+        ("schema", 1000, {"cents": {"mean": 5}}),
+    ],
+)
+def test_an_edit_since_the_last_usual_measurement_is_the_suspect(catalog, view, kind, rows, columns):
+    edited = [model("costs", STAGED, sql="select dollars * 100 as dollars from db.s.staged"), RAW, STAGED]
+    take(catalog, run(NODES, 4.8), run(edited, 4.6), run(edited, 4.4), measured(edited, 4, {"costs": (rows, columns)}))
+    (cause,) = node_causes(view())
+    with catalog.database.reading() as connection:
+        found = find_suspects(connection, view(), cause)
+    assert (cause.kind, [each.words for each in found]) == (kind, ["costs was edited (SQL)"])
+
+
+def test_every_reason_of_health_is_counted_on_the_overview():
+    assert {rule.id for rule in RULES} == set(reason_counts._REASONS)
 
 
 def test_a_mean_that_changes_sign_and_a_timestamp_that_stops(catalog, view):

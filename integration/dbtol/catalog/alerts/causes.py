@@ -135,6 +135,7 @@ def _anomaly_causes(view: EnvironmentView) -> Iterator[Cause]:
             detail=each.reason,
             unique_id=each.unique_id,
             column=each.column,
+            usual_at=each.usual_at,
         )
 
 

@@ -73,7 +73,7 @@ def results_of(connection: Connection, view: EnvironmentView, cause: Cause) -> l
 
 def last_pass(cause: Cause, results: Iterable[PastResult]) -> PastResult | None:
     bad = FAILED | {Status.WARN} if cause.kind == "warning" else FAILED
-    passes = [each for each in results if each.at < cause.at - ROUNDING and each.status not in bad]
+    passes = [each for each in results if each.at < (cause.usual_at or cause.at) - ROUNDING and each.status not in bad]
     return passes[-1] if passes else None
 
 

@@ -135,7 +135,7 @@ def describe_incident(view: EnvironmentView, incident_id: int) -> IncidentDetail
         during = (tables.mutes.c.started_at <= until, tables.mutes.c.ends_at >= cause.at)
         mutes = [each for each in read_mutes(connection, view.environment.id, *during) if hides(view, each, cause)]
     passed = last_pass(cause, results)
-    passed_at = passed.at if passed else None
+    passed_at = cause.usual_at or (passed.at if passed else None)
     own = [each for each in results if (passed_at or each.at) <= each.at <= until + ROUNDING]
     own = own[:2] + own[2:][2 - _MOST_RUNS :]
     nodes = subjects(view, cause)

@@ -40,6 +40,8 @@ class Cause(Record, frozen=True):
     column: str | None = None
     # The unique ids of the nodes that an overdue job builds.
     nodes: tuple[str, ...] = ()
+    # When its table was last measured as usual. That is its last pass: a build succeeds even as it spoils the data.
+    usual_at: datetime | None = None
 
 
 class Suspect(Record, frozen=True):

@@ -69,12 +69,13 @@ def find_suspects(connection: Connection, view: EnvironmentView, cause: Cause) -
     upstream = [] if cause.kind == "run" else list(reachable(involved(view, cause), view.parents))
     digests = _digests(connection, view, upstream)
     added = digests[upstream[0]].presence if upstream else None
-    since = passed.at if passed else added.before if added else None
+    since = cause.usual_at or (passed.at if passed else added.before if added else None)
     if since is None:
         return []
-    # Later failures tell nothing of how it began.
-    first = next((each for each in results if each.at > since + ROUNDING), None)
-    period = _Period(since, min(cause.at, first.at) if first else cause.at)
+    later = [each for each in results if each.at > since + ROUNDING]
+    # Later failures tell nothing of how it began. But any build between two measurements may be the cause.
+    period = _Period(since, min(cause.at, later[0].at) if later and not cause.usual_at else cause.at)
+    first = next((each for each in reversed(later) if each.at in period), later[0] if later else None)
     changes = [*_edits(connection, view, digests, period), *_anomalies(connection, view, cause, upstream, period)]
     ranked = _ranked(view, cause, changes, upstream)[:_MOST_SUSPECTS]
     return [*ranked, *(_commit(passed.run, first.run) if passed and first else ())]

@@ -63,6 +63,7 @@ def judge_run(nodes: NodeRecords, run: Run) -> None:
                 since=each.at - timedelta(seconds=second - verdict.since),
                 amount=each.amount,
                 expected=verdict.expected,
+                usual_at=series.last_before(verdict.since) if each.series in (TABLE_SERIES, FILTER_SERIES) else None,
             )
             found.append((each.node_id, anomaly))
     SERIES.write(connection, histories)

@@ -32,7 +32,9 @@ def record_column_changes(nodes: NodeRecords, project: Project, newer: Mapping[i
         if not (changes := tuple(_changes(before.columns, after.columns))):
             continue
         at = after.seen_at
-        anomaly = Anomaly(kind="schema", series=SCHEMA_SERIES, at=at, since=at, columns=changes)
+        anomaly = Anomaly(
+            kind="schema", series=SCHEMA_SERIES, at=at, since=at, columns=changes, usual_at=before.seen_at
+        )
         undone = [held for held in current[node_id] if set(map(_inverse, held.columns)) <= set(changes)]
         ended += [(node_id, held) for held in current[node_id] if held in undone or held.has_lapsed(at)]
         news = set(changes).difference(*(map(_inverse, held.columns) for held in undone))

@@ -36,6 +36,7 @@ class Finding(Record, frozen=True):
     since: datetime
     # The one that has unusual values.
     column: str | None = None
+    usual_at: datetime | None = None
 
 
 class ColumnHistoryEntry(Record, frozen=True):
@@ -73,7 +74,7 @@ def node_findings(view: EnvironmentView) -> list[Finding]:
         if each.kind not in ("volume", "values")
     ]
     return [
-        Finding(each.kind, node, view.nodes[node].label, reason, each.since, each.column)
+        Finding(each.kind, node, view.nodes[node].label, reason, each.since, each.column, each.usual_at)
         for node, each, reason in sorted(reasons, key=lambda found: order[found[0]])
     ]
 

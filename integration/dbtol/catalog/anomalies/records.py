@@ -51,6 +51,8 @@ class Anomaly(Record, frozen=True):
     # Of unusual values.
     column: str | None = None
     figure: Figure | None = None
+    # When the table was last looked at before `since`. None if a build's own result showed the anomaly.
+    usual_at: datetime | None = None
 
     @property
     def words(self) -> str:

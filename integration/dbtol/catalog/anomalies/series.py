@@ -2,6 +2,7 @@
 
 from array import array
 from bisect import bisect_left
+from datetime import datetime, timezone
 
 from attrs import frozen
 from msgspec import Struct
@@ -71,6 +72,10 @@ class Series(Struct, gc=False, array_like=True):
     @property
     def last_at(self) -> int:
         return max(array("I", self.times), default=0)
+
+    def last_before(self, at: int) -> datetime | None:
+        earlier = [each for each in array("I", self.times) if each < at]
+        return datetime.fromtimestamp(earlier[-1], timezone.utc) if earlier else None
 
     def points(self) -> list[tuple[int, float]]:
         return list(zip(array("I", self.times), array("f", self.amounts), strict=True))

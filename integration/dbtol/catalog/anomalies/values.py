@@ -84,6 +84,7 @@ class ColumnHistories(Struct, gc=False, array_like=True):
                     expected=verdict.expected / scale,
                     column=column.name,
                     figure=figure,
+                    usual_at=self._series(_ROWS).last_before(verdict.since),
                 )
 
         share = 1 - values / rows
