@@ -8,6 +8,8 @@ from dbtol.events.size_limits import MAX_COLUMN_LINEAGE_BYTES, MAX_EVENT_BYTES
 from tests.support.events import column_sources, end_of, lineage_of, names
 from tests.support.workspace import Workspace
 
+pytestmark = pytest.mark.slow
+
 COLUMNS = [f"column_{n}" for n in range(400)]
 
 

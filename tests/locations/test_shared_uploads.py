@@ -1,9 +1,12 @@
 """A remote archive holds what runs share once."""
 
+import pytest
+
 from dbtol.runfolders.archive import archived_runs
 from tests.support.workspace import Workspace
 
 
+@pytest.mark.slow
 def test_a_base_is_uploaded_once_and_every_run_is_read_back(tmp_path, bucket):
     space = Workspace(tmp_path, "v2").with_project({f"models/{name}.sql": "select 1 as id" for name in "abc"})
     space.variables = bucket.variables | {"OPENLINEAGE_DBT_ARCHIVE": f"{bucket.url}/runs"}

@@ -94,6 +94,7 @@ def test_without_the_extra_dbt_still_runs_and_the_message_names_it(project):
     assert archived(project)
 
 
+@pytest.mark.slow
 def test_a_killed_run_goes_with_a_later_one_and_a_live_run_is_left_alone(tmp_path, bucket):
     project = unruly_project(tmp_path, "v2", "ab")
     project.variables = bucket.variables | {"OPENLINEAGE_DBT_ARCHIVE": f"{bucket.url}/runs"}

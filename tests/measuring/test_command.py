@@ -85,6 +85,7 @@ def test_a_build_is_measured_with_its_sources_and_keeps_its_exit_code(built):
     }
 
 
+@pytest.mark.promise
 def test_no_rows_value_leaves(built):
     workspace, done = built
     beyond_counts = {

@@ -92,6 +92,7 @@ def test_send_events_names_what_is_wrong_with_the_artifacts(shop, name, damage, 
     assert (done.code, done.events) == (2, []) and cause in done.stderr and done.stderr.count("\n") == 1
 
 
+@pytest.mark.slow
 def test_artifacts_past_the_limit_are_refused(shop):
     with open(shop.target / "manifest.json", "wb") as sparse:
         sparse.truncate(3 * 2**30)

@@ -59,6 +59,7 @@ def test_a_whole_run_a_changed_project_and_a_damaged_base_are_stored_whole(space
     assert [has_deltas(each) for each in archived_runs(space.home / "archive")] == [False] * 4
 
 
+@pytest.mark.slow
 def test_wrappers_share_and_prune_side_by_side(space):
     space.write(
         {"profiles.yml": {"tiny": {"target": "dev", "outputs": {"dev": {"type": "duckdb", "path": ":memory:"}}}}}

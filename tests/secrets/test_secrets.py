@@ -49,6 +49,7 @@ def test_plain_dbts_artifacts_withhold_sql_that_names_a_secret_through_a_macro(t
     assert "Zq9" not in everything(space, replay)
 
 
+@pytest.mark.slow
 def test_a_secret_in_the_namespace_is_masked_with_a_request_for_the_override(workspace):
     target = {"type": "duckdb", "path": "{{ env_var('DBT_ENV_SECRET_X') }}.duckdb"}
     done = workspace.with_project({"models/a.sql": "select 1 as id"}, target).run("run", DBT_ENV_SECRET_X="hushhush")
@@ -106,6 +107,7 @@ def test_other_letters_match_in_an_ascii_locale(tmp_path):
     assert "größe" in space.run("catalog", "trace", "a.größe").stdout
 
 
+@pytest.mark.slow
 def test_short_secrets_that_spoil_dbts_log_do_not_spoil_events(workspace):
     space = workspace.with_project({"models/m1.sql": "select 2 as id", "models/b.sql": "select * from {{ ref('m1') }}"})
     done = space.run("run", DBT_ENV_SECRET_A="1", DBT_ENV_SECRET_B="tiny")

@@ -149,6 +149,7 @@ def test_the_theme_is_kept(page, shop_url):
     expect(page.locator(".notice")).to_contain_text("duckdb has no billing unit")
 
 
+@pytest.mark.slow
 def test_an_empty_catalog_says_what_fills_it_and_then_fills(page, serve, workspace, broken_shop):
     page.goto(serve(workspace))
     expect(page.locator("main")).to_contain_text("dbt-ol build")

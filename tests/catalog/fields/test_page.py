@@ -12,6 +12,7 @@ MARKUP = "<img src=x onerror=alert(1)>"
 
 
 @pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+@pytest.mark.slow
 def test_fields_on_the_page(url, sync, workspace, serve, browser_page):
     wide = model("wide", meta={MARKUP: MARKUP}, columns=tuple(Column(f"c{i}", meta={"n": i}) for i in range(70)))
     sync(ORDERS, model("users", meta={"tier": "tin"}), wide)

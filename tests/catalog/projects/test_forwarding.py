@@ -10,6 +10,8 @@ from tests.catalog.projects.support import dump
 from tests.support.backend import Backend
 from tests.support.programs import wait_until
 
+pytestmark = pytest.mark.slow
+
 WAREHOUSE = "postgres://east:5432"
 
 

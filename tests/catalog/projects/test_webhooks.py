@@ -76,6 +76,7 @@ def test_dbt_clouds_signature(on_cloud, catalog, listed, start_server):
     assert (refusal.status_code, "KEY" in refusal.text) == (503, False)
 
 
+@pytest.mark.slow
 def test_calls_during_a_sync_cause_one_more(on_cloud, ask, listed, cloud, built, start_server):
     cloud.requests.clear()
     cloud.add_run(("dbt build", built(1)))

@@ -1,3 +1,4 @@
+import pytest
 import requests
 
 from tests.support.programs import wait_until
@@ -5,6 +6,7 @@ from tests.support.workspace import Workspace
 from tests.web.support import serving
 
 
+@pytest.mark.slow
 def test_a_build_on_a_worker_reaches_a_catalog_on_postgres(tmp_path, bucket, postgres):
     server, worker = Workspace(tmp_path / "server", dbt=None), Workspace(tmp_path / "worker", "v2").with_shop()
     server.variables = {"OPENLINEAGE_DBT_CATALOG": postgres.create_database(), "AWS_EC2_METADATA_DISABLED": "true"}

@@ -4,6 +4,8 @@ import pytest
 
 from tests.governance.projects import edited_manifest, exposure, govern, project, ref, short
 
+pytestmark = pytest.mark.slow
+
 SQL = {
     "stg": "select 1 as id, current_date as sold_on, 2 as tax, 3 as total, 4 as note",
     "orders": f"select * exclude (note) from {ref('stg')}",

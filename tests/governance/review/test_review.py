@@ -215,7 +215,7 @@ GUARDED = {
 }
 
 
-@both_versions
+@pytest.mark.parametrize("dbt", ["v1", pytest.param("v2", marks=pytest.mark.promise)])
 def test_nothing_writes_to_production(tmp_path, dbt):
     starts = ["create schema if not exists {{ target.schema }}", "insert into audit.log values (5)", "{{ note() }}"]
     starts.append("create or replace macro {{ target.schema }}.twice(n) as 2 * n")

@@ -250,6 +250,7 @@ def test_a_trace_is_not_reused_in_another_dialect_or_after_a_table_named_by_hand
     assert traced(["A", "B"], "snowflake") == ["A", "B", "ONE"]
 
 
+@pytest.mark.slow
 def test_stale_yaml_is_only_declared_through_every_star_until_something_real_is_known(tmp_path):
     files = {
         "models/a.sql": "select * from {{ source('raw', 'people') }}",

@@ -55,6 +55,7 @@ def shown(space, name):
     return json.dumps(found)
 
 
+@pytest.mark.slow
 def test_a_table_that_dbt_adds_to_has_its_real_columns_until_it_is_replaced(tmp_path):
     first = {f"models/{name}.sql": select(config, "id, email") for name, (config, _) in MODELS.items()}
     first["models/was_view.sql"] = select("materialized='view'", "id, email")
