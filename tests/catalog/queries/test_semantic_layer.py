@@ -43,6 +43,10 @@ def test_a_filter_reads_a_dimension_of_another_semantic_model(built):
     assert [each["kind"] for each in downstream(built, "customers.id")["uses"]] == ["join"]
 
 
+def test_a_metric_is_traced_by_its_name_alone(built):
+    assert "<- customers.area" in built.run("catalog", "trace", "northern").stdout
+
+
 def test_definitions_are_shown(built):
     assert "amount + tax" in built.run("catalog", "show", "sales").stdout
     assert built.run("catalog", "show", "northern", *JSON).json["definition"]["filters"] == [IN_THE_NORTH]

@@ -55,12 +55,14 @@ def _keeps_values(edge: ColumnEdge) -> bool:
 
 
 def find_column(view: EnvironmentView, text: str) -> tuple[NodeSummary, str]:
-    """Reads NODE.COLUMN, where either part may have dots of its own."""
+    """Reads NODE.COLUMN, where either part may have dots of its own. A metric stands for its one column."""
     parts = text.split(".")
     for count in range(len(parts) - 1, 0, -1):
         if node := view.lookup(".".join(parts[:count])):
             return node, ".".join(parts[count:]).strip('"`')
-    if len(parts) == 1 or view.lookup(text):
+    if (node := view.lookup(text)) and node.kind is Kind.METRIC:
+        return node, node.name
+    if len(parts) == 1 or node:
         raise NotFoundError(f"{text!r} names no column", hint="Write NODE.COLUMN.")
     for table in (text, ".".join(parts[:-1])):
         if readers := _readers_of_undeclared(view, table):
