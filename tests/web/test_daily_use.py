@@ -67,6 +67,15 @@ def test_a_new_run_leaves_the_folds_as_they_are(browser_page, own):
     expect(page.locator("#branch-model li")).to_be_hidden()
 
 
+def test_the_sql_of_a_skipped_model_says_that_it_is_older(browser_page, own):
+    page, (url, add) = browser_page, own
+    page.goto(f"{url}/resources/{LONG}?tab=sql")
+    notice = page.get_by_text("A later build was skipped")
+    expect(notice).to_be_hidden()
+    add(1, statuses={LONG: "skipped"})
+    expect(notice).to_be_visible(timeout=30_000)
+
+
 def test_the_overview_does_not_call_a_project_well_whose_latest_run_broke_off(browser_page, own):
     page, (url, add) = browser_page, own
     add(2)
