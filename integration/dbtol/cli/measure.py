@@ -30,7 +30,7 @@ def command(settings: Settings, /, dbt_flags: tuple[str, ...], print_sql: bool, 
     It accepts dbt's --select, --exclude, --selector, --resource-type, --exclude-resource-type, --state, --project-dir,
     --profiles-dir, --profile, --target, --target-path, --vars and --threads.
 
-    Exits 1 if a table is missing, or its query fails or times out.
+    Exits 1 if a table is missing, or its query fails or times out. --print-sql only warns of a missing table.
     """
     connection = Connection.of(Options(settings=settings, line=checked_line(dbt_flags)))
     if print_sql:

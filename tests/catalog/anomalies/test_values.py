@@ -79,6 +79,13 @@ def test_an_edit_since_the_last_usual_measurement_is_the_suspect(catalog, view, 
     assert (cause.kind, [each.words for each in found]) == (kind, ["costs was edited (SQL)"])
 
 
+def test_unusual_rows_are_no_suspect_for_a_change_of_columns(catalog, view):
+    take(catalog, measured(NODES, 4, {"costs": (10, {"cents": {"mean": 5}})}))
+    causes = {each.kind: each for each in node_causes(view())}
+    with catalog.database.reading() as connection:
+        assert (set(causes), find_suspects(connection, view(), causes["schema"])) == ({"schema", "volume"}, [])
+
+
 def test_every_reason_of_health_is_counted_on_the_overview():
     assert {rule.id for rule in RULES} == set(reason_counts._REASONS)
 

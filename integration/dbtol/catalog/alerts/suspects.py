@@ -191,6 +191,9 @@ def _anomalies(
         # An incident of values is at their origin, so no other column's values lead to it.
         if anomaly.kind == cause.kind == "values":
             continue
+        # Rows and values do not change a table's columns.
+        if cause.kind == "schema" and anomaly.kind != "schema":
+            continue
         columns = [anomaly.column] if anomaly.column else [each.column for each in anomaly.columns]
         names = frozenset(map(column_key, columns))
         # A change of columns is seen only by the next catalog.json, which may follow the failure.
