@@ -154,12 +154,12 @@ def _ran(project: Project, results: Mapping[str, NodeResult]) -> dict[str, datet
         for unique_id, result in results.items()
         if result.status not in UNFINISHED and (result.sql or result.status is Status.SUCCESS)
     }
+    ephemeral = {each for each, node in project.nodes.items() if node.is_ephemeral}
 
     def inlined(unique_id: str) -> list[str]:
-        parents = project.nodes[unique_id].depends_on
-        return [parent for parent in parents if parent in project.nodes and project.nodes[parent].is_ephemeral]
+        return [parent for parent in project.nodes[unique_id].depends_on if parent in ephemeral]
 
-    for unique_id, child in reachable(list(ran), inlined).items():
+    for unique_id, child in reachable(list(ran), inlined).items() if ephemeral else ():
         ran[unique_id] = ran[child or unique_id]
     return ran
 
