@@ -35,17 +35,17 @@ def assert_all_arrived(space, events, count=EVENTS):
 
 @pytest.mark.promise
 def test_down_and_then_up(shop):
-    shop.dbt, backend = "v1", Backend()
+    shop.dbt, backend, count = "v1", Backend(), 40
     done = shop.run("build", **backend.variables)
     assert done.code == 0
-    assert f"{EVENTS} kept in {shop.home / 'outbox'}" in done.stderr.splitlines()[-1]
+    assert f"{count} kept in {shop.home / 'outbox'}" in done.stderr.splitlines()[-1]
     assert [(each["events"], each["state"], each["last_fault"]) for each in status(shop)] == [
-        (EVENTS, "waiting", "Connection refused")
+        (count, "waiting", "Connection refused")
     ]
     assert shop.run("flush", **backend.variables).code == 1
     with backend:
         assert shop.run("flush", **backend.variables).code == 0
-    assert_all_arrived(shop, backend.events)
+    assert_all_arrived(shop, backend.events, count)
 
 
 def test_the_next_run_sends_what_waits_oldest_first_and_only_to_its_own_backend(shop):

@@ -115,13 +115,17 @@ class Secrets:
         return _Index(self._secrets, self._replacements)
 
     def name(self, name: str, found: set[str] | None = None) -> str:
+        if not self._secrets:
+            return name
         return self._index.in_names.replace(name, lambda form: self._mask(form, found))
 
     def text(self, text: str, found: set[str] | None = None) -> str:
         """For messages and descriptions."""
+        if self.is_empty:
+            return _without_tags(text)
         text = self._whole_values(text, found)
         is_clipped = "..." in text
-        if not self._secrets or not (is_clipped or "Error" in text):
+        if not (is_clipped or "Error" in text):
             return text
 
         def without_piece(piece: re.Match[str]) -> str:
@@ -141,6 +145,8 @@ class Secrets:
     def sql(self, sql: str, found: set[str] | None = None, *, tagged: bool = False) -> str:
         """Leaves its names as they are, and leaves it fit to parse. `tagged` is for SQL that is stored."""
         sql = sql if tagged else _without_tags(sql)
+        if self.is_empty:
+            return sql
         forms: list[str] = []
 
         def hold(form: str) -> str:
@@ -234,7 +240,7 @@ class Secrets:
                 safe = self.name(text, found) if isinstance(value, str) else text
             return raw if safe == text else encode(safe)
 
-        return masked(document, "name", "")
+        return document if self.is_empty else masked(document, "name", "")
 
     def _mask(self, form: str, found: set[str] | None) -> str:
         if found is not None and form in self._index.values:

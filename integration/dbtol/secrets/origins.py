@@ -103,11 +103,7 @@ class ProjectSecrets(Secrets):
 
     def read_code(self, texts: Iterable[str], *, is_rendered: bool = False) -> None:
         """`texts` are files of the project, or of its packages. `is_rendered` is for text that may hold values too."""
-        texts, with_calls = iter(texts), []
-        while batch := list(islice(texts, _FILES_AT_ONCE)):
-            self.read_forms("\n".join(batch))
-            with_calls += [text for text in batch if "var(" in text]
-        code = "\0".join(with_calls)
+        code = "\0".join(self.read_forms(texts))
         if not is_rendered:
             self.code_with_variables += code
             self._code += "\0" + code
@@ -130,9 +126,14 @@ class ProjectSecrets(Secrets):
     def add_public(self, names: Iterable[str]) -> None:
         self._public_text += "\0" + "\0".join(names).lower()
 
-    def read_forms(self, text: str) -> None:
-        for value, context in credentials_by_form(text):
-            self._add_typed(value, "", context)
+    def read_forms(self, texts: Iterable[str]) -> list[str]:
+        """Adds the credentials that their form gives away. Returns the texts that read a variable."""
+        texts, with_calls = iter(texts), []
+        while batch := list(islice(texts, _FILES_AT_ONCE)):
+            for value, context in credentials_by_form("\n".join(batch)):
+                self._add_typed(value, "", context)
+            with_calls += [text for text in batch if "var(" in text]
+        return with_calls
 
     def add_names_of_tables(self, variables: Iterable[str]) -> None:
         """The profile builds names from these secret variables, so they are masked there whatever they look like."""

@@ -76,14 +76,15 @@ def read_nodes(secrets: ProjectSecrets, nodes: Iterable[Node], results: Iterable
     secrets.read_code_of_replay({node.raw_sql for node in nodes})
     secrets.read_code(map(bytes.decode, settings), is_rendered=True)
     secrets.read_variables({name for node in nodes for name in (*places_of(node).names, *node.variables_read)})
-    secrets.read_forms("\n".join({column.description for node in nodes for column in node.columns}))
+    secrets.read_forms({column.description for node in nodes for column in node.columns})
     ran = {result.unique_id: result.sql for result in results}
+    secrets.read_forms(filter(None, {*ran.values(), *(node.compiled_sql for node in nodes)}))
     # Where we lack a value that a node read, whatever is neither harmless nor in the code may be that value.
     terms: set[str] = set()
     properties: set[bytes] = set()
-    for node in nodes:
-        secrets.read_forms(sql := "\n".join({ran.get(node.unique_id) or "", node.compiled_sql or ""}))
-        if node.variables_read and not secrets.has_values_in(node.variables_read, sql + _encoded(node).decode()):
+    for node in (each for each in nodes if each.variables_read):
+        sql = "\n".join({ran.get(node.unique_id) or "", node.compiled_sql or ""})
+        if not secrets.has_values_in(node.variables_read, sql + _encoded(node).decode()):
             terms.update(_possible_values(sql, secrets.has_double_quoted_strings(sql)))
             properties.update(map(_encoded, [node.meta, node.config, node.incremental, node.test]))
             if node.variables_read != (GIVEN_VARS,):  # Nearly every node of a package reads a var, and only for SQL.

@@ -10,6 +10,7 @@ from dbtol.model.graph_walks import reachable
 _COMMENT_OR_TEXT = re.compile(r"'[^']*'|--[^\n]*|/\*.*?\*/", re.DOTALL)
 JINJA = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}", re.DOTALL)
 _WORD = re.compile(r"\w+")
+_BLANK_BETWEEN_WORDS = {code: " " for code in range(128) if not _WORD.match(chr(code))}
 _WRITES_THIS = re.compile(r"\b(?:update|into|overwrite)\s+(?:table\s+)?\{\{-?\s*this\b", re.IGNORECASE)
 _WRITES_ANY = re.compile(r"\b(?:update|into|overwrite)\s+(?:table\s+)?\{\{", re.IGNORECASE)
 # A name that stands as a value: an argument, an item of a list or a dict, or a branch of an inline `if`.
@@ -34,7 +35,9 @@ def mentions(text: str, column: str) -> bool:
 
 def words_in(text: str) -> set[str]:
     """Case-folded."""
-    return set(_WORD.findall(text.casefold()))
+    # A pattern takes nearly three times as long, so it gets only the pieces that need it.
+    pieces = set(text.casefold().translate(_BLANK_BETWEEN_WORDS).split())
+    return pieces if text.isascii() else set(_WORD.findall(" ".join(pieces)))
 
 
 class WordsIn:

@@ -64,6 +64,7 @@ class KnownColumns:
         self._spelt = lru_cache(maxsize=8192)(rules.spell_declared)
         # A table is asked for in bursts: by its own events, its tests and its children.
         self._described = lru_cache(maxsize=256)(self._describe)
+        self._declared_by_id = lru_cache(maxsize=256)(self._declare)
 
     def remember(self, relation: Relation, columns: Sequence[str], whole: bool, declared: Iterable[str] = ()) -> None:
         """`declared` are those of `columns` that only YAML vouches for."""
@@ -201,11 +202,13 @@ class KnownColumns:
         return tuple([_described(name, documented.get(name.lower()), types.get(name.lower())) for name in names])
 
     def _declared(self, node: Node | None) -> tuple[str, ...]:
-        if node is None:
-            return ()
+        return self._declared_by_id(node.unique_id) if node else ()
+
+    def _declare(self, unique_id: str) -> tuple[str, ...]:
+        columns = self._project.nodes[unique_id].columns
         # `address.city` documents a field of the column `address`.
-        names = (self._spelt(column.name, column.quoted) for column in node.columns)
-        quoted = {self._spelt(column.name, True) for column in node.columns if column.quoted}
+        names = (self._spelt(column.name, column.quoted) for column in columns)
+        quoted = {self._spelt(column.name, True) for column in columns if column.quoted}
         return _merged((), (name if name in quoted else name.partition(".")[0] for name in names))
 
     def _catalogued(self, table: Table) -> SeenTable | None:

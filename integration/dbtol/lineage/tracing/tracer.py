@@ -1,6 +1,6 @@
 """Traces a project's nodes one by one, each with what is known of its parents."""
 
-import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timezone
 from functools import partial
@@ -8,6 +8,7 @@ from functools import partial
 from attrs import evolve
 from msgspec.structs import replace
 
+from dbtol.lineage.code.hidden_reads import words_in
 from dbtol.lineage.limits import UntraceableError
 from dbtol.lineage.resolver import resolve_against
 from dbtol.lineage.statement import Statement
@@ -178,11 +179,11 @@ class Tracer:
 
     def _behind_star(self, lineage: Lineage, sql: str) -> list[Relation]:
         """The parents that pass on all of their columns, or one that the SQL does not name."""
-        passed: dict[Table, set[str]] = {}
+        passed: dict[Table, set[str]] = defaultdict(set)
         for edges in lineage.columns.values():
             for edge in edges:
-                passed.setdefault(edge.table, set()).add(edge.column.lower())
-        words = set(re.findall(r"\w+", sql.lower()))
+                passed[edge.table].add(edge.column.casefold())
+        words = words_in(sql)
         return [
             table.relation
             for table, names in passed.items()
