@@ -128,4 +128,4 @@ def test_an_error_keeps_the_case_of_a_name(client):
     ],
 )
 def test_a_bare_url_in_a_description_is_a_link(text, html):
-    assert markdown(text) == f"<p>{html}</p>\n"
+    assert markdown(text) == f"<p>{html}</p>"
